@@ -1,0 +1,120 @@
+//! Records as bytes, for repartition messages and for records held in state.
+//!
+//! Each row is a flags byte, its times as differences, its optional origin and window, and its
+//! cells. A topic is named only where it differs from the row before.
+
+use super::{Batch, Origin, Row, Stamp, TopicId, Topics, WindowStamp, headers};
+use crate::time::Time;
+use crate::wire::{Malformed, Reader, Write};
+
+const HAS_ORIGIN: u8 = 1;
+const NAMES_TOPIC: u8 = 2;
+const HAS_WINDOW: u8 = 4;
+const IS_FINAL: u8 = 8;
+const IS_RETRACTED: u8 = 16;
+
+/// What the previous row established. One cursor writes, or reads, one byte string.
+#[derive(Clone)]
+pub(crate) struct Cursor {
+    time: Time,
+    topic: Option<TopicId>,
+}
+
+impl Cursor {
+    pub(crate) fn new() -> Cursor {
+        Cursor { time: Time(0), topic: None }
+    }
+
+    pub(crate) fn write(&mut self, out: &mut Vec<u8>, row: &Row<'_>, topics: &Topics) {
+        let Stamp { time, clock, watermark, origin, window, order, side, retracted, .. } = row.stamp;
+        let new_topic = origin.map(|origin| origin.topic).filter(|id| self.topic != Some(*id));
+        let flags = [
+            (HAS_ORIGIN, origin.is_some()),
+            (NAMES_TOPIC, new_topic.is_some()),
+            (HAS_WINDOW, window.is_some()),
+            (IS_FINAL, window.is_some_and(|window| window.is_final)),
+            (IS_RETRACTED, retracted),
+        ];
+        out.push(flags.iter().filter(|(_, set)| *set).map(|(flag, _)| flag).sum());
+        out.time(time, self.time);
+        out.time(clock, time);
+        out.time(watermark, clock);
+        out.unsigned(order.into());
+        out.unsigned(side.into());
+        if let Some(topic) = new_topic {
+            out.bytes(Some(topics.name(topic).as_bytes()));
+            self.topic = Some(topic);
+        }
+        if let Some(origin) = origin {
+            out.unsigned(origin.source.into());
+            out.unsigned(origin.partition.into());
+            out.signed(origin.offset);
+        }
+        if let Some(window) = window {
+            out.time(window.start, time);
+            out.time(window.end, time);
+        }
+        for cell in [row.key, row.value, row.partner, Some(row.headers)] {
+            out.bytes(cell);
+        }
+        self.time = time;
+    }
+
+    pub(crate) fn read<'a>(
+        &mut self,
+        input: &mut Reader<'a>,
+        topics: &mut Topics,
+    ) -> Result<Row<'a>, Malformed> {
+        let flags = input.byte()?;
+        let has = |flag| flags & flag != 0;
+        let time = input.time(self.time)?;
+        let clock = input.time(time)?;
+        let watermark = input.time(clock)?;
+        let mut stamp = Stamp { time, clock, watermark, ..Stamp::default() };
+        (stamp.order, stamp.side) = (input.number()?, input.number()?);
+        stamp.retracted = has(IS_RETRACTED);
+        if has(NAMES_TOPIC) {
+            self.topic = Some(topics.id(&String::from_utf8_lossy(input.bytes()?.unwrap_or_default())));
+        }
+        if has(HAS_ORIGIN) {
+            stamp.origin = Some(Origin {
+                topic: self.topic.ok_or_else(|| Malformed("an origin names no topic".into()))?,
+                source: input.number()?,
+                partition: input.number()?,
+                offset: input.signed()?,
+            });
+        }
+        if has(HAS_WINDOW) {
+            let (start, end) = (input.time(time)?, input.time(time)?);
+            stamp.window = Some(WindowStamp { start, end, is_final: has(IS_FINAL) });
+        }
+        let (key, value, partner) = (input.bytes()?, input.bytes()?, input.bytes()?);
+        let headers = input.bytes()?.filter(|cell| headers::is_well_formed(cell));
+        let headers = headers.ok_or_else(|| Malformed("a record's headers are malformed".into()))?;
+        self.time = time;
+        Ok(Row { key, value, partner, headers, stamp })
+    }
+}
+
+pub(crate) fn encode_row(row: &Row<'_>, topics: &Topics) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(row.bytes() + 64);
+    Cursor::new().write(&mut bytes, row, topics);
+    bytes
+}
+
+pub(crate) fn decode_row<'a>(bytes: &'a [u8], topics: &mut Topics) -> Result<Row<'a>, Malformed> {
+    Cursor::new().read(&mut Reader(bytes), topics)
+}
+
+/// Appends the rows in the rest of `input` to `batch`.
+pub(crate) fn decode_rows(
+    mut input: Reader<'_>,
+    topics: &mut Topics,
+    batch: &mut Batch,
+) -> Result<(), Malformed> {
+    let mut cursor = Cursor::new();
+    while !input.0.is_empty() {
+        batch.push(cursor.read(&mut input, topics)?);
+    }
+    Ok(())
+}

@@ -1,0 +1,208 @@
+//! Records in columns, so that nothing on the hot path allocates for one record.
+
+pub(crate) mod codec;
+mod column;
+pub mod headers;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use column::Column;
+
+use crate::time::Time;
+
+/// A topic's number within one task. Files count as topics.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TopicId(pub u32);
+
+/// The names behind a task's [`TopicId`]s.
+#[derive(Debug, Default)]
+pub struct Topics {
+    names: Vec<Arc<str>>,
+    ids: BTreeMap<Arc<str>, TopicId>,
+}
+
+impl Topics {
+    pub fn id(&mut self, name: &str) -> TopicId {
+        if let Some(id) = self.ids.get(name) {
+            return *id;
+        }
+        let id = TopicId(self.names.len() as u32);
+        let name = Arc::<str>::from(name);
+        self.names.push(name.clone());
+        self.ids.insert(name, id);
+        id
+    }
+
+    pub fn name(&self, id: TopicId) -> &Arc<str> {
+        &self.names[id.0 as usize]
+    }
+}
+
+/// Where a record was first read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Origin {
+    /// The source's position in the pipeline file.
+    pub source: u16,
+    pub topic: TopicId,
+    pub partition: u32,
+    pub offset: i64,
+}
+
+/// The window that a result summarises.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct WindowStamp {
+    pub start: Time,
+    pub end: Time,
+    #[serde(rename = "final")]
+    pub is_final: bool,
+}
+
+/// The fixed-size facts about a record.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stamp {
+    pub time: Time,
+    /// Its partition's clock once it was read, which decides whether it is late.
+    pub clock: Time,
+    /// The watermark just before it arrived. Carrying it with each record is what makes results
+    /// independent of how records were batched.
+    pub watermark: Time,
+    /// Absent from results, which have many.
+    pub origin: Option<Origin>,
+    pub window: Option<WindowStamp>,
+    /// The row of the task's current input that caused it. Branches are merged again by this.
+    pub(crate) order: u32,
+    /// Which of a step's inputs it arrives on.
+    pub side: u16,
+    /// Which of a function's outputs it leaves by.
+    pub(crate) output: u16,
+    /// It withdraws a table's old row from an aggregate.
+    pub retracted: bool,
+}
+
+impl Stamp {
+    /// A record as it is read: its timestamp, or [`Time::NONE`], and its place.
+    pub fn read(timestamp: Time, origin: Origin) -> Stamp {
+        Stamp { time: timestamp, origin: Some(origin), ..Stamp::default() }
+    }
+
+    /// A record that `watermark` released. Its own time is its clock, so it is not late downstream.
+    pub(crate) fn released(time: Time, watermark: Time) -> Stamp {
+        Stamp { time, clock: time, watermark: time.min(watermark), ..Stamp::default() }
+    }
+}
+
+/// One record of a [`Batch`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Row<'a> {
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    /// The right side's value, on the way from a join to its function.
+    pub partner: Option<&'a [u8]>,
+    /// Packed as [`headers`] describes.
+    pub headers: &'a [u8],
+    pub stamp: Stamp,
+}
+
+impl Row<'_> {
+    pub fn bytes(&self) -> usize {
+        let cells = [self.key, self.value, self.partner];
+        cells.iter().flatten().map(|cell| cell.len()).sum::<usize>() + self.headers.len()
+    }
+}
+
+/// Records, one column a field. All columns have the same length.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Batch {
+    pub(crate) keys: Column,
+    pub(crate) values: Column,
+    pub(crate) partners: Column,
+    pub(crate) headers: Column,
+    pub(crate) stamps: Vec<Stamp>,
+}
+
+impl Batch {
+    /// An empty batch with room for as much as `other` holds.
+    pub fn sized_like(other: &Batch) -> Batch {
+        let mut batch = Batch::default();
+        batch.keys.reserve_like(&other.keys);
+        batch.values.reserve_like(&other.values);
+        batch.partners.reserve_like(&other.partners);
+        batch.headers.reserve_like(&other.headers);
+        batch.stamps.reserve(other.len());
+        batch
+    }
+
+    pub fn len(&self) -> usize {
+        self.stamps.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.stamps.is_empty()
+    }
+
+    pub fn bytes(&self) -> usize {
+        [&self.keys, &self.values, &self.partners, &self.headers].iter().map(|c| c.data().len()).sum()
+    }
+
+    pub fn keys(&self) -> &Column {
+        &self.keys
+    }
+
+    pub fn values(&self) -> &Column {
+        &self.values
+    }
+
+    pub fn partners(&self) -> &Column {
+        &self.partners
+    }
+
+    pub fn headers(&self) -> &Column {
+        &self.headers
+    }
+
+    pub fn stamps(&self) -> &[Stamp] {
+        &self.stamps
+    }
+
+    #[inline]
+    pub fn push(&mut self, row: Row<'_>) {
+        self.keys.push(row.key);
+        self.values.push(row.value);
+        self.partners.push(row.partner);
+        self.headers.push(Some(row.headers));
+        self.stamps.push(row.stamp);
+    }
+
+    #[inline]
+    pub fn row(&self, index: usize) -> Row<'_> {
+        Row {
+            key: self.keys.get(index),
+            value: self.values.get(index),
+            partner: self.partners.get(index),
+            headers: self.headers.get(index).unwrap_or_default(),
+            stamp: self.stamps[index],
+        }
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        (0..self.len()).map(|index| self.row(index))
+    }
+
+    /// Moves `other`'s records to the end of this batch, without copying if it is empty.
+    pub(crate) fn append(&mut self, other: Batch) {
+        if self.is_empty() {
+            *self = other;
+        } else {
+            other.rows().for_each(|row| self.push(row));
+        }
+    }
+}
+
+impl<'a> FromIterator<Row<'a>> for Batch {
+    fn from_iter<I: IntoIterator<Item = Row<'a>>>(rows: I) -> Batch {
+        let mut batch = Batch::default();
+        rows.into_iter().for_each(|row| batch.push(row));
+        batch
+    }
+}

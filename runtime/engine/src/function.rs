@@ -1,0 +1,238 @@
+//! What the engine needs from a user's function.
+//!
+//! Every call takes a batch, and any state that it touches, and returns the new state. A call has
+//! no side effect, so one that crashed can be run again on fewer records.
+
+use serde::{Deserialize, Serialize};
+
+use crate::batch::{Batch, Column, Topics, headers};
+use crate::time::Time;
+
+/// The key of a step under which a function may be named.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Map,
+    Filter,
+    Aggregate,
+    Join,
+    Process,
+}
+
+impl Kind {
+    pub const ALL: [Kind; 5] = [Kind::Map, Kind::Filter, Kind::Aggregate, Kind::Join, Kind::Process];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Kind::Map => "map",
+            Kind::Filter => "filter",
+            Kind::Aggregate => "aggregate",
+            Kind::Join => "join",
+            Kind::Process => "process",
+        }
+    }
+}
+
+/// What a module declares about one of its functions.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FunctionInfo {
+    pub name: String,
+    pub kind: Kind,
+    pub parameters: Vec<String>,
+    /// Its named outputs, which are numbered from 1. Output 0 is the unnamed one.
+    pub outputs: Vec<String>,
+    /// It may give several records for one.
+    pub gives_many: bool,
+    pub changes_keys: bool,
+    /// It reads more of a record than its value.
+    pub reads_metadata: bool,
+    pub merges: bool,
+    pub retracts: bool,
+}
+
+/// A whole call failed, and which record caused it is unknown.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Crash {
+    pub reason: String,
+    pub timed_out: bool,
+}
+
+impl Crash {
+    pub fn malformed(problem: impl std::fmt::Display) -> Crash {
+        Crash { reason: format!("the function's reply is malformed: {problem}"), timed_out: false }
+    }
+}
+
+/// An error that a function returned for one row, or one group, of a call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub index: u32,
+    pub message: String,
+}
+
+/// The records of a call.
+#[derive(Clone, Copy)]
+pub struct Records<'a> {
+    pub batch: &'a Batch,
+    pub topics: &'a Topics,
+}
+
+/// The records that a call gives. An absent column is copied from each record's parent.
+#[derive(Clone, Debug, Default)]
+pub struct Outputs {
+    /// The row that gave each record, in ascending order.
+    pub parents: Vec<u32>,
+    pub values: Option<Column>,
+    pub keys: Option<Column>,
+    pub headers: Option<Column>,
+    pub times: Option<Vec<i64>>,
+    /// The output that each record leaves by; absent if all take the unnamed one.
+    pub routes: Option<Vec<u16>>,
+    pub failures: Vec<Failure>,
+}
+
+/// Which rows go into which accumulator: group `g` takes `rows[ends[g - 1]..ends[g]]`, in order.
+#[derive(Clone, Debug, Default)]
+pub struct Groups {
+    pub rows: Vec<u32>,
+    pub ends: Vec<u32>,
+}
+
+/// One accumulator a group. It is null where nothing has been folded, or a merge failed.
+#[derive(Clone, Debug, Default)]
+pub struct Accumulators {
+    pub accumulators: Column,
+    pub failures: Vec<Failure>,
+}
+
+/// What a timer waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum TimerKind {
+    Event,
+    Wall,
+}
+
+/// What a row of a process call stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Event {
+    /// The index of its key's state.
+    pub slot: u32,
+    /// The timer that fires, and the time that it was set for; none for a record.
+    pub timer: Option<(TimerKind, Time)>,
+}
+
+/// A timer that the event in `row` set or cancelled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TimerChange {
+    pub row: u32,
+    pub kind: TimerKind,
+    pub time: Time,
+    pub set: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Processed {
+    pub states: Column,
+    pub outputs: Outputs,
+    /// In ascending order of row.
+    pub timers: Vec<TimerChange>,
+}
+
+/// One configured function. The engine checks every reply before it relies on it.
+pub trait Function {
+    /// About how many bytes one call should carry, to stay well inside the function's memory.
+    fn call_bytes(&self) -> usize;
+
+    /// Maps or filters.
+    fn transform(&mut self, records: Records<'_>) -> Result<Outputs, Crash>;
+
+    /// Adds each group's rows to its accumulator, or retracts those stamped so. Failures name rows.
+    fn fold(
+        &mut self,
+        accumulators: &Column,
+        records: Records<'_>,
+        groups: &Groups,
+    ) -> Result<Accumulators, Crash>;
+
+    /// Merges each run of accumulators, oldest first, into one. Failures name runs.
+    fn merge(&mut self, accumulators: &Column, ends: &[u32]) -> Result<Accumulators, Crash>;
+
+    /// Makes results from records whose values are accumulators.
+    fn finish(&mut self, records: Records<'_>) -> Result<Outputs, Crash>;
+
+    /// Combines each record's value with its partner. A missing side is null.
+    fn join(&mut self, records: Records<'_>) -> Result<Outputs, Crash>;
+
+    /// Handles one event a row, in order.
+    fn process(
+        &mut self,
+        states: &Column,
+        records: Records<'_>,
+        events: &[Event],
+        now: Time,
+    ) -> Result<Processed, Crash>;
+}
+
+fn require(holds: bool, problem: &str) -> Result<(), Crash> {
+    if holds { Ok(()) } else { Err(Crash::malformed(problem)) }
+}
+
+fn check_failures(failures: &[Failure], count: usize) -> Result<(), Crash> {
+    let in_range = failures.iter().all(|failure| (failure.index as usize) < count);
+    require(in_range, "an error names a record that the call did not hold")
+}
+
+impl Outputs {
+    pub(crate) fn check(&self, rows: usize, function: &FunctionInfo) -> Result<(), Crash> {
+        let parents = &self.parents;
+        require(
+            parents.is_sorted() && parents.last().is_none_or(|last| (*last as usize) < rows),
+            "an output names a record out of order, or one that the call did not hold",
+        )?;
+        let columns = [&self.values, &self.keys, &self.headers];
+        let lengths = (columns.into_iter().flatten().map(Column::len))
+            .chain(self.times.as_ref().map(Vec::len))
+            .chain(self.routes.as_ref().map(Vec::len));
+        require({ lengths }.all(|length| length == parents.len()), "its columns differ in length")?;
+        let mut cells = self.headers.iter().flat_map(Column::iter).flatten();
+        require(cells.all(headers::is_well_formed), "an output's headers are cut short")?;
+        let mut routes = self.routes.iter().flatten();
+        require(
+            routes.all(|route| usize::from(*route) <= function.outputs.len()),
+            "a record goes to an output that the function did not declare",
+        )?;
+        require(
+            function.changes_keys || self.keys.is_none(),
+            "it sets keys, and did not declare that it may",
+        )?;
+        require(
+            function.gives_many || parents.is_sorted_by(|a, b| a < b),
+            "it gives several records for one, and did not declare that it may",
+        )?;
+        check_failures(&self.failures, rows)
+    }
+}
+
+impl Accumulators {
+    /// `failable` counts the things that a failure may name.
+    pub(crate) fn check(&self, groups: usize, failable: usize) -> Result<(), Crash> {
+        require(self.accumulators.len() == groups, "it does not hold one accumulator a group")?;
+        check_failures(&self.failures, failable)
+    }
+}
+
+impl Processed {
+    pub(crate) fn check(&self, keys: usize, rows: usize, info: &FunctionInfo) -> Result<(), Crash> {
+        require(self.states.len() == keys, "it does not hold one state a key")?;
+        require(
+            self.timers.is_sorted_by_key(|timer| timer.row)
+                && self.timers.last().is_none_or(|last| (last.row as usize) < rows),
+            "a timer names a record out of order, or one that the call did not hold",
+        )?;
+        require(
+            self.timers.iter().all(|timer| timer.time.is_valid()),
+            "a timer is outside the years 1 to 9999",
+        )?;
+        self.outputs.check(rows, info)
+    }
+}

@@ -1,0 +1,36 @@
+//! A task's state: byte strings in key order.
+//!
+//! Everything that a task must remember is here, its checkpoint included. Whoever drives the task
+//! can therefore save it, roll it back or move it elsewhere without knowing what is in it.
+
+mod memory;
+pub(crate) mod space;
+
+pub use memory::MemoryState;
+
+use crate::wire::Malformed;
+
+/// State could not be read or written. The task must be dropped, and restored from its changelog.
+#[derive(Debug, thiserror::Error)]
+pub enum StateError {
+    #[error("the state store failed: {0}")]
+    Store(String),
+    #[error("stored state is unreadable: {0}")]
+    Malformed(#[from] Malformed),
+}
+
+/// An ordered map from bytes to bytes.
+pub trait State {
+    fn get(&mut self, key: &[u8]) -> Result<Option<&[u8]>, StateError>;
+
+    fn put(&mut self, key: &[u8], value: &[u8]) -> Result<(), StateError>;
+
+    fn delete(&mut self, key: &[u8]) -> Result<(), StateError>;
+
+    /// Visits the entries from `start` on, in key order, for as long as `visit` returns true.
+    fn scan(
+        &mut self,
+        start: &[u8],
+        visit: &mut dyn FnMut(&[u8], &[u8]) -> bool,
+    ) -> Result<(), StateError>;
+}

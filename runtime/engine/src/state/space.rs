@@ -1,0 +1,196 @@
+//! How operators lay their entries out in a task's state.
+//!
+//! A key begins with four bytes that stand for its operator's name and one for its [`Area`]. The
+//! rest is built so that byte order is the order in which the operator wants to scan.
+
+use std::ops::Deref;
+
+use super::{State, StateError};
+use crate::time::Time;
+use crate::wire::{Malformed, Reader, Write};
+
+/// The kinds of entry. The numbers are stored, so they never change.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub(crate) enum Area {
+    Checkpoint = 0,
+    /// Records that had reached an operator, and not been handled, when the task committed.
+    Backlog = 1,
+    Sequence = 2,
+    Accumulator = 3,
+    DueByTime = 4,
+    DueByKey = 5,
+    KeyClock = 6,
+    Changed = 7,
+    Pane = 8,
+    CachedMerge = 9,
+    Straggler = 10,
+    SlidingWindow = 11,
+    Uncounted = 12,
+    Touched = 13,
+    Expiry = 14,
+    Row = 15,
+    Waiting = 16,
+    Matched = 17,
+    Held = 18,
+    ProcessState = 19,
+    TimerByTime = 20,
+    TimerByKey = 21,
+}
+
+/// One operator's part of the state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Space(pub(crate) u32);
+
+impl Space {
+    pub(crate) fn named(name: &str) -> Space {
+        Space(crate::partitioner::murmur2(name.as_bytes()))
+    }
+
+    pub(crate) fn area(self, area: Area) -> StateKey {
+        let mut bytes = Vec::with_capacity(48);
+        bytes.extend(self.0.to_be_bytes());
+        bytes.push(area as u8);
+        StateKey(bytes)
+    }
+}
+
+/// A key, or the prefix of a range of keys.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct StateKey(Vec<u8>);
+
+/// An entry that a scan found. `rest` is its key without the scan's prefix.
+pub(crate) struct Found {
+    pub(crate) rest: Vec<u8>,
+    pub(crate) value: Vec<u8>,
+}
+
+impl StateKey {
+    /// Appends a record's key with its length, so that more can follow.
+    pub(crate) fn key(mut self, key: &[u8]) -> StateKey {
+        self.0.bytes(Some(key));
+        self
+    }
+
+    /// Appends bytes as they are. As a last part, keys then sort as users expect.
+    pub(crate) fn raw(mut self, bytes: &[u8]) -> StateKey {
+        self.0.extend_from_slice(bytes);
+        self
+    }
+
+    pub(crate) fn number(self, number: i64) -> StateKey {
+        self.raw(&sortable(number))
+    }
+
+    pub(crate) fn time(self, time: Time) -> StateKey {
+        self.number(time.0)
+    }
+
+    pub(crate) fn get(&self, state: &mut dyn State) -> Result<Option<Vec<u8>>, StateError> {
+        Ok(state.get(self)?.map(<[u8]>::to_vec))
+    }
+
+    pub(crate) fn get_time(&self, state: &mut dyn State) -> Result<Option<Time>, StateError> {
+        Ok(state.get(self)?.map(|value| Reader(value).sortable_time()).transpose()?)
+    }
+
+    pub(crate) fn put_time(&self, state: &mut dyn State, time: Time) -> Result<(), StateError> {
+        state.put(self, &sortable(time.0))
+    }
+
+    /// Visits the entries under this prefix whose rest is at least `from`, while `visit` says so.
+    pub(crate) fn scan(
+        &self,
+        state: &mut dyn State,
+        from: &[u8],
+        mut visit: impl FnMut(Reader<'_>, &[u8]) -> Result<bool, Malformed>,
+    ) -> Result<(), StateError> {
+        let mut outcome = Ok(true);
+        state.scan(&[&self.0, from].concat(), &mut |key, value| {
+            outcome = key.strip_prefix(&self.0[..]).map_or(Ok(false), |rest| visit(Reader(rest), value));
+            outcome == Ok(true)
+        })?;
+        Ok(outcome.map(drop)?)
+    }
+
+    /// Up to `limit` entries under this prefix that begin with a number in `range`.
+    pub(crate) fn range(
+        &self,
+        state: &mut dyn State,
+        range: std::ops::RangeInclusive<i64>,
+        limit: usize,
+    ) -> Result<Vec<(i64, Found)>, StateError> {
+        let mut found = Vec::new();
+        self.scan(state, &sortable(*range.start()), |mut rest, value| {
+            let number = rest.sortable()?;
+            if number <= *range.end() {
+                found.push((number, Found { rest: rest.0.to_vec(), value: value.to_vec() }));
+            }
+            Ok(number <= *range.end() && found.len() < limit)
+        })?;
+        Ok(found)
+    }
+
+    /// Up to `limit` entries under this prefix.
+    pub(crate) fn first(&self, state: &mut dyn State, limit: usize) -> Result<Vec<Found>, StateError> {
+        let mut found = Vec::new();
+        self.scan(state, &[], |rest, value| {
+            found.push(Found { rest: rest.0.to_vec(), value: value.to_vec() });
+            Ok(found.len() < limit)
+        })?;
+        Ok(found)
+    }
+
+    /// The time that the first entry under this prefix begins with.
+    pub(crate) fn first_time(&self, state: &mut dyn State) -> Result<Option<Time>, StateError> {
+        let mut first = None;
+        self.scan(state, &[], |mut rest, _| {
+            first = Some(rest.sortable_time()?);
+            Ok(false)
+        })?;
+        Ok(first)
+    }
+
+    /// Deletes the entries under this prefix that begin with a number up to `last`.
+    pub(crate) fn delete_through(&self, state: &mut dyn State, last: i64) -> Result<(), StateError> {
+        for (number, found) in self.range(state, i64::MIN..=last, usize::MAX)? {
+            state.delete(&self.clone().number(number).raw(&found.rest))?;
+        }
+        Ok(())
+    }
+}
+
+impl Deref for StateKey {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// Eight bytes that sort as the number does.
+pub(crate) fn sortable(number: i64) -> [u8; 8] {
+    (number ^ i64::MIN).to_be_bytes()
+}
+
+impl Reader<'_> {
+    pub(crate) fn sortable(&mut self) -> Result<i64, Malformed> {
+        Ok(i64::from_be_bytes(self.array()?) ^ i64::MIN)
+    }
+
+    pub(crate) fn sortable_time(&mut self) -> Result<Time, Malformed> {
+        self.sortable().map(Time)
+    }
+}
+
+/// Reserves `count` numbers that the operator has never used, to tell equal records apart.
+pub(crate) fn reserve_sequence(
+    space: Space,
+    state: &mut dyn State,
+    count: usize,
+) -> Result<i64, StateError> {
+    let key = space.area(Area::Sequence);
+    let first = state.get(&key)?.map_or(Ok(0), |value| Reader(value).sortable())?;
+    state.put(&key, &sortable(first + count as i64))?;
+    Ok(first)
+}
