@@ -20,7 +20,8 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Kind; 5] = [Kind::Map, Kind::Filter, Kind::Aggregate, Kind::Join, Kind::Process];
+    pub const ALL: [Kind; 5] =
+        [Kind::Map, Kind::Filter, Kind::Aggregate, Kind::Join, Kind::Process];
 
     pub fn name(self) -> &'static str {
         match self {

@@ -6,10 +6,12 @@
 //! clock, so Kafka workers, `brooklet run` and `brooklet test` all drive the same code.
 
 pub mod batch;
+pub mod definition;
 pub mod fields;
 pub mod function;
 pub mod limits;
 pub mod partitioner;
+pub mod plan;
 pub mod record;
 pub mod state;
 pub mod text;

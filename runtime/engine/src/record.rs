@@ -80,11 +80,17 @@ impl Record {
             (Some(json), None, None) => (json.get() != "null").then(|| json.get().into()),
             (None, Some(text), None) => Some(text.into_bytes()),
             (None, None, Some(encoded)) => Some(decode_base64(&encoded)?),
-            _ => return Err("a record needs exactly one of \"value\", \"text\" and \"base64\"".into()),
+            _ => {
+                return Err(
+                    "a record needs exactly one of \"value\", \"text\" and \"base64\"".into()
+                );
+            }
         };
         let time = match &line.time {
             Value::Null => Time::NONE,
-            time => crate::fields::TimeReader::default().read(&bytes_of(time)?.unwrap_or_default())?,
+            time => {
+                crate::fields::TimeReader::default().read(&bytes_of(time)?.unwrap_or_default())?
+            }
         };
         let mut packed = Vec::new();
         for (name, value) in &line.headers {
@@ -130,7 +136,9 @@ impl From<Row<'_>> for RecordLine {
 pub fn one_line_json(text: &str) -> Option<Box<RawValue>> {
     let json: &RawValue = serde_json::from_str(text).ok()?;
     // JSON has line breaks only between its tokens.
-    RawValue::from_string(json.get().replace(['\n', '\r'], " ")).ok().filter(|json| json.get() != "null")
+    RawValue::from_string(json.get().replace(['\n', '\r'], " "))
+        .ok()
+        .filter(|json| json.get() != "null")
 }
 
 /// A key or a header's value: text, null, or `{"base64": …}` where it is not UTF-8.

@@ -28,7 +28,8 @@ pub fn suggest<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> S
         None if known.is_empty() => String::new(),
         None => {
             let more = if known.len() > LISTED { ", …" } else { "" };
-            let listed: Vec<_> = known.iter().take(LISTED).map(|name| format!("{name:?}")).collect();
+            let listed: Vec<_> =
+                known.iter().take(LISTED).map(|name| format!("{name:?}")).collect();
             format!("; expected one of {}{more}", listed.join(", "))
         }
     }
@@ -39,7 +40,10 @@ pub fn size(bytes: usize) -> String {
     [("GiB", 30), ("MiB", 20), ("KiB", 10)]
         .into_iter()
         .find(|(_, shift)| bytes > 0 && bytes.trailing_zeros() >= *shift)
-        .map_or_else(|| format!("{bytes} bytes"), |(unit, shift)| format!("{} {unit}", bytes >> shift))
+        .map_or_else(
+            || format!("{bytes} bytes"),
+            |(unit, shift)| format!("{} {unit}", bytes >> shift),
+        )
 }
 
 /// Reads a size such as `64MiB` or `64 MiB`.
@@ -54,5 +58,7 @@ pub fn parse_size(text: &str) -> Result<usize, String> {
     };
     unit.zip(text[..digits].parse::<usize>().ok())
         .and_then(|(unit, count)| count.checked_mul(unit))
-        .ok_or_else(|| format!("{} is not a size; write one such as \"64MiB\"", quote(text.as_bytes())))
+        .ok_or_else(|| {
+            format!("{} is not a size; write one such as \"64MiB\"", quote(text.as_bytes()))
+        })
 }

@@ -166,7 +166,8 @@ mod tests {
 
     #[test]
     fn durations_read_back_as_they_print() {
-        for (text, millis) in [("0s", 0), ("250ms", 250), ("1h30m", 5_400_000), ("1d1ms", 86_400_001)]
+        for (text, millis) in
+            [("0s", 0), ("250ms", 250), ("1h30m", 5_400_000), ("1d1ms", 86_400_001)]
         {
             assert_eq!(text.parse(), Ok(Span(millis)));
             assert_eq!(Span(millis).to_string(), text);

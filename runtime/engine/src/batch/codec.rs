@@ -26,7 +26,8 @@ impl Cursor {
     }
 
     pub(crate) fn write(&mut self, out: &mut Vec<u8>, row: &Row<'_>, topics: &Topics) {
-        let Stamp { time, clock, watermark, origin, window, order, side, retracted, .. } = row.stamp;
+        let Stamp { time, clock, watermark, origin, window, order, side, retracted, .. } =
+            row.stamp;
         let new_topic = origin.map(|origin| origin.topic).filter(|id| self.topic != Some(*id));
         let flags = [
             (HAS_ORIGIN, origin.is_some()),
@@ -74,7 +75,8 @@ impl Cursor {
         (stamp.order, stamp.side) = (input.number()?, input.number()?);
         stamp.retracted = has(IS_RETRACTED);
         if has(NAMES_TOPIC) {
-            self.topic = Some(topics.id(&String::from_utf8_lossy(input.bytes()?.unwrap_or_default())));
+            self.topic =
+                Some(topics.id(&String::from_utf8_lossy(input.bytes()?.unwrap_or_default())));
         }
         if has(HAS_ORIGIN) {
             stamp.origin = Some(Origin {
@@ -90,7 +92,8 @@ impl Cursor {
         }
         let (key, value, partner) = (input.bytes()?, input.bytes()?, input.bytes()?);
         let headers = input.bytes()?.filter(|cell| headers::is_well_formed(cell));
-        let headers = headers.ok_or_else(|| Malformed("a record's headers are malformed".into()))?;
+        let headers =
+            headers.ok_or_else(|| Malformed("a record's headers are malformed".into()))?;
         self.time = time;
         Ok(Row { key, value, partner, headers, stamp })
     }

@@ -142,7 +142,10 @@ impl Batch {
     }
 
     pub fn bytes(&self) -> usize {
-        [&self.keys, &self.values, &self.partners, &self.headers].iter().map(|c| c.data().len()).sum()
+        [&self.keys, &self.values, &self.partners, &self.headers]
+            .iter()
+            .map(|c| c.data().len())
+            .sum()
     }
 
     pub fn keys(&self) -> &Column {

@@ -158,7 +158,8 @@ impl<'a> Scanner<'a> {
         loop {
             let rest = self.bytes.get(self.at..).ok_or(Unreadable::Invalid)?;
             let nearby = rest.iter().take(SHORT).position(|byte| matches!(byte, b'"' | b'\\'));
-            let stop = nearby.or_else(|| memchr::memchr2(b'"', b'\\', rest)).ok_or(Unreadable::Invalid)?;
+            let stop =
+                nearby.or_else(|| memchr::memchr2(b'"', b'\\', rest)).ok_or(Unreadable::Invalid)?;
             self.at += stop + 1;
             if rest[stop] == b'"' {
                 return Ok(Json { raw: &self.bytes[start..self.at], has_escapes });

@@ -77,16 +77,20 @@ impl Place {
             Place::Value(path) => text_at(row.value, path, "value"),
             Place::InKey(path) => text_at(row.key, path, "key"),
             Place::Key => row.key.map(Cow::Borrowed).ok_or_else(|| "is null".into()),
-            Place::Header(name) => {
-                headers::last(row.headers, name).map(Cow::Borrowed).ok_or_else(|| "is missing".into())
-            }
+            Place::Header(name) => headers::last(row.headers, name)
+                .map(Cow::Borrowed)
+                .ok_or_else(|| "is missing".into()),
         };
         found.map_err(|problem| format!("field {self} {problem}"))
     }
 }
 
 #[inline]
-fn text_at<'a>(document: Option<&'a [u8]>, path: &str, part: &str) -> Result<Cow<'a, [u8]>, String> {
+fn text_at<'a>(
+    document: Option<&'a [u8]>,
+    path: &str,
+    part: &str,
+) -> Result<Cow<'a, [u8]>, String> {
     let document = document.ok_or_else(|| format!("is missing, as the record's {part} is null"))?;
     let found = find(document, path)?;
     if found.is_null() {

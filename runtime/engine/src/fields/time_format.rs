@@ -41,7 +41,9 @@ impl TimeFormat {
         let reader = TimeReader { format: TimeFormat::Pattern(name.into()), zone: None };
         match written.map_err(|error| error.to_string()).and_then(|text| reader.civil(&text)) {
             Ok(_) => Ok(reader.format),
-            Err(error) => Err(format!("the pattern {} cannot read a time: {error}", quote(name.as_bytes()))),
+            Err(error) => {
+                Err(format!("the pattern {} cannot read a time: {error}", quote(name.as_bytes())))
+            }
         }
     }
 }
@@ -92,9 +94,9 @@ impl TimeReader {
                      first or \"%m/%d/%Y %H:%M\" if the month does"
                 )
             }),
-            TimeFormat::Pattern(pattern) => self
-                .civil(&text)
-                .map_err(|error| format!("{time} does not fit the time_format {pattern:?}: {error}")),
+            TimeFormat::Pattern(pattern) => self.civil(&text).map_err(|error| {
+                format!("{time} does not fit the time_format {pattern:?}: {error}")
+            }),
             _ => Err(format!("{time} is not a number, which time_format says that it is")),
         }
     }
@@ -122,11 +124,15 @@ impl TimeReader {
         let offset = offset.unwrap_or_else(|| match zone.as_ref().or(self.zone.as_ref()) {
             None => Offset::UTC,
             Some(zone) => match zone.to_ambiguous_timestamp(local).offset() {
-                Unambiguous { offset } | Gap { before: offset, .. } | Fold { before: offset, .. } => offset,
+                Unambiguous { offset }
+                | Gap { before: offset, .. }
+                | Fold { before: offset, .. } => offset,
             },
         });
         let since_1970 = local.duration_since(civil::date(1970, 1, 1).at(0, 0, 0, 0));
-        Time(since_1970.as_nanos().div_euclid(1_000_000) as i64 - i64::from(offset.seconds()) * 1000)
+        Time(
+            since_1970.as_nanos().div_euclid(1_000_000) as i64 - i64::from(offset.seconds()) * 1000,
+        )
     }
 }
 

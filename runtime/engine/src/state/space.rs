@@ -107,7 +107,8 @@ impl StateKey {
     ) -> Result<(), StateError> {
         let mut outcome = Ok(true);
         state.scan(&[&self.0, from].concat(), &mut |key, value| {
-            outcome = key.strip_prefix(&self.0[..]).map_or(Ok(false), |rest| visit(Reader(rest), value));
+            outcome =
+                key.strip_prefix(&self.0[..]).map_or(Ok(false), |rest| visit(Reader(rest), value));
             outcome == Ok(true)
         })?;
         Ok(outcome.map(drop)?)
@@ -132,7 +133,11 @@ impl StateKey {
     }
 
     /// Up to `limit` entries under this prefix.
-    pub(crate) fn first(&self, state: &mut dyn State, limit: usize) -> Result<Vec<Found>, StateError> {
+    pub(crate) fn first(
+        &self,
+        state: &mut dyn State,
+        limit: usize,
+    ) -> Result<Vec<Found>, StateError> {
         let mut found = Vec::new();
         self.scan(state, &[], |rest, value| {
             found.push(Found { rest: rest.0.to_vec(), value: value.to_vec() });
@@ -152,7 +157,11 @@ impl StateKey {
     }
 
     /// Deletes the entries under this prefix that begin with a number up to `last`.
-    pub(crate) fn delete_through(&self, state: &mut dyn State, last: i64) -> Result<(), StateError> {
+    pub(crate) fn delete_through(
+        &self,
+        state: &mut dyn State,
+        last: i64,
+    ) -> Result<(), StateError> {
         for (number, found) in self.range(state, i64::MIN..=last, usize::MAX)? {
             state.delete(&self.clone().number(number).raw(&found.rest))?;
         }

@@ -1,0 +1,288 @@
+//! The pipeline file: its shape, and the mistakes that show without knowing its functions.
+
+mod document;
+mod names;
+mod problem;
+mod source;
+mod step;
+mod table;
+mod topic;
+mod vars;
+mod window;
+
+use std::collections::BTreeMap;
+
+pub use names::{FunctionName, check_name, check_topic_name};
+pub use problem::{Problem, Problems};
+pub use source::{OnIdle, Source, Start, Subscription};
+pub use step::{Action, JoinKind, Rekey, Step, WindowUse};
+pub(crate) use table::Place;
+pub use topic::TopicSpec;
+pub use window::Window;
+
+use self::document::Item;
+use self::table::{Table, choice, count, flag, positive_span, text, texts};
+use crate::limits;
+use crate::text::{parse_size, quote, size};
+use crate::time::Span;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Syntax {
+    Toml,
+    Json,
+}
+
+/// A pipeline file as far as it could be read. Planning it adds the remaining problems, so that
+/// users get all of them at once.
+#[derive(Clone, Debug, Default)]
+pub struct Draft {
+    pub pipeline: Pipeline,
+    pub problems: Problems,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Pipeline {
+    pub name: String,
+    pub on_error: OnError,
+    /// How many failures in a row at one step stop the pipeline.
+    pub max_errors: Option<u32>,
+    pub tasks: Option<u32>,
+    pub limits: FunctionLimits,
+    /// The Cargo project or `.wasm` file behind each name, relative to the pipeline file.
+    pub modules: BTreeMap<String, String>,
+    pub topics: BTreeMap<String, TopicSpec>,
+    pub sources: Vec<Source>,
+    pub steps: Vec<Step>,
+    pub sinks: Vec<Sink>,
+    pub dev: DevDefaults,
+}
+
+/// What becomes of a record that fails.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnError {
+    #[default]
+    DeadLetter,
+    Skip,
+    Halt,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FunctionLimits {
+    pub memory_bytes: usize,
+    /// For one record.
+    pub time: Span,
+}
+
+impl Default for FunctionLimits {
+    fn default() -> Self {
+        FunctionLimits { memory_bytes: 64 << 20, time: Span::seconds(1) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Sink {
+    pub name: String,
+    pub from: Vec<String>,
+    pub topic: String,
+    pub window_key: bool,
+    /// Records get the time at which they are written, not their own.
+    pub timestamp_now: bool,
+    pub(crate) place: Place,
+}
+
+/// `[dev]`: what `brooklet dev` feeds the pipeline when its flags do not say.
+#[derive(Clone, Debug, Default)]
+pub struct DevDefaults {
+    pub simulate: Option<String>,
+    /// As `--input` takes them, with paths relative to the pipeline file.
+    pub input: Vec<String>,
+}
+
+impl Draft {
+    /// `vars` override the file's `[vars]`.
+    pub fn read(text: &str, syntax: Syntax, vars: &BTreeMap<String, String>) -> Draft {
+        let mut problems = Problems::default();
+        let mut root = document::parse(text, syntax, &mut problems);
+        vars::substitute(&mut root, vars, &mut problems);
+        let pipeline =
+            Table::open(&root, "", &mut problems).map(Pipeline::read).unwrap_or_default();
+        Draft { pipeline, problems }
+    }
+}
+
+impl Pipeline {
+    /// Every function that the file names.
+    pub fn function_names(&self) -> impl Iterator<Item = &FunctionName> {
+        let called = self.steps.iter().filter_map(|step| match &step.action {
+            Some(Action::Call(_, name)) => Some(name),
+            _ => None,
+        });
+        self.sources.iter().filter_map(|source| source.decode.as_ref()).chain(called)
+    }
+
+    /// Every registered window that the file names.
+    pub fn window_names(&self) -> impl Iterator<Item = &str> {
+        self.steps.iter().filter_map(|step| match &step.window {
+            Some(WindowUse::Registered(name)) => Some(name.as_str()),
+            _ => None,
+        })
+    }
+
+    fn read(mut table: Table<'_>) -> Pipeline {
+        let name = table
+            .require("name", |item| text(item).and_then(|name| check_name(name).map(|()| name)));
+        let max_errors = table.get("max_errors", |item| match item.scalar().as_str() {
+            Some("none") => Ok(None),
+            _ => count(item, u32::MAX)
+                .map(Some)
+                .map_err(|problem| format!("{problem}; or write \"none\"")),
+        });
+        let pipeline = Pipeline {
+            name: name.unwrap_or_default().into(),
+            on_error: table.get("on_error", OnError::read).unwrap_or_default(),
+            max_errors: max_errors.unwrap_or(Some(1000)),
+            tasks: table.get("tasks", |item| count(item, limits::TASKS_PER_STAGE)),
+            limits: table.nested("limits", FunctionLimits::read).unwrap_or_default(),
+            modules: read_modules(&mut table),
+            topics: read_each(&mut table, "topics", check_topic_name, |name, mut table| {
+                let spec = TopicSpec::read(&mut table);
+                table.close();
+                (name.to_owned(), spec)
+            }),
+            sources: read_each(&mut table, "sources", check_name, Source::read),
+            steps: read_each(&mut table, "steps", check_name, Step::read),
+            sinks: read_each(&mut table, "sinks", check_name, Sink::read),
+            dev: table.nested("dev", DevDefaults::read).unwrap_or_default(),
+        };
+        table.item("vars");
+        for (key, is_empty) in
+            [("sources", pipeline.sources.is_empty()), ("sinks", pipeline.sinks.is_empty())]
+        {
+            if is_empty {
+                table.report(key, format!("a pipeline needs at least one entry under [{key}]"));
+            }
+        }
+        table.close();
+        pipeline
+    }
+}
+
+/// Reads the tables under `key`, such as each `[steps.NAME]`.
+fn read_each<T, All: FromIterator<T>>(
+    parent: &mut Table<'_>,
+    key: &'static str,
+    check: fn(&str) -> Result<(), String>,
+    read: impl Fn(&str, Table<'_>) -> T,
+) -> All {
+    let entries = parent.named(key);
+    if entries.len() > limits::STEPS {
+        let (found, limit) = (entries.len(), limits::STEPS);
+        parent.report(
+            key,
+            format!("there are {found} {key}, past the limit of {limit}; split the pipeline"),
+        );
+    }
+    let one = |(name, item): &(String, Item)| {
+        let owner = format!("{} {}", key.trim_end_matches('s'), quote(name.as_bytes()));
+        let mut table = Table::open(item, &owner, parent.problems)?;
+        if let Err(problem) = check(name) {
+            table.report("", problem);
+        }
+        Some(read(name, table))
+    };
+    entries.iter().take(limits::STEPS).filter_map(one).collect()
+}
+
+fn read_modules(table: &mut Table<'_>) -> BTreeMap<String, String> {
+    let mut modules = BTreeMap::new();
+    for (name, item) in table.named("modules").iter().filter(|(_, item)| !item.is_broken()) {
+        match check_name(name).and(text(item)) {
+            Ok(path) => drop(modules.insert(name.clone(), path.into())),
+            Err(problem) => table
+                .problems
+                .add(item.line, format!("module {}: {problem}", quote(name.as_bytes()))),
+        }
+    }
+    modules
+}
+
+/// Reads a table that stands alone, as the REST API takes windows and topics.
+fn read_json_table<T>(
+    text: &str,
+    owner: &str,
+    read: impl FnOnce(&mut Table<'_>) -> Option<T>,
+) -> Result<T, Problems> {
+    let mut problems = Problems::default();
+    let root = document::parse(text, Syntax::Json, &mut problems);
+    let value = Table::open(&root, owner, &mut problems).and_then(|mut table| {
+        let value = read(&mut table);
+        table.close();
+        value
+    });
+    value.filter(|_| problems.is_empty()).ok_or(problems)
+}
+
+impl OnError {
+    fn read(item: &Item) -> Result<OnError, String> {
+        choice(
+            item,
+            &[
+                ("dead-letter", OnError::DeadLetter),
+                ("skip", OnError::Skip),
+                ("halt", OnError::Halt),
+            ],
+        )
+    }
+}
+
+impl FunctionLimits {
+    fn read(table: &mut Table<'_>) -> Option<FunctionLimits> {
+        let memory = table.get("memory", |item| match parse_size(text(item)?)? {
+            bytes @ ..=limits::FUNCTION_MEMORY_CEILING => Ok(bytes),
+            bytes => Err(format!(
+                "{} is past the ceiling of {}; ask for less",
+                size(bytes),
+                size(limits::FUNCTION_MEMORY_CEILING)
+            )),
+        });
+        let time = table.get("time", |item| match positive_span(item)? {
+            time if time <= limits::FUNCTION_TIME_CEILING => Ok(time),
+            time => Err(format!(
+                "{time} is past the ceiling of {}; ask for less",
+                limits::FUNCTION_TIME_CEILING
+            )),
+        });
+        let default = FunctionLimits::default();
+        Some(FunctionLimits {
+            memory_bytes: memory.unwrap_or(default.memory_bytes),
+            time: time.unwrap_or(default.time),
+        })
+    }
+}
+
+impl Sink {
+    fn read(name: &str, mut table: Table<'_>) -> Sink {
+        Sink {
+            name: name.into(),
+            from: table.require("from", texts).into_iter().flatten().map(Into::into).collect(),
+            topic: table.require("topic", source::topic_name).unwrap_or_default(),
+            window_key: table.get("window_key", flag).unwrap_or(false),
+            timestamp_now: table
+                .get("timestamp", |item| choice(item, &[("event", false), ("now", true)]))
+                .unwrap_or(false),
+            place: table.close(),
+        }
+    }
+}
+
+impl DevDefaults {
+    fn read(table: &mut Table<'_>) -> Option<DevDefaults> {
+        Some(DevDefaults {
+            simulate: table
+                .get("simulate", |item| choice(item, &[("sensors", "sensors")]))
+                .map(Into::into),
+            input: table.get("input", texts).into_iter().flatten().map(Into::into).collect(),
+        })
+    }
+}

@@ -1,0 +1,350 @@
+//! Walks a pipeline from its sources to its sinks, adding nodes and stages.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+
+use super::flow::{Flow, Meaning, Outlet};
+use super::{Call, FunctionUse, Input, Node, Operation, Plan, Registry, Sender, Stage};
+use crate::definition::{
+    Draft, FunctionName, OnError, Pipeline, Place, Problems, Step, Subscription,
+};
+use crate::function::Kind;
+use crate::state::space::Space;
+use crate::text::{quote, suggest};
+use crate::time::Span;
+
+pub(super) struct Builder<'a> {
+    pub(super) pipeline: &'a Pipeline,
+    pub(super) registry: &'a mut dyn Registry,
+    pub(super) problems: Problems,
+    pub(super) functions: Vec<FunctionUse>,
+    pub(super) stages: Vec<Stage>,
+    /// What each source and step gives; none where a mistake has been reported.
+    flows: BTreeMap<&'a str, Option<Flow>>,
+}
+
+/// The source, step or sink that nodes are being added for.
+#[derive(Clone, Copy)]
+pub(super) struct Owner<'a> {
+    pub(super) name: &'a str,
+    pub(super) place: &'a Place,
+    pub(super) on_error: Option<OnError>,
+    pub(super) ttl: Option<Span>,
+}
+
+impl<'a> From<&'a Step> for Owner<'a> {
+    fn from(step: &'a Step) -> Owner<'a> {
+        Owner { name: &step.name, place: &step.place, on_error: step.on_error, ttl: step.ttl }
+    }
+}
+
+pub(super) fn build(draft: Draft, registry: &mut dyn Registry) -> Result<Plan, Problems> {
+    let Draft { pipeline, problems } = draft;
+    let (functions, stages, flows) = (Vec::new(), Vec::new(), BTreeMap::new());
+    let mut builder = Builder { pipeline: &pipeline, registry, problems, functions, stages, flows };
+    for (index, source) in pipeline.sources.iter().enumerate() {
+        let flow = builder.source(index);
+        builder.flows.insert(&source.name, flow);
+    }
+    builder.steps();
+    (0..pipeline.sinks.len()).for_each(|sink| drop(builder.sink(sink)));
+    builder.check_spaces();
+    let Builder { problems, functions, stages, .. } = builder;
+    if problems.is_empty() { Ok(Plan { pipeline, functions, stages }) } else { Err(problems) }
+}
+
+/// The source or step in `NAME` or `NAME.OUTPUT`.
+fn producer(reference: &str) -> &str {
+    reference.split_once('.').map_or(reference, |(name, _)| name)
+}
+
+impl<'a> Builder<'a> {
+    pub(super) fn refuse<T>(
+        &mut self,
+        owner: Owner<'_>,
+        key: &str,
+        message: impl Display,
+    ) -> Option<T> {
+        owner.place.report(&mut self.problems, key, message);
+        None
+    }
+
+    fn source(&mut self, index: usize) -> Option<Flow> {
+        let source = &self.pipeline.sources[index];
+        let owner = Owner { name: &source.name, place: &source.place, on_error: None, ttl: None };
+        let stage = self.add_stage(&source.name, Some(index), false);
+        let mut keeps_key = source.key.is_none();
+        let mut inputs = Vec::new();
+        if let Some(name) = &source.decode {
+            let function =
+                self.function(owner, "decode", Kind::Map, name, &source.params, Vec::new())?;
+            keeps_key &= !self.functions[function].info.changes_keys;
+            let operation = Operation::Call { function, call: Call::Decode, table: false };
+            inputs.push(self.add_node(owner, "decode", stage, operation, Vec::new()).input);
+        }
+        let operation = Operation::Source { source: index, needs_time: false };
+        let one_topic = matches!(source.subscription, Subscription::Topic(_));
+        let outlets = vec![self.add_node(owner, "source", stage, operation, inputs)];
+        Some(self.end_step(Flow {
+            outlets,
+            meaning: if source.table { Meaning::Table } else { Meaning::Stream },
+            partitioned: one_topic && keeps_key,
+            broadcast: source.broadcast,
+            grace: source.grace,
+            clocks: [index].into(),
+            sources: [index].into(),
+            ..Flow::default()
+        }))
+    }
+
+    /// Plans each step once all that it reads are planned.
+    fn steps(&mut self) {
+        let mut waiting: Vec<&Step> = Vec::new();
+        for step in &self.pipeline.steps {
+            if self.flows.contains_key(step.name.as_str()) {
+                self.refuse::<()>(
+                    step.into(),
+                    "",
+                    "a source has the same name; rename one of them",
+                );
+            } else {
+                waiting.push(step);
+            }
+        }
+        while !waiting.is_empty() {
+            let names: BTreeSet<&str> = waiting.iter().map(|step| step.name.as_str()).collect();
+            let blocker = |step: &'a Step| {
+                step.from
+                    .iter()
+                    .chain(&step.with)
+                    .map(|from| producer(from))
+                    .find(|from| names.contains(from))
+            };
+            let ready: Vec<&Step> =
+                waiting.extract_if(.., |step| blocker(step).is_none()).collect();
+            if ready.is_empty() {
+                for step in waiting.drain(..) {
+                    let from = blocker(step).unwrap_or_default();
+                    let message = format!(
+                        "it reads {from:?}, which depends on a circle of steps; break the circle"
+                    );
+                    self.refuse::<()>(step.into(), "from", message);
+                    self.flows.insert(&step.name, None);
+                }
+            }
+            for step in ready {
+                let flow = self.step(step).map(|flow| self.end_step(flow));
+                self.flows.insert(&step.name, flow);
+            }
+        }
+    }
+
+    fn end_step(&mut self, flow: Flow) -> Flow {
+        for outlet in &flow.outlets {
+            self.stages[outlet.stage].nodes[outlet.input.node].ends_step = true;
+        }
+        flow
+    }
+
+    /// The flows that `references` name, or none if any is wrong. Each is reported.
+    pub(super) fn inputs(
+        &mut self,
+        owner: Owner<'_>,
+        key: &str,
+        references: &[String],
+    ) -> Option<Vec<Flow>> {
+        let flows: Vec<_> =
+            references.iter().map(|reference| self.input(owner, key, reference)).collect();
+        if references.iter().collect::<BTreeSet<_>>().len() < references.len() {
+            return self.refuse(
+                owner,
+                key,
+                format!("{key:?} names an input twice, which would double its records"),
+            );
+        }
+        flows.into_iter().collect::<Option<Vec<_>>>().filter(|flows| !flows.is_empty())
+    }
+
+    fn input(&mut self, owner: Owner<'_>, key: &str, reference: &str) -> Option<Flow> {
+        let name = producer(reference);
+        let Some(flow) = self.flows.get(name) else {
+            let sources = self.pipeline.sources.iter().map(|source| source.name.as_str());
+            let known = sources.chain(self.pipeline.steps.iter().map(|step| step.name.as_str()));
+            let hint = suggest(name, known.filter(|known| *known != owner.name));
+            return self.refuse(
+                owner,
+                key,
+                format!("there is no source or step {}{hint}", quote(name.as_bytes())),
+            );
+        };
+        let mut flow = flow.clone()?;
+        if let Some((_, output)) = reference.split_once('.') {
+            let is_step = self.pipeline.steps.iter().any(|step| step.name == name);
+            let function = self.functions.iter().find(|function| is_step && function.step == name);
+            let outputs = function.map_or(&[][..], |function| &function.info.outputs);
+            let Some(index) = outputs.iter().position(|declared| declared == output) else {
+                let hint = suggest(output, outputs.iter().map(String::as_str));
+                return self.refuse(
+                    owner,
+                    key,
+                    format!("{name:?} has no output {}{hint}", quote(output.as_bytes())),
+                );
+            };
+            flow.outlets.iter_mut().for_each(|outlet| outlet.input.output = index as u16 + 1);
+        }
+        Some(flow)
+    }
+
+    /// Resolves and configures a function, and returns its index in the plan.
+    pub(super) fn function(
+        &mut self,
+        owner: Owner<'_>,
+        key: &str,
+        kind: Kind,
+        name: &FunctionName,
+        params: &serde_json::Value,
+        inputs: Vec<String>,
+    ) -> Option<usize> {
+        let info = match self.registry.function(name) {
+            Ok(info) if info.kind == kind => info,
+            Ok(info) => {
+                let (is, wanted) = (info.kind.name(), kind.name());
+                return self.refuse(
+                    owner,
+                    key,
+                    format!("{name} is of the kind {is}, and {key:?} needs the kind {wanted}"),
+                );
+            }
+            Err(problem) => return self.refuse(owner, key, problem),
+        };
+        let (step, params, limits) = (owner.name.into(), params.clone(), self.pipeline.limits);
+        let function = FunctionUse { step, name: name.clone(), info, params, inputs, limits };
+        if let Err(problem) = self.registry.configure(&function) {
+            let key = if owner.place.has("params") { "params" } else { key };
+            self.refuse::<()>(owner, key, format!("{name} {problem}"));
+        }
+        self.functions.push(function);
+        Some(self.functions.len() - 1)
+    }
+
+    fn add_stage(&mut self, name: &str, source: Option<usize>, single_task: bool) -> usize {
+        self.stages.push(Stage {
+            name: name.into(),
+            source,
+            clock_peers: Vec::new(),
+            waits_for: Vec::new(),
+            keyed_in_place: false,
+            single_task,
+            nodes: Vec::new(),
+        });
+        self.stages.len() - 1
+    }
+
+    pub(super) fn add_node(
+        &mut self,
+        owner: Owner<'_>,
+        role: &str,
+        stage: usize,
+        operation: Operation,
+        inputs: Vec<Input>,
+    ) -> Outlet {
+        let holds_watermark = inputs.is_empty() || inputs.iter().any(|input| input.holds_watermark);
+        let nodes = &mut self.stages[stage].nodes;
+        nodes.push(Node {
+            name: format!("{}/{role}", owner.name),
+            step: owner.name.into(),
+            ends_step: false,
+            ttl: owner.ttl.filter(|_| {
+                operation.state_layout().is_some() && !matches!(operation, Operation::Order { .. })
+            }),
+            operation,
+            inputs,
+            on_error: owner.on_error.unwrap_or(self.pipeline.on_error),
+        });
+        Outlet {
+            stage,
+            input: Input { node: nodes.len() - 1, output: 0, side: None, holds_watermark },
+        }
+    }
+
+    /// Puts a node after `flow` in every stage where it comes out. That is one stage if the flow
+    /// is partitioned; a node that needs no key is simply repeated.
+    pub(super) fn then(
+        &mut self,
+        owner: Owner<'_>,
+        role: &str,
+        flow: Flow,
+        operation: Operation,
+    ) -> Flow {
+        let add =
+            |stage| self.add_node(owner, role, stage, operation.clone(), flow.inputs_in(stage));
+        Flow { outlets: flow.stages().into_iter().map(add).collect(), ..flow }
+    }
+
+    /// Brings all records of each key into one task, through a repartition topic unless they are.
+    pub(super) fn gather(
+        &mut self,
+        owner: Owner<'_>,
+        name: &str,
+        flow: Flow,
+        single_task: bool,
+    ) -> Flow {
+        if flow.partitioned {
+            for stage in flow.stages() {
+                self.stages[stage].keyed_in_place = self.stages[stage].source.is_some();
+            }
+            return flow;
+        }
+        let stage = self.add_stage(name, None, single_task);
+        let outlet = self.send(owner, &flow, stage, false);
+        Flow { outlets: vec![outlet], partitioned: true, broadcast: false, ..flow }
+    }
+
+    /// Sends `flow` to a new inbox in `stage`.
+    pub(super) fn send(
+        &mut self,
+        owner: Owner<'_>,
+        flow: &Flow,
+        stage: usize,
+        broadcast: bool,
+    ) -> Outlet {
+        let target = self.stages[stage].name.clone();
+        let inbox = Space::named(&format!("{}/inbox", owner.name));
+        let mut senders = Vec::new();
+        for from in flow.stages() {
+            let id = Space::named(&self.stages[from].name).0;
+            let operation = Operation::Send { id, stage, inbox, broadcast };
+            let sent = self.add_node(
+                owner,
+                &format!("send/{target}"),
+                from,
+                operation,
+                flow.inputs_in(from),
+            );
+            senders.push(Sender { stage: from, id, holds_watermark: sent.input.holds_watermark });
+        }
+        self.add_node(owner, "inbox", stage, Operation::Inbox { senders }, Vec::new())
+    }
+
+    /// Names are stored as 32-bit hashes. Two that agree are unlikely, and must not share state.
+    fn check_spaces(&mut self) {
+        let stages: Vec<&str> = self.stages.iter().map(|stage| stage.name.as_str()).collect();
+        let nodes = self
+            .stages
+            .iter()
+            .map(|stage| stage.nodes.iter().map(|node| node.name.as_str()).collect());
+        for names in nodes.chain([stages]) {
+            let mut seen = BTreeMap::new();
+            for name in names {
+                if let Some(other) = seen.insert(Space::named(name), name) {
+                    self.problems.add(
+                        1,
+                        format!(
+                            "{other:?} and {name:?} would share their state; rename one of them"
+                        ),
+                    );
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! What the planner knows about the records that leave a source or a step.
+
+use std::collections::BTreeSet;
+
+use super::Input;
+use crate::time::Span;
+
+/// Where some of a flow's records come out.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Outlet {
+    pub(super) stage: usize,
+    pub(super) input: Input,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Meaning {
+    #[default]
+    Stream,
+    Table,
+    /// Provisional values of windows.
+    WindowUpdates,
+    /// The same for sessions, where only the window in the key tells which one is deleted.
+    SessionUpdates,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Flow {
+    pub(super) outlets: Vec<Outlet>,
+    pub(super) meaning: Meaning,
+    /// All records of a key come out in one task, in their order.
+    pub(super) partitioned: bool,
+    pub(super) broadcast: bool,
+    /// Every record has a window.
+    pub(super) windowed: bool,
+    /// The step with `clock = "key"` whose results these are, and whether they still have its key.
+    pub(super) behind_watermark: Option<(String, bool)>,
+    /// How far out of order its records may be.
+    pub(super) grace: Span,
+    /// The sources whose clocks make up its watermark.
+    pub(super) clocks: BTreeSet<usize>,
+    /// Every source that feeds it.
+    pub(super) sources: BTreeSet<usize>,
+}
+
+impl Flow {
+    pub(super) fn is_table(&self) -> bool {
+        self.meaning == Meaning::Table
+    }
+
+    /// The records of all `flows` as one, each stamped with the index of its flow.
+    pub(super) fn merge(flows: &[Flow]) -> Flow {
+        let mut merged =
+            Flow { partitioned: true, windowed: true, broadcast: true, ..Flow::default() };
+        for (side, flow) in flows.iter().enumerate() {
+            merged.outlets.extend(flow.outlets.iter().map(|outlet| Outlet {
+                stage: outlet.stage,
+                input: Input { side: Some(side as u16), ..outlet.input },
+            }));
+            merged.meaning = merged.meaning.max(flow.meaning);
+            merged.partitioned &= flow.partitioned;
+            merged.windowed &= flow.windowed;
+            merged.broadcast &= flow.broadcast;
+            merged.behind_watermark = merged.behind_watermark.or(flow.behind_watermark.clone());
+            merged.grace = merged.grace.max(flow.grace);
+            merged.clocks.extend(&flow.clocks);
+            merged.sources.extend(&flow.sources);
+        }
+        merged.partitioned &= merged.stages().len() == 1;
+        merged
+    }
+
+    pub(super) fn stages(&self) -> BTreeSet<usize> {
+        self.outlets.iter().map(|outlet| outlet.stage).collect()
+    }
+
+    pub(super) fn inputs_in(&self, stage: usize) -> Vec<Input> {
+        self.outlets
+            .iter()
+            .filter(|outlet| outlet.stage == stage)
+            .map(|outlet| outlet.input)
+            .collect()
+    }
+
+    pub(super) fn rekeyed(mut self) -> Flow {
+        self.partitioned = false;
+        self.behind_watermark = self.behind_watermark.map(|(step, _)| (step, false));
+        self
+    }
+
+    pub(super) fn holding_no_watermark(mut self) -> Flow {
+        self.outlets.iter_mut().for_each(|outlet| outlet.input.holds_watermark = false);
+        self.clocks.clear();
+        self
+    }
+}

@@ -1,0 +1,108 @@
+//! The nodes behind the three joins.
+
+use super::builder::{Builder, Owner};
+use super::flow::{Flow, Meaning};
+use super::{Call, Operation};
+use crate::definition::{JoinKind, Rekey, Step};
+
+impl Builder<'_> {
+    pub(super) fn join(
+        &mut self,
+        step: &Step,
+        from: &[Flow],
+        with: Flow,
+        function: usize,
+    ) -> Option<Flow> {
+        let owner = Owner::from(step);
+        let from = self.merged(step, from)?;
+        let with_key = step
+            .with_key
+            .clone()
+            .map(Rekey::Field)
+            .or(step.key.clone().filter(|key| *key == Rekey::Global));
+        let left = self.keyed(step, "key", from, step.key.clone());
+        let (right, left) = (self.keyed(step, "with_key", with, with_key)?, left?);
+        if let Some(key) = ["within", "before", "after"].into_iter().find(|key| step.place.has(key))
+            && right.is_table()
+        {
+            return self.refuse(
+                owner,
+                key,
+                format!("{key:?} is for a join of two streams, and \"with\" is a table"),
+            );
+        }
+        let kind = step.kind.unwrap_or(JoinKind::Inner);
+        let (flow, operation, meaning) = match (left.is_table(), right.is_table()) {
+            (false, false) => {
+                let (flow, operation) = self.stream_join(step, [left, right], kind)?;
+                (flow, operation, Meaning::Stream)
+            }
+            (false, true) => {
+                (self.lookup(step, left, right)?, Operation::Lookup { kind }, Meaning::Stream)
+            }
+            (true, true) => {
+                (self.meet(step, &[left, right])?, Operation::TableJoin { kind }, Meaning::Table)
+            }
+            (true, false) => {
+                return self.refuse(owner, "with", "to look a stream up in a table, put the stream in \"from\" and the table in \"with\"");
+            }
+        };
+        let flow = Flow {
+            meaning,
+            windowed: false,
+            broadcast: false,
+            ..self.then(owner, "join", flow, operation)
+        };
+        self.call(step, "call", flow, function, Call::Join)
+    }
+
+    fn stream_join(
+        &mut self,
+        step: &Step,
+        sides: [Flow; 2],
+        kind: JoinKind,
+    ) -> Option<(Flow, Operation)> {
+        let flow = self.meet(step, &sides)?;
+        let in_time = self.depend_on_time(step, &flow, "a join of streams");
+        if !["within", "before", "after"].iter().any(|key| step.place.has(key)) {
+            let message = "a join of two streams needs \"within\", or \"before\" and \"after\": how far apart partners may be";
+            return self.refuse(step.into(), "join", message);
+        }
+        if step.ttl.is_some() {
+            return self.refuse(
+                step.into(),
+                "ttl",
+                "a join of streams forgets each record when its wait ends; remove \"ttl\"",
+            );
+        }
+        let (before, after) = (step.before.unwrap_or_default(), step.after.unwrap_or_default());
+        in_time.map(|()| (flow, Operation::StreamJoin { kind, before, after }))
+    }
+
+    fn lookup(&mut self, step: &Step, stream: Flow, table: Flow) -> Option<Flow> {
+        if !step.place.has("kind") || step.kind == Some(JoinKind::Outer) {
+            let message = "a lookup needs kind = \"inner\", which drops a record with no row, or \"left\", which keeps it";
+            return self.refuse(step.into(), "kind", message);
+        }
+        if step.ordered {
+            return self.meet(step, &[stream, table]);
+        }
+        // A source that also feeds a table, here or in another lookup, cannot wait for it.
+        let is_table = |source: &usize| self.pipeline.sources[*source].table;
+        let tables: Vec<usize> = table.sources.iter().copied().filter(is_table).collect();
+        for source in stream.sources.iter().filter(|source| !is_table(source)) {
+            self.stages[*source].waits_for.extend(&tables);
+        }
+        let table = table.holding_no_watermark();
+        if !table.broadcast {
+            return self.meet(step, &[stream, table]);
+        }
+        let mut copies = Flow { outlets: Vec::new(), ..table.clone() };
+        for stage in stream.stages() {
+            copies.outlets.push(self.send(step.into(), &table, stage, true));
+        }
+        let flow = Flow::merge(&[stream.clone(), copies.holding_no_watermark()]);
+        let flow = Flow { partitioned: stream.partitioned, ..flow };
+        self.arrange(step, &[stream, table], flow)
+    }
+}

@@ -1,0 +1,129 @@
+//! A checked pipeline, cut into stages.
+//!
+//! A stage is a graph of nodes that one task can run without talking to another. It reads one
+//! source, or a repartition topic that earlier stages send to. A step becomes one or more nodes:
+//! a windowed aggregate, for one, is a node that checks keys, one that keeps the windows, and one
+//! that turns accumulators into results.
+
+mod aggregate;
+mod builder;
+mod flow;
+mod join;
+mod node;
+mod shape;
+mod steps;
+
+pub(crate) use node::{Aggregation, Call, Input, Node, Operation, Sender};
+
+use crate::definition::{Draft, FunctionLimits, FunctionName, Pipeline, Problems, Source, Window};
+use crate::function::FunctionInfo;
+use crate::limits::TASKS_PER_STAGE;
+
+/// What the planner must ask about things outside the file. Errors are shown to the user.
+pub trait Registry {
+    /// What the function's module declares. The error is a whole sentence.
+    fn function(&mut self, name: &FunctionName) -> Result<FunctionInfo, String>;
+
+    /// Lets the function check its parameters. The error follows the function's name, as in
+    /// `needs the parameter "field"`.
+    fn configure(&mut self, function: &FunctionUse) -> Result<(), String>;
+
+    /// A registered window. The error is a whole sentence.
+    fn window(&mut self, name: &str) -> Result<Window, String>;
+}
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub pipeline: Pipeline,
+    /// Whoever runs a task supplies one instance of each, in this order.
+    pub functions: Vec<FunctionUse>,
+    /// The first stages are those of the sources, in the sources' order.
+    pub stages: Vec<Stage>,
+}
+
+/// A function as one source or step uses it.
+#[derive(Clone, Debug)]
+pub struct FunctionUse {
+    pub step: String,
+    pub name: FunctionName,
+    pub info: FunctionInfo,
+    pub params: serde_json::Value,
+    /// The step's inputs, which a record's side indexes.
+    pub inputs: Vec<String>,
+    pub limits: FunctionLimits,
+}
+
+#[derive(Clone, Debug)]
+pub struct Stage {
+    /// The name of the source or step that it begins with.
+    pub name: String,
+    /// The source that it reads, as an index into the pipeline's.
+    pub source: Option<usize>,
+    /// The source stages whose clocks meet this one's at some step, itself included. Its idle
+    /// partitions follow them. Empty if no step depends on this source's watermark.
+    pub clock_peers: Vec<usize>,
+    /// The table sources that must be read to their end before this source is first read.
+    pub waits_for: Vec<usize>,
+    /// Its state is keyed by its source's own partitioning, which therefore must not change.
+    pub keyed_in_place: bool,
+    /// All of its records have one key, so more tasks would have nothing to do.
+    single_task: bool,
+    pub(crate) nodes: Vec<Node>,
+}
+
+impl Plan {
+    /// Checks a file against the functions and windows that it names.
+    pub fn new(draft: Draft, registry: &mut dyn Registry) -> Result<Plan, Problems> {
+        builder::build(draft, registry)
+    }
+
+    pub fn source_of(&self, stage: usize) -> Option<&Source> {
+        self.stages[stage].source.map(|source| &self.pipeline.sources[source])
+    }
+
+    /// How many tasks each stage gets, given the most partitions among each source's topics.
+    pub fn task_counts(&self, partitions: impl Fn(&Source) -> u32) -> Vec<u32> {
+        let mut counts: Vec<u32> = Vec::new();
+        for (index, stage) in self.stages.iter().enumerate() {
+            let largest_input = match self.source_of(index) {
+                Some(source) => partitions(source),
+                None => {
+                    stage.upstream().filter_map(|from| counts.get(from).copied()).max().unwrap_or(1)
+                }
+            };
+            let count =
+                if stage.single_task { 1 } else { self.pipeline.tasks.unwrap_or(largest_input) };
+            counts.push(count.clamp(1, TASKS_PER_STAGE));
+        }
+        counts
+    }
+}
+
+impl Stage {
+    /// Whether it has a repartition topic to read.
+    pub fn has_inbox(&self) -> bool {
+        self.upstream().next().is_some()
+    }
+
+    /// The stages that send to it. One may come twice.
+    pub fn upstream(&self) -> impl Iterator<Item = usize> {
+        let senders = self.nodes.iter().flat_map(|node| match &node.operation {
+            Operation::Inbox { senders } => senders.as_slice(),
+            _ => &[],
+        });
+        senders.map(|sender| sender.stage)
+    }
+
+    /// The sources and steps whose records come out in this stage, in order.
+    pub fn steps(&self) -> impl Iterator<Item = &str> {
+        self.nodes.iter().filter(|node| node.ends_step).map(|node| node.step.as_str())
+    }
+
+    /// The sinks that it writes, as indexes into the pipeline's.
+    pub fn sinks(&self) -> impl Iterator<Item = usize> {
+        self.nodes.iter().filter_map(|node| match node.operation {
+            Operation::Sink { sink } => Some(sink),
+            _ => None,
+        })
+    }
+}
