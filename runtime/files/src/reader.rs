@@ -56,6 +56,10 @@ impl Reader {
     fn read(&mut self) -> Result<Option<Item>, Stop> {
         match &mut self.state {
             State::UnseenJson => {
+                // A comment or a Markdown fence says nothing about the shape of what follows.
+                if matches!(self.input.skip_space()?, Some(b'/' | b'#' | b'`')) {
+                    return self.read_line();
+                }
                 let by_line = json::is_one_value_a_line(&mut self.input)?;
                 self.state = if by_line { State::Lines } else { State::Values(Values::default()) };
                 self.read()

@@ -32,10 +32,13 @@ pub(super) enum Reading<'a> {
 
 pub(super) fn reading(cell: &str) -> Reading<'_> {
     let point = parse(cell, Mark::Point);
-    if !cell.bytes().any(|byte| matches!(byte, b'.' | b',')) {
+    let Some(last_mark) = cell.bytes().rposition(|byte| matches!(byte, b'.' | b',')) else {
         return point.map_or(Reading::Text, Reading::Either);
-    }
-    match (point, parse(cell, Mark::Comma)) {
+    };
+    // Most numbers need no second reading: only three digits after a mark can be either.
+    let digits_after = cell.bytes().skip(last_mark + 1).take_while(u8::is_ascii_digit).count();
+    let is_settled = point.is_some() && digits_after != 3 && cell.is_ascii();
+    match (point, if is_settled { None } else { parse(cell, Mark::Comma) }) {
         (None, None) => Reading::Text,
         (Some(number), None) => Reading::Only(Mark::Point, number),
         (None, Some(_)) if cell.parse::<Ipv4Addr>().is_ok() => Reading::Text,
@@ -46,8 +49,11 @@ pub(super) fn reading(cell: &str) -> Reading<'_> {
 
 /// Keeps the digits as they are written, so that nothing is rounded.
 pub(super) fn parse(cell: &str, mark: Mark) -> Option<Number<'_>> {
-    let is_spelling =
-        |byte: u8| byte.is_ascii_digit() || !byte.is_ascii() || b"+-.,eE() '".contains(&byte);
+    let is_spelling = |byte: u8| {
+        byte.is_ascii_digit()
+            || !byte.is_ascii()
+            || matches!(byte, b'+'..=b'.' | b'e' | b'E' | b'(' | b')' | b' ' | b'\'')
+    };
     if !cell.bytes().all(is_spelling) {
         return None;
     }

@@ -109,7 +109,8 @@ impl Row {
             let after = after.unwrap_or_else(|| {
                 let end = rest.bytes().position(|byte| Some(char::from(byte)) == delimiter);
                 let (cell, after) = rest.split_at(end.unwrap_or(rest.len()));
-                self.text.push_str(cell.trim());
+                // Fixed-width exports pad with NULs.
+                self.text.push_str(cell.trim_end_matches('\0').trim());
                 after
             });
             self.cells.push(start..self.text.len());

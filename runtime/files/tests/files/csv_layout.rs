@@ -12,6 +12,7 @@ fn untidy_files_give_the_clean_result() {
         "id,temp,n\ra,1.5,2\rb,-3.25,4\r",
         "id;temp;n\na;1,5;2\nb;-3,25;4\n",
         "id\ttemp\tn\na\t1,5\t2\nb\t-3,25\t4\n",
+        "id,temp,n\na\0,1.5,2\nb,-3.25,4\n",
         "id|temp|n\na|1.5|2\nb|-3.25|4\n",
         "sep=:\nid:temp:n\na:1.5:2\nb:-3.25:4\n",
         "id,temp,n\na,\"1,5\",2\nb,\"-3,25\",4\n",

@@ -29,6 +29,8 @@ fn every_shape_gives_the_same_records() {
 
 #[test]
 fn invalid_values_are_passed_on_as_they_are() {
+    assert_eq!(values("// note\n[\n{},\n{}\n]\n", json()), ["// note", "{}", "{}"]);
+    assert_eq!(values("```json\n[{},{}]\n```\n", json()), ["```json", "{}", "{}", "```"]);
     assert_eq!(values("{\"a\":\n{\"a\":1}\noops\n", json()), ["{\"a\":", "{\"a\":1}", "oops"]);
     assert_eq!(values("[INFO] begun\n{\"a\":1}\n", json()), ["[INFO] begun", "{\"a\":1}"]);
     assert_eq!(values("[{\"a\": 1 2}, {}]", json()), ["{\"a\":1 2}", "{}"]);
