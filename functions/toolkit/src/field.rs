@@ -1,0 +1,121 @@
+//! Finds one field of a JSON object without building the rest.
+
+use std::fmt;
+
+use brooklet_sdk::prelude::*;
+use serde::de::{DeserializeSeed, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+/// A member's exact name, else a dotted path, as in a pipeline's `time` and `key`.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Field(String);
+
+impl TryFrom<String> for Field {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Field, &'static str> {
+        if name.is_empty() { Err("a field's name cannot be empty") } else { Ok(Field(name)) }
+    }
+}
+
+impl Field {
+    /// The field's JSON text; none if it is null or absent.
+    pub(crate) fn find<'a>(&self, document: &'a str) -> Result<Option<&'a str>> {
+        let (mut object, mut path) = (document, self.0.as_str());
+        loop {
+            let (head, rest) = path.split_once('.').unzip();
+            let mut reader = serde_json::Deserializer::from_str(object);
+            let found = (reader.deserialize_map(Members { names: [Some(path), head] }))
+                .and_then(|found| reader.end().map(|()| found))
+                .map_err(|error| format!("the value is not a valid JSON object: {error}"))?;
+            match (found, rest) {
+                ([Some(exact), _], _) => return Ok(Some(exact).filter(|text| *text != "null")),
+                ([None, Some(inner)], Some(rest)) if inner.starts_with('{') => {
+                    (object, path) = (inner, rest)
+                }
+                _ => return Ok(None),
+            }
+        }
+    }
+
+    /// The field's number; none if it is null or absent.
+    pub(crate) fn number(&self, document: &str) -> Result<Option<f64>> {
+        self.find(document)?.map(|json| self.read_number(json)).transpose()
+    }
+
+    pub(crate) fn read_number(&self, json: &str) -> Result<f64> {
+        serde_json::from_str(json)
+            .or_else(|_| bail!("the field {:?} is not a number: {json}", self.0))
+    }
+}
+
+/// Gives the text of the first member of each name.
+struct Members<'n> {
+    names: [Option<&'n str>; 2],
+}
+
+impl<'de> Visitor<'de> for Members<'_> {
+    type Value = [Option<&'de str>; 2];
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Self::Value, A::Error> {
+        let mut found = [None; 2];
+        while let Some(position) = members.next_key_seed(PositionIn(&self.names))? {
+            let value: &RawValue = members.next_value()?;
+            if let Some(position) = position {
+                found[position].get_or_insert(value.get());
+            }
+        }
+        Ok(found)
+    }
+}
+
+/// Reads a member's name as its place in a list, without copying it.
+struct PositionIn<'n>(&'n [Option<&'n str>]);
+
+impl<'de> DeserializeSeed<'de> for PositionIn<'_> {
+    type Value = Option<usize>;
+
+    fn deserialize<D: Deserializer<'de>>(self, name: D) -> Result<Option<usize>, D::Error> {
+        name.deserialize_str(self)
+    }
+}
+
+impl Visitor<'_> for PositionIn<'_> {
+    type Value = Option<usize>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a name")
+    }
+
+    fn visit_str<E>(self, name: &str) -> Result<Option<usize>, E> {
+        Ok(self.0.iter().position(|wanted| *wanted == Some(name)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_exact_name_wins_over_a_path() {
+        let document = r#"{"a": {"b": 1, "c": {"d.e": 3}}, "a.b": 2, "\u006e": null, "s": "x"}"#;
+        let find = |name: &str| Field(name.into()).find(document).unwrap();
+        assert_eq!(
+            [find("a.b"), find("a.c.d.e"), find("s")],
+            [Some("2"), Some("3"), Some("\"x\"")]
+        );
+        assert_eq!([find("n"), find("s.t"), find("b")], [None; 3]);
+    }
+
+    #[test]
+    fn the_whole_document_must_be_an_object() {
+        for document in [r#"{"a": 1, "b"#, r#"{"a": 1} x"#, "[1]", ""] {
+            assert!(Field("a".into()).find(document).is_err(), "{document}");
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! One configured function, as the engine calls it.
+
+use std::fmt;
+use std::time::Duration;
+
+use brooklet_engine::batch::Column;
+use brooklet_engine::function::{
+    Accumulators, Crash, Event, Function, Groups, Outputs, Processed, Records,
+};
+use brooklet_engine::time::Time;
+use wasmtime::Store;
+
+use crate::Error;
+use crate::bindings::wit;
+use crate::columns::{self, EventLists, LentRecords, lend};
+use crate::guest::{Code, Guest, Host, MESSAGE_BYTES};
+use crate::log::{Log, printable};
+
+/// Which function to run, and within what limits.
+#[derive(Clone, Debug)]
+pub struct Setup {
+    pub function: String,
+    /// An object, or null for no parameters.
+    pub params: serde_json::Value,
+    /// The names of the step's inputs, which a record's `side` indexes.
+    pub inputs: Vec<String>,
+    pub memory_bytes: usize,
+    /// The CPU time of one call, to which each row adds a few microseconds.
+    pub time: Duration,
+    /// With `step`, the fields of the function's log lines.
+    pub pipeline: String,
+    pub step: String,
+}
+
+/// A running function. After a crash, the next call starts it afresh.
+pub struct Instance {
+    code: Code,
+    setup: Setup,
+    reads_metadata: bool,
+    log: Log,
+    guest: Option<Guest>,
+}
+
+impl Instance {
+    pub(crate) fn new(code: Code, setup: Setup, reads_metadata: bool) -> Result<Instance, Error> {
+        let log = Log::new(&setup.pipeline, &setup.step);
+        let mut instance = Instance { code, setup, reads_metadata, log, guest: None };
+        let started = instance.start().map_err(|crash| Error::Start(crash.reason))?;
+        instance.guest = Some(started.map_err(Error::Parameters)?);
+        Ok(instance)
+    }
+
+    /// Starts a guest and configures it. The inner error is its refusal of the parameters.
+    fn start(&self) -> Result<Result<Guest, String>, Crash> {
+        let Setup { function, params, inputs, memory_bytes, time, .. } = &self.setup;
+        let params = if params.is_null() { "{}".into() } else { params.to_string() };
+        let inputs: Vec<_> = inputs.iter().map(String::as_str).collect();
+        let mut guest = Guest::start(&self.code, *memory_bytes, *time, self.log.clone())?;
+        let answer = guest
+            .call(0, |guest, store| guest.call_configure(store, function, &params, &inputs))?;
+        Ok(answer.map(|()| guest).map_err(|refusal| printable(&refusal, MESSAGE_BYTES)))
+    }
+
+    fn call<Reply, T>(
+        &mut self,
+        rows: usize,
+        call: impl FnOnce(&wit::Guest, &mut Store<Host>) -> wasmtime::Result<Reply>,
+        adopt: fn(Reply) -> Result<T, Crash>,
+    ) -> Result<T, Crash> {
+        let mut guest = match self.guest.take() {
+            Some(guest) => guest,
+            None => self.start()?.map_err(|refusal| Crash {
+                reason: format!("after a restart, the function {refusal}"),
+                timed_out: false,
+            })?,
+        };
+        let reply = adopt(guest.call(rows, call)?)?;
+        self.guest = Some(guest);
+        Ok(reply)
+    }
+}
+
+impl Function for Instance {
+    fn call_bytes(&self) -> usize {
+        // Decoded values and the reply take several times the room of the call.
+        self.setup.memory_bytes / 16
+    }
+
+    fn transform(&mut self, records: Records<'_>) -> Result<Outputs, Crash> {
+        let lent = LentRecords::new(records, self.reads_metadata);
+        self.call(
+            records.batch.len(),
+            |guest, store| guest.call_transform(store, lent.lend()),
+            columns::outputs,
+        )
+    }
+
+    fn fold(
+        &mut self,
+        accumulators: &Column,
+        records: Records<'_>,
+        groups: &Groups,
+    ) -> Result<Accumulators, Crash> {
+        let lent = LentRecords::new(records, self.reads_metadata);
+        let retracted = columns::retracted(records.batch);
+        let groups = wit::Groups { rows: &groups.rows, ends: &groups.ends };
+        self.call(
+            groups.rows.len(),
+            |guest, store| {
+                guest.call_fold(store, lend(accumulators), lent.lend(), groups, &retracted)
+            },
+            columns::accumulators,
+        )
+    }
+
+    fn merge(&mut self, accumulators: &Column, ends: &[u32]) -> Result<Accumulators, Crash> {
+        self.call(
+            accumulators.len(),
+            |guest, store| guest.call_merge(store, lend(accumulators), ends),
+            columns::accumulators,
+        )
+    }
+
+    fn finish(&mut self, records: Records<'_>) -> Result<Outputs, Crash> {
+        let lent = LentRecords::new(records, true);
+        self.call(
+            records.batch.len(),
+            |guest, store| guest.call_finish(store, lent.lend()),
+            columns::outputs,
+        )
+    }
+
+    fn join(&mut self, records: Records<'_>) -> Result<Outputs, Crash> {
+        let lent = LentRecords::new(records, self.reads_metadata);
+        self.call(
+            records.batch.len(),
+            |guest, store| guest.call_join(store, lent.lend(), lend(records.batch.partners())),
+            columns::outputs,
+        )
+    }
+
+    fn process(
+        &mut self,
+        states: &Column,
+        records: Records<'_>,
+        events: &[Event],
+        now: Time,
+    ) -> Result<Processed, Crash> {
+        let lent = LentRecords::new(records, true);
+        let events = EventLists::new(events);
+        self.call(
+            records.batch.len(),
+            |guest, store| {
+                guest.call_process(store, lend(states), lent.lend(), events.lend(), now.0)
+            },
+            columns::processed,
+        )
+    }
+}
+
+impl fmt::Debug for Instance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Instance").field("setup", &self.setup).finish_non_exhaustive()
+    }
+}

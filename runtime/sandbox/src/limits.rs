@@ -1,0 +1,140 @@
+//! How much memory and time a guest gets.
+
+use std::time::Duration;
+
+use brooklet_engine::text::size;
+use rustix::time::{ClockId, clock_gettime};
+use wasmtime::ResourceLimiter;
+
+/// A guest's call stack, which is part of the calling thread's.
+pub(crate) const STACK_BYTES: usize = 512 << 10;
+/// WASI streams and the like, each of which takes memory in the host.
+pub(crate) const HANDLES: usize = 1000;
+/// The limits while a module lists its functions, before any pipeline has set its own.
+pub(crate) const DESCRIBE_MEMORY_BYTES: usize = 512 << 20;
+pub(crate) const DESCRIBE_TIME: Duration = Duration::from_secs(5);
+
+/// What each row adds to a call's time, so that a large batch of quick records fits.
+const TIME_PER_ROW: Duration = Duration::from_micros(5);
+/// A component is several core modules: a few from Rust, some dozens from Python.
+const INSTANCES: usize = 200;
+const TABLES: usize = 32;
+const MEMORIES: usize = 4;
+const TABLE_ELEMENTS: usize = 1_000_000;
+
+/// Why the host stopped a guest. Worded to follow "the function".
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Stop {
+    #[error("needs more than its memory limit of {}; raise `limits.memory`, or hold less", size(*.0))]
+    Memory(usize),
+    #[error("needs more than the limit of {TABLE_ELEMENTS} table elements")]
+    Tables,
+    #[error("ran past its time limit of {0:?}; look for an endless loop, or raise `limits.time`")]
+    Time(Duration),
+    #[error("tried to sleep, which functions cannot; set a timer in a process function instead")]
+    Sleep,
+}
+
+/// Holds all of an instance's memories to one limit, and all of its tables to another.
+pub(crate) struct Space {
+    limit_bytes: usize,
+    used_bytes: usize,
+    table_elements: usize,
+}
+
+impl Space {
+    pub(crate) fn new(limit_bytes: usize) -> Space {
+        Space { limit_bytes, used_bytes: 0, table_elements: 0 }
+    }
+}
+
+// Passing a limit traps. A refusal would leave the guest to abort without saying why.
+impl ResourceLimiter for Space {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.used_bytes = self.used_bytes.saturating_add(desired.saturating_sub(current));
+        if self.used_bytes > self.limit_bytes {
+            return Err(Stop::Memory(self.limit_bytes).into());
+        }
+        Ok(true)
+    }
+
+    fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.table_elements = self.table_elements.saturating_add(desired.saturating_sub(current));
+        if self.table_elements > TABLE_ELEMENTS {
+            return Err(Stop::Tables.into());
+        }
+        Ok(true)
+    }
+
+    fn instances(&self) -> usize {
+        INSTANCES
+    }
+
+    fn tables(&self) -> usize {
+        TABLES
+    }
+
+    fn memories(&self) -> usize {
+        MEMORIES
+    }
+}
+
+/// Charges a call its thread's CPU time, so that a stalled machine fails no record.
+pub(crate) struct Stopwatch {
+    limit: Duration,
+    allowance: Duration,
+    /// Read at the call's first interruption: most calls end sooner, and never read the clock.
+    started: Option<Duration>,
+}
+
+impl Stopwatch {
+    pub(crate) fn new(limit: Duration) -> Stopwatch {
+        Stopwatch { limit, allowance: limit, started: None }
+    }
+
+    pub(crate) fn restart(&mut self, rows: usize) {
+        let rows = u32::try_from(rows).unwrap_or(u32::MAX);
+        self.allowance = self.limit.saturating_add(TIME_PER_ROW * rows);
+        self.started = None;
+    }
+
+    pub(crate) fn check(&mut self) -> Result<(), Stop> {
+        let now = Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+        let spent = now.saturating_sub(*self.started.get_or_insert(now));
+        if spent > self.allowance { Err(Stop::Time(self.limit)) } else { Ok(()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memories_share_one_limit_and_so_do_tables() {
+        let mut space = Space::new(100);
+        assert!(space.memory_growing(0, 40, None).unwrap());
+        assert!(space.memory_growing(40, 60, None).unwrap());
+        assert!(space.memory_growing(0, 40, None).unwrap());
+        assert!(space.memory_growing(0, 1, None).is_err());
+        assert!(space.table_growing(0, TABLE_ELEMENTS, None).unwrap());
+        assert!(space.table_growing(0, 1, None).is_err());
+    }
+
+    #[test]
+    fn time_off_the_processor_is_not_charged() {
+        let mut stopwatch = Stopwatch::new(Duration::from_millis(20));
+        stopwatch.check().unwrap();
+        std::thread::sleep(Duration::from_millis(60));
+        stopwatch.check().unwrap();
+    }
+}

@@ -1,0 +1,145 @@
+//! Runs process functions.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::bindings::{Column, Events, Kind, Processed, TimerChanges};
+use super::column::Payloads;
+use super::extras::{Extras, Input, Scope};
+use super::module::{Export, Runner};
+use super::state::{self, Undo};
+use super::writer::{Item, Writer};
+use crate::{Context, Meta, Process, Result, Timer, TimerChange, bail};
+
+const EVENT_TIMER: u8 = 1;
+const WALL_TIMER: u8 = 2;
+/// The years 1 to 9999.
+const VALID_TIMES: Range<i64> = -62_135_596_800_000..253_402_300_800_000;
+
+struct Processor<P, X>(PhantomData<(P, X)>);
+
+pub fn process<P: Process<Input: Input<X>, Output: Item>, X: Extras>() -> Export {
+    Export::new::<X, P::Output>(Kind::Process, true, Processor::<P, X>(PhantomData))
+}
+
+enum Event<I> {
+    Record(I),
+    Timer(Timer),
+}
+
+/// One key's state during a call.
+struct Slot<'a, P> {
+    state: Result<P>,
+    undo: Undo<'a>,
+}
+
+impl<P: Process<Input: Input<X>, Output: Item>, X: Extras> Runner for Processor<P, X> {
+    fn process(
+        &self,
+        scope: &Rc<Scope>,
+        values: &Column,
+        states: &Column,
+        events: &Events,
+        now: i64,
+    ) -> Processed {
+        let payloads = Payloads::new(values);
+        let read = |row: usize| -> Result<Event<P::Input>> {
+            match events.kinds[row] {
+                EVENT_TIMER => Ok(Event::Timer(Timer::Event(events.times[row]))),
+                WALL_TIMER => Ok(Event::Timer(Timer::Wall(events.times[row]))),
+                _ => match P::Input::of_row(payloads.get(row), scope, row)? {
+                    Some(input) => Ok(Event::Record(input)),
+                    None => bail!("the value is null; take an Option to see deletes"),
+                },
+            }
+        };
+        let begin = |slot| {
+            let mut undo = Undo::default();
+            Slot::<P> { state: undo.begin(states.get(slot)), undo }
+        };
+        let mut slots: Vec<_> = (0..states.len()).map(begin).collect();
+        let mut context = Context::new(Meta { scope: scope.clone(), row: 0 }, now);
+        let mut writer = Writer::new::<P::Output>(scope);
+        let mut timers = TimerChanges {
+            rows: Vec::new(),
+            kinds: Vec::new(),
+            times: Vec::new(),
+            sets: Vec::new(),
+        };
+
+        for (row, slot) in events.slots.iter().enumerate() {
+            let Slot { state, undo } = &mut slots[*slot as usize];
+            writer.row(row, |writer| {
+                let state = state.as_mut().map_err(|error| error.to_string())?;
+                let outcome = handle(state, read(row)?, &mut context, row)
+                    .and_then(|()| {
+                        context.outputs.drain(..).try_for_each(|output| output.write(writer, row))
+                    })
+                    .and_then(|()| write_timers(&context.timers, row, &mut timers));
+                match outcome {
+                    Ok(()) => undo.applied(row),
+                    Err(_) => undo.roll_back(state, |state, row| {
+                        handle(state, read(row)?, &mut context, row)
+                    }),
+                }
+                outcome
+            });
+        }
+        Processed { states: store(&slots, states), outputs: writer.finish(), timers }
+    }
+}
+
+fn handle<P: Process>(
+    state: &mut P,
+    event: Event<P::Input>,
+    context: &mut Context<P::Output>,
+    row: usize,
+) -> Result<()> {
+    context.meta.row = row;
+    context.outputs.clear();
+    context.timers.clear();
+    match event {
+        Event::Record(input) => state.on_record(input, context),
+        Event::Timer(timer) => state.on_timer(timer, context),
+    }
+}
+
+/// Writes all of a row's changes, or none.
+fn write_timers(changes: &[TimerChange], row: usize, timers: &mut TimerChanges) -> Result<()> {
+    let changes = changes.iter().map(|change| match *change {
+        TimerChange::Set(timer) => (timer, true),
+        TimerChange::Cancel(timer) => (timer, false),
+    });
+    if let Some((timer, _)) =
+        changes.clone().find(|(timer, _)| !VALID_TIMES.contains(&timer.time()))
+    {
+        bail!(
+            "a timer for {} is outside the years 1 to 9999; give milliseconds since 1970",
+            timer.time()
+        );
+    }
+    for (timer, is_set) in changes {
+        timers.rows.push(row as u32);
+        timers.kinds.push(if matches!(timer, Timer::Event(_)) { EVENT_TIMER } else { WALL_TIMER });
+        timers.times.push(timer.time());
+        timers.sets.push(is_set.into());
+    }
+    Ok(())
+}
+
+fn store<P: Process>(slots: &[Slot<'_, P>], stored: &Column) -> Column {
+    let (mut states, mut default, mut bytes) = (Column::default(), Vec::new(), Vec::new());
+    state::encode(&P::default(), &mut default);
+    for (index, slot) in slots.iter().enumerate() {
+        match &slot.state {
+            Ok(state) if slot.undo.has_changed() => {
+                bytes.clear();
+                state::encode(state, &mut bytes);
+                states.push((bytes != default).then_some(&bytes));
+            }
+            _ => states.push(stored.get(index)),
+        }
+    }
+    states
+}

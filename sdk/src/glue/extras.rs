@@ -1,0 +1,174 @@
+//! What a function takes besides its values: `Params` and `Meta`.
+
+use std::any::Any;
+use std::rc::Rc;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::bindings::{Column, Metadata};
+use super::column::Cell;
+use super::payload::Payload;
+use crate::{Meta, Params, Result, params};
+
+/// What `configure` settled.
+#[derive(Default)]
+pub struct Setup {
+    pub(crate) params: Option<Rc<dyn Any>>,
+    pub(crate) inputs: Vec<String>,
+    pub(crate) outputs: Vec<String>,
+}
+
+/// What the rows of one call share. A `Meta` points into it, and so copies nothing.
+#[derive(Default)]
+pub struct Scope {
+    pub(crate) metadata: Metadata,
+    pub(crate) setup: Rc<Setup>,
+}
+
+impl Scope {
+    pub(super) fn new(setup: &Rc<Setup>, metadata: Option<Metadata>) -> Rc<Scope> {
+        Rc::new(Scope { metadata: metadata.unwrap_or_default(), setup: setup.clone() })
+    }
+
+    #[inline]
+    pub(crate) fn params<P: 'static>(&self) -> Option<Params<P>> {
+        self.setup.params.clone()?.downcast().ok().map(Params)
+    }
+}
+
+impl Default for Metadata {
+    fn default() -> Metadata {
+        Metadata {
+            keys: Column::default(),
+            headers: Column::default(),
+            times: Vec::new(),
+            sides: Vec::new(),
+            topic_names: Column::default(),
+            origin_topics: Vec::new(),
+            origin_partitions: Vec::new(),
+            origin_offsets: Vec::new(),
+            window_states: Vec::new(),
+            window_starts: Vec::new(),
+            window_ends: Vec::new(),
+        }
+    }
+}
+
+/// A function's type of parameters, erased.
+#[derive(Clone, Copy)]
+pub struct ParamsType {
+    pub(super) names: fn() -> Option<&'static [&'static str]>,
+    pub(super) read: fn(Value) -> Result<Rc<dyn Any>, String>,
+}
+
+/// One argument after the values.
+#[diagnostic::on_unimplemented(
+    note = "after its values, a function may take `Params<P>` and `Meta`"
+)]
+pub trait Extra: 'static {
+    const PARAMS: Option<ParamsType>;
+    const READS_METADATA: bool;
+
+    fn extract(scope: &Rc<Scope>, row: usize) -> Self;
+}
+
+impl<P: DeserializeOwned + 'static> Extra for Params<P> {
+    const PARAMS: Option<ParamsType> =
+        Some(ParamsType { names: params::names::<P>, read: params::read_erased::<P> });
+    const READS_METADATA: bool = false;
+
+    #[inline]
+    fn extract(scope: &Rc<Scope>, _: usize) -> Self {
+        scope.params().expect("configure read parameters of this type")
+    }
+}
+
+impl Extra for Meta {
+    const PARAMS: Option<ParamsType> = None;
+    const READS_METADATA: bool = true;
+
+    #[inline]
+    fn extract(scope: &Rc<Scope>, row: usize) -> Meta {
+        Meta { scope: scope.clone(), row }
+    }
+}
+
+/// All of them, as a tuple.
+pub trait Extras: 'static {
+    const PARAMS: Option<ParamsType>;
+    const READS_METADATA: bool;
+
+    fn extract(scope: &Rc<Scope>, row: usize) -> Self;
+}
+
+impl Extras for () {
+    const PARAMS: Option<ParamsType> = None;
+    const READS_METADATA: bool = false;
+
+    #[inline]
+    fn extract(_: &Rc<Scope>, _: usize) {}
+}
+
+impl<A: Extra> Extras for (A,) {
+    const PARAMS: Option<ParamsType> = A::PARAMS;
+    const READS_METADATA: bool = A::READS_METADATA;
+
+    fn extract(scope: &Rc<Scope>, row: usize) -> Self {
+        (A::extract(scope, row),)
+    }
+}
+
+impl<A: Extra, B: Extra> Extras for (A, B) {
+    const PARAMS: Option<ParamsType> = match (A::PARAMS, B::PARAMS) {
+        (Some(_), Some(_)) => {
+            panic!("a function takes one `Params`; put every parameter in one struct")
+        }
+        (params, None) | (None, params) => params,
+    };
+    const READS_METADATA: bool = A::READS_METADATA || B::READS_METADATA;
+
+    fn extract(scope: &Rc<Scope>, row: usize) -> Self {
+        (A::extract(scope, row), B::extract(scope, row))
+    }
+}
+
+/// The `Input` of an aggregate or a process function. The compiler infers `X`, its extras.
+#[diagnostic::on_unimplemented(
+    note = "`Input` is a type that implements `Deserialize`, or a tuple of one and `Params<P>`, `Meta` or both"
+)]
+pub trait Input<X: Extras>: Sized {
+    type Value: Payload;
+
+    fn assemble(value: Self::Value, extras: X) -> Self;
+
+    /// None for a null that the function does not ask to see.
+    #[inline]
+    fn of_row(cell: Option<Cell<'_>>, scope: &Rc<Scope>, row: usize) -> Result<Option<Self>> {
+        Ok(Self::Value::read(cell)?.map(|value| Self::assemble(value, X::extract(scope, row))))
+    }
+}
+
+impl<T: Payload> Input<()> for T {
+    type Value = T;
+
+    fn assemble(value: T, (): ()) -> T {
+        value
+    }
+}
+
+impl<T: Payload, A: Extra> Input<(A,)> for (T, A) {
+    type Value = T;
+
+    fn assemble(value: T, (first,): (A,)) -> Self {
+        (value, first)
+    }
+}
+
+impl<T: Payload, A: Extra, B: Extra> Input<(A, B)> for (T, A, B) {
+    type Value = T;
+
+    fn assemble(value: T, (first, second): (A, B)) -> Self {
+        (value, first, second)
+    }
+}

@@ -1,0 +1,177 @@
+//! Runs aggregates.
+
+use std::marker::PhantomData;
+use std::rc::Rc;
+
+use super::bindings::{Column, Folded, Groups, Kind, Outputs};
+use super::column::{Payloads, runs};
+use super::extras::{Extras, Input, Scope};
+use super::module::{Export, Runner};
+use super::shape::{Probe, Shape};
+use super::state::{self, Undo};
+use super::writer::{Writer, failure};
+use crate::{Aggregate, Group, Merge, Meta, Result, Retract, bail};
+
+type MergeFn<A> = fn(&mut A, A) -> Result<()>;
+type RetractFn<A> = fn(&mut A, <A as Aggregate>::Input) -> Result<()>;
+
+/// Finds [`Merge`] by method lookup, as [`super::shape`] explains.
+pub trait PickMerge<A> {
+    fn merge(&self) -> Option<MergeFn<A>> {
+        None
+    }
+}
+
+impl<A> PickMerge<A> for Probe<A> {}
+
+impl<A: Merge> PickMerge<A> for &Probe<A> {
+    fn merge(&self) -> Option<MergeFn<A>> {
+        Some(A::merge)
+    }
+}
+
+/// Finds [`Retract`] in the same way.
+pub trait PickRetract<A: Aggregate> {
+    fn retract(&self) -> Option<RetractFn<A>> {
+        None
+    }
+}
+
+impl<A: Aggregate> PickRetract<A> for Probe<A> {}
+
+impl<A: Retract> PickRetract<A> for &Probe<A> {
+    fn retract(&self) -> Option<RetractFn<A>> {
+        Some(A::retract)
+    }
+}
+
+struct Folder<A: Aggregate, X, S> {
+    merge: Option<MergeFn<A>>,
+    retract: Option<RetractFn<A>>,
+    types: PhantomData<(X, S)>,
+}
+
+pub fn aggregate<A: Aggregate<Input: Input<X>>, X: Extras, S: Shape<A::Output>>(
+    merge: Option<MergeFn<A>>,
+    retract: Option<RetractFn<A>>,
+    _: S,
+) -> Export {
+    let folder = Folder::<A, X, S> { merge, retract, types: PhantomData };
+    let mut export = Export::new::<X, S::Item>(Kind::Aggregate, S::GIVES_MANY, folder);
+    export.declaration.merges = merge.is_some();
+    export.declaration.retracts = retract.is_some();
+    export
+}
+
+impl<A: Aggregate, X, S> Folder<A, X, S> {
+    #[inline]
+    fn apply(&self, accumulator: &mut A, input: A::Input, is_retracted: bool) -> Result<()> {
+        match (is_retracted, self.retract) {
+            (false, _) => accumulator.add(input),
+            (true, Some(retract)) => retract(accumulator, input),
+            (true, None) => {
+                bail!("the function cannot retract a table's old row; implement Retract")
+            }
+        }
+    }
+
+    /// None if the run holds no accumulator.
+    fn merge_run<'a>(&self, mut run: impl Iterator<Item = &'a [u8]>) -> Result<Option<A>> {
+        let Some(first) = run.next() else { return Ok(None) };
+        let mut merged = state::decode(Some(first))?;
+        for later in run {
+            let merge = self.merge.ok_or("the function cannot merge; implement Merge")?;
+            merge(&mut merged, state::decode(Some(later))?)?;
+        }
+        Ok(Some(merged))
+    }
+}
+
+fn store<A: Aggregate>(accumulator: &A, column: &mut Column) {
+    state::encode(accumulator, &mut column.data);
+    column.end_cell();
+}
+
+impl<A: Aggregate<Input: Input<X>>, X: Extras, S: Shape<A::Output>> Runner for Folder<A, X, S> {
+    fn fold(
+        &self,
+        scope: &Rc<Scope>,
+        values: &Column,
+        accumulators: &Column,
+        groups: &Groups,
+        retracted: &[u8],
+    ) -> Folded {
+        let payloads = Payloads::new(values);
+        let read = |row| A::Input::of_row(payloads.get(row), scope, row);
+        let is_retracted = |row: usize| retracted.get(row) == Some(&1);
+        let mut folded = Folded { accumulators: Column::default(), failures: Vec::new() };
+        let mut undo = Undo::default();
+
+        for (group, run) in runs(&groups.ends).enumerate() {
+            let rows = groups.rows[run].iter().map(|row| *row as usize);
+            let stored = accumulators.get(group);
+            let mut accumulator: A = match undo.begin(stored) {
+                Ok(accumulator) => accumulator,
+                Err(error) => {
+                    folded.failures.extend(rows.map(|row| failure(row, &error)));
+                    folded.accumulators.push(stored);
+                    continue;
+                }
+            };
+            for row in rows {
+                match read(row) {
+                    Ok(Some(input)) => match self.apply(&mut accumulator, input, is_retracted(row))
+                    {
+                        Ok(()) => undo.applied(row),
+                        Err(error) => {
+                            folded.failures.push(failure(row, &error));
+                            undo.roll_back(&mut accumulator, |accumulator, row| {
+                                read(row)?.map_or(Ok(()), |input| {
+                                    self.apply(accumulator, input, is_retracted(row))
+                                })
+                            });
+                        }
+                    },
+                    Ok(None) => {}
+                    Err(error) => folded.failures.push(failure(row, &error)),
+                }
+            }
+            if undo.has_changed() {
+                store(&accumulator, &mut folded.accumulators);
+            } else {
+                folded.accumulators.push(stored);
+            }
+        }
+        folded
+    }
+
+    fn merge(&self, accumulators: &Column, ends: &[u32]) -> Folded {
+        let mut folded = Folded { accumulators: Column::default(), failures: Vec::new() };
+        for (index, run) in runs(ends).enumerate() {
+            match self.merge_run(run.filter_map(|row| accumulators.get(row))) {
+                Ok(Some(merged)) => store(&merged, &mut folded.accumulators),
+                Ok(None) => folded.accumulators.push(None),
+                Err(error) => {
+                    folded.accumulators.push(None);
+                    folded.failures.push(failure(index, &error));
+                }
+            }
+        }
+        folded
+    }
+
+    fn finish(&self, scope: &Rc<Scope>, accumulators: &Column) -> Outputs {
+        let mut writer = Writer::new::<S::Item>(scope);
+        for row in 0..accumulators.len() {
+            writer.row(row, |writer| {
+                let accumulator: A = state::decode(accumulators.get(row))?;
+                S::write(
+                    accumulator.finish(&Group(Meta { scope: scope.clone(), row }))?,
+                    writer,
+                    row,
+                )
+            });
+        }
+        writer.finish()
+    }
+}

@@ -1,0 +1,26 @@
+//! Runs typed functions over the columns of the guest interface. Only `export!` should name this.
+
+pub mod bindings;
+mod column;
+mod events;
+mod extras;
+mod fold;
+pub(crate) mod headers;
+mod host;
+mod module;
+mod payload;
+mod shape;
+mod state;
+#[cfg(test)]
+mod tests;
+mod transform;
+mod writer;
+
+pub use bindings::Level;
+pub use events::process;
+pub(crate) use extras::{Scope, Setup};
+pub use fold::{PickMerge, PickRetract, aggregate};
+pub use host::log;
+pub use module::{Export, Module};
+pub use shape::{PickShape, Probe};
+pub use transform::{filter, join, join_returns, map, map_returns};

@@ -1,0 +1,188 @@
+//! Runs the functions that have no state: maps, filters and joins.
+
+use std::marker::PhantomData;
+use std::rc::Rc;
+
+use super::bindings::{Column, Kind, Outputs};
+use super::column::{Cell, Payloads};
+use super::extras::{Extra, Extras, Scope};
+use super::module::{Export, Runner};
+use super::payload::{LentPayload, Payload};
+use super::shape::{Probe, Shape};
+use super::writer::{Writer, failure};
+use crate::{Error, Result};
+
+#[diagnostic::on_unimplemented(note = "a map takes a value, and then `Params<P>`, `Meta` or both")]
+pub trait MapFn<T, X, R>: 'static {
+    fn call(&self, value: T, extras: X) -> R;
+}
+
+#[diagnostic::on_unimplemented(
+    note = "a filter takes a reference to a value, and then `Params<P>`, `Meta` or both"
+)]
+pub trait FilterFn<T: ?Sized, X, R>: 'static {
+    fn call(&self, value: &T, extras: X) -> R;
+}
+
+#[diagnostic::on_unimplemented(
+    note = "a join takes two values, and then `Params<P>`, `Meta` or both"
+)]
+pub trait JoinFn<Left, Right, X, R>: 'static {
+    fn call(&self, left: Left, right: Right, extras: X) -> R;
+}
+
+macro_rules! functions_taking {
+    ($($extra:ident: $Extra:ident),*) => {
+        impl<F: Fn(T, $($Extra),*) -> R + 'static, T, R, $($Extra: Extra),*> MapFn<T, ($($Extra,)*), R> for F {
+            fn call(&self, value: T, ($($extra,)*): ($($Extra,)*)) -> R {
+                self(value, $($extra),*)
+            }
+        }
+
+        impl<F: Fn(&T, $($Extra),*) -> R + 'static, T: ?Sized, R, $($Extra: Extra),*>
+            FilterFn<T, ($($Extra,)*), R> for F
+        {
+            fn call(&self, value: &T, ($($extra,)*): ($($Extra,)*)) -> R {
+                self(value, $($extra),*)
+            }
+        }
+
+        impl<F: Fn(Left, Right, $($Extra),*) -> R + 'static, Left, Right, R, $($Extra: Extra),*>
+            JoinFn<Left, Right, ($($Extra,)*), R> for F
+        {
+            fn call(&self, left: Left, right: Right, ($($extra,)*): ($($Extra,)*)) -> R {
+                self(left, right, $($extra),*)
+            }
+        }
+    };
+}
+
+functions_taking!();
+functions_taking!(first: A);
+functions_taking!(first: A, second: B);
+
+/// What a filter returns.
+#[diagnostic::on_unimplemented(note = "a filter returns `bool` or `Result<bool>`")]
+pub trait Verdict: 'static {
+    fn passes(self) -> Result<bool>;
+}
+
+impl Verdict for bool {
+    fn passes(self) -> Result<bool> {
+        Ok(self)
+    }
+}
+
+impl<E: Into<Error> + 'static> Verdict for Result<bool, E> {
+    fn passes(self) -> Result<bool> {
+        self.map_err(Into::into)
+    }
+}
+
+pub fn map_returns<T, X, R>(_: &impl MapFn<T, X, R>) -> Probe<R> {
+    Probe::NEW
+}
+
+pub fn join_returns<Left, Right, X, R>(_: &impl JoinFn<Left, Right, X, R>) -> Probe<R> {
+    Probe::NEW
+}
+
+struct Map<F, Types>(F, PhantomData<Types>);
+
+pub fn map<T: Payload, X: Extras, R: 'static, S: Shape<R>>(
+    function: impl MapFn<T, X, R>,
+    _: S,
+) -> Export {
+    Export::new::<X, S::Item>(Kind::Map, S::GIVES_MANY, Map(function, PhantomData::<(T, X, R, S)>))
+}
+
+impl<F: MapFn<T, X, R>, T: Payload, X: Extras, R, S: Shape<R>> Runner for Map<F, (T, X, R, S)> {
+    fn transform(&self, scope: &Rc<Scope>, values: &Column) -> Outputs {
+        let payloads = Payloads::new(values);
+        let mut writer = Writer::new::<S::Item>(scope);
+        for row in 0..values.len() {
+            writer.row(row, |writer| match T::read(payloads.get(row))? {
+                Some(value) => S::write(self.0.call(value, X::extract(scope, row)), writer, row),
+                None => writer.pass_null(row),
+            });
+        }
+        writer.finish()
+    }
+}
+
+struct Filter<F, T: ?Sized, Types>(F, PhantomData<(Types, T)>);
+
+pub fn filter<T: LentPayload + ?Sized, X: Extras, R: Verdict>(
+    function: impl FilterFn<T, X, R>,
+) -> Export {
+    Export::new::<X, ()>(Kind::Filter, false, Filter(function, PhantomData::<((X, R), T)>))
+}
+
+impl<F: FilterFn<T, X, R>, T: LentPayload + ?Sized, X: Extras, R: Verdict> Runner
+    for Filter<F, T, (X, R)>
+{
+    fn transform(&self, scope: &Rc<Scope>, values: &Column) -> Outputs {
+        let payloads = Payloads::new(values);
+        let (mut parents, mut failures) = (Vec::new(), Vec::new());
+        for row in 0..values.len() {
+            let verdict =
+                T::lend(payloads.get(row), |value| self.0.call(value, X::extract(scope, row)));
+            match verdict.and_then(|verdict| verdict.map_or(Ok(true), R::passes)) {
+                Ok(true) => parents.push(row as u32),
+                Ok(false) => {}
+                Err(error) => failures.push(failure(row, &error)),
+            }
+        }
+        Outputs {
+            parents,
+            values: None,
+            keys: None,
+            headers: None,
+            times: None,
+            routes: None,
+            failures,
+        }
+    }
+}
+
+struct Join<F, Types>(F, PhantomData<Types>);
+
+pub fn join<Left: Payload, Right: Payload, X: Extras, R: 'static, S: Shape<R>>(
+    function: impl JoinFn<Left, Right, X, R>,
+    _: S,
+) -> Export {
+    let runner = Join(function, PhantomData::<(Left, Right, X, R, S)>);
+    Export::new::<X, S::Item>(Kind::Join, S::GIVES_MANY, runner)
+}
+
+impl<F, Left, Right, X, R, S> Runner for Join<F, (Left, Right, X, R, S)>
+where
+    F: JoinFn<Left, Right, X, R>,
+    Left: Payload,
+    Right: Payload,
+    X: Extras,
+    S: Shape<R>,
+{
+    fn join(&self, scope: &Rc<Scope>, values: &Column, partners: &Column) -> Outputs {
+        let (lefts, rights) = (Payloads::new(values), Payloads::new(partners));
+        let mut writer = Writer::new::<S::Item>(scope);
+        for row in 0..values.len() {
+            writer.row(row, |writer| {
+                let (left, right) =
+                    (side(lefts.get(row), "left")?, side(rights.get(row), "right")?);
+                S::write(self.0.call(left, right, X::extract(scope, row)), writer, row)
+            });
+        }
+        writer.finish()
+    }
+}
+
+fn side<T: Payload>(cell: Option<Cell<'_>>, name: &str) -> Result<T> {
+    match T::read(cell) {
+        Ok(Some(value)) => Ok(value),
+        Ok(None) => {
+            crate::bail!("the {name} side is missing; take it as an Option, or make the join inner")
+        }
+        Err(error) => crate::bail!("on the {name} side, {error}"),
+    }
+}

@@ -1,0 +1,25 @@
+//! Lines for the pipeline's log. In a native test they go to stderr.
+
+/// Logs a line that is shown only when the node logs at debug level.
+#[macro_export]
+macro_rules! debug {
+    ($($message:tt)+) => { $crate::glue::log($crate::glue::Level::Debug, ::std::format_args!($($message)+)) };
+}
+
+/// Logs a line, formatted as by `format!`.
+#[macro_export]
+macro_rules! info {
+    ($($message:tt)+) => { $crate::glue::log($crate::glue::Level::Info, ::std::format_args!($($message)+)) };
+}
+
+/// Logs a warning.
+#[macro_export]
+macro_rules! warn {
+    ($($message:tt)+) => { $crate::glue::log($crate::glue::Level::Warn, ::std::format_args!($($message)+)) };
+}
+
+/// Logs an error. To fail the record, return one instead.
+#[macro_export]
+macro_rules! error {
+    ($($message:tt)+) => { $crate::glue::log($crate::glue::Level::Error, ::std::format_args!($($message)+)) };
+}
