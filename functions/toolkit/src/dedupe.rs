@@ -49,7 +49,7 @@ mod tests {
 
     #[test]
     fn a_key_passes_again_after_its_period() {
-        let memory = Params::from_json(json!({"within": "30s"})).unwrap();
+        let memory = Params::<Memory>::from_json(json!({"within": "30s"})).unwrap();
         let mut dedupe = Dedupe::default();
         let contexts = [1000, 500, 31_000, 31_001].map(|time| {
             let mut context = Sample::new().time(time).context();

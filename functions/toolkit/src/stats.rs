@@ -65,7 +65,8 @@ mod tests {
     use super::*;
 
     fn stats(documents: &[&str]) -> Result<Stats> {
-        let (mut stats, params) = (Stats::default(), Params::from_json(json!({"field": "t"}))?);
+        let (mut stats, params) =
+            (Stats::default(), Params::<Measured>::from_json(json!({"field": "t"}))?);
         documents.iter().try_for_each(|&document| stats.add((document.into(), params.clone())))?;
         Ok(stats)
     }

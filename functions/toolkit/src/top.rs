@@ -95,7 +95,7 @@ mod tests {
 
     fn top(records: &[Value]) -> Top {
         let (mut top, params) =
-            (Top::default(), Params::from_json(json!({"field": "s", "n": 2})).unwrap());
+            (Top::default(), Params::<Ranking>::from_json(json!({"field": "s", "n": 2})).unwrap());
         records.iter().for_each(|record| top.add((record.to_string(), params.clone())).unwrap());
         top
     }

@@ -6,6 +6,7 @@ use super::bindings::Column;
 
 const NULL: u32 = 1 << 31;
 
+#[expect(clippy::derivable_impls, reason = "the type is generated")]
 impl Default for Column {
     fn default() -> Column {
         Column { data: Vec::new(), ends: Vec::new() }

@@ -37,6 +37,7 @@ impl Scope {
     }
 }
 
+#[expect(clippy::derivable_impls, reason = "the type is generated")]
 impl Default for Metadata {
     fn default() -> Metadata {
         Metadata {
