@@ -12,6 +12,7 @@ const NAMES_TOPIC: u8 = 2;
 const HAS_WINDOW: u8 = 4;
 const IS_FINAL: u8 = 8;
 const IS_RETRACTED: u8 = 16;
+const IS_SESSION: u8 = 32;
 
 /// What the previous row established. One cursor writes, or reads, one byte string.
 #[derive(Clone)]
@@ -35,6 +36,7 @@ impl Cursor {
             (HAS_WINDOW, window.is_some()),
             (IS_FINAL, window.is_some_and(|window| window.is_final)),
             (IS_RETRACTED, retracted),
+            (IS_SESSION, row.stamp.is_session),
         ];
         out.push(flags.iter().filter(|(_, set)| *set).map(|(flag, _)| flag).sum());
         out.time(time, self.time);
@@ -73,7 +75,7 @@ impl Cursor {
         let watermark = input.time(clock)?;
         let mut stamp = Stamp { time, clock, watermark, ..Stamp::default() };
         (stamp.order, stamp.side) = (input.number()?, input.number()?);
-        stamp.retracted = has(IS_RETRACTED);
+        (stamp.retracted, stamp.is_session) = (has(IS_RETRACTED), has(IS_SESSION));
         if has(NAMES_TOPIC) {
             self.topic =
                 Some(topics.id(&String::from_utf8_lossy(input.bytes()?.unwrap_or_default())));

@@ -70,6 +70,8 @@ pub struct Stamp {
     /// Absent from results, which have many.
     pub origin: Option<Origin>,
     pub window: Option<WindowStamp>,
+    /// Its window is a session, which a windowed key spells differently.
+    pub(crate) is_session: bool,
     /// The row of the task's current input that caused it. Branches are merged again by this.
     pub(crate) order: u32,
     /// Which of a step's inputs it arrives on.
@@ -81,8 +83,10 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    /// A record as it is read: its timestamp, or [`Time::NONE`], and its place.
-    pub fn read(timestamp: Time, origin: Origin) -> Stamp {
+    /// A record as it is read, with its timestamp or [`Time::NONE`]. The task that receives it
+    /// fills in the rest of its origin.
+    pub fn read(timestamp: Time, offset: i64) -> Stamp {
+        let origin = Origin { source: 0, topic: TopicId(0), partition: 0, offset };
         Stamp { time: timestamp, origin: Some(origin), ..Stamp::default() }
     }
 

@@ -10,7 +10,7 @@ use crate::time::Span;
 
 /// Where a source, step or sink stands in its file, for messages about it.
 #[derive(Clone, Debug, Default)]
-pub struct Place {
+pub(crate) struct Place {
     /// Such as `step "per_second": `; empty at the top level.
     prefix: String,
     line: u32,

@@ -1,7 +1,7 @@
 //! A task's state: byte strings in key order.
 //!
-//! Everything that a task must remember is here, its checkpoint included. Whoever drives the task
-//! can therefore save it, roll it back or move it elsewhere without knowing what is in it.
+//! Everything that a task must remember, beyond its small checkpoint, is here. Whoever drives the
+//! task can therefore save it, roll it back or move it elsewhere without knowing what is in it.
 
 mod memory;
 pub(crate) mod space;

@@ -13,7 +13,6 @@ use crate::wire::{Malformed, Reader, Write};
 #[derive(Clone, Copy)]
 #[repr(u8)]
 pub(crate) enum Area {
-    Checkpoint = 0,
     /// Records that had reached an operator, and not been handled, when the task committed.
     Backlog = 1,
     Sequence = 2,

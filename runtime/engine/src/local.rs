@@ -1,0 +1,312 @@
+//! A whole pipeline in one thread, with no broker: for files, tests and previews.
+//!
+//! It drives the same tasks as a Kafka worker does. Each call returns when every stage has done
+//! all that the call made possible, having handed its output to `emit`.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use crate::batch::{Batch, Row, Stamp, Topics};
+use crate::function::{Function, Records};
+use crate::limits::RECORD_BYTES;
+use crate::operators::event_time;
+use crate::plan::Plan;
+use crate::record::Record;
+use crate::state::MemoryState;
+use crate::task::{Activity, Checkpoint, Counters, Error, Means, Output, Setup, Task};
+use crate::time::Time;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Tasks a stage.
+    pub tasks: u32,
+    /// The wall clock, until [`Local::set_time`] moves it.
+    pub now: Time,
+    /// The sources and steps whose records are copied to [`Output::traces`].
+    pub traced: Vec<String>,
+}
+
+/// One partition of a source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Feed(usize);
+
+struct Partition {
+    slot: usize,
+    topic: String,
+    number: u32,
+}
+
+struct Slot {
+    stage: usize,
+    number: u32,
+    task: Task,
+    state: MemoryState,
+    checkpoint: Checkpoint,
+    inbox: VecDeque<Vec<u8>>,
+}
+
+pub struct Local {
+    setup: Arc<Setup>,
+    functions: Vec<Box<dyn Function>>,
+    /// By stage, then by number.
+    slots: Vec<Slot>,
+    partitions: Vec<Partition>,
+    now: Time,
+    interrupts: bool,
+    interruptions: u64,
+}
+
+type Emit<'a> = &'a mut dyn FnMut(Output);
+
+impl Local {
+    pub fn new(
+        plan: Arc<Plan>,
+        functions: Vec<Box<dyn Function>>,
+        options: Options,
+    ) -> Result<Local, Error> {
+        let task_counts = plan
+            .task_counts(|_| options.tasks)
+            .into_iter()
+            .map(|count| count.min(options.tasks.max(1)))
+            .collect();
+        let sink_bytes = vec![RECORD_BYTES; plan.pipeline.sinks.len()];
+        let setup = Arc::new(Setup { plan, task_counts, sink_bytes, traced: options.traced });
+        let mut slots = Vec::new();
+        for (stage, count) in setup.task_counts.iter().enumerate() {
+            for number in 0..*count {
+                let (mut state, checkpoint) = (MemoryState::default(), Checkpoint::default());
+                let task = Task::restore(
+                    setup.clone(),
+                    (stage, number),
+                    &checkpoint,
+                    &mut state,
+                    options.now,
+                )?;
+                slots.push(Slot { stage, number, task, state, checkpoint, inbox: VecDeque::new() });
+            }
+        }
+        Ok(Local {
+            setup,
+            functions,
+            slots,
+            partitions: Vec::new(),
+            now: options.now,
+            interrupts: false,
+            interruptions: 0,
+        })
+    }
+
+    /// From now on, stops each task after every piece of work, and now and then restores one
+    /// with its work half done. Results must not change; tests use this to see that they do not.
+    pub fn interrupt_often(&mut self) {
+        self.interrupts = true;
+    }
+
+    /// Adds a partition to a source. Add all of them before feeding any.
+    pub fn add_partition(&mut self, source: usize, topic: &str, partition: u32) -> Feed {
+        let slot = slot_index(&self.setup, source, partition % self.setup.task_counts[source]);
+        self.slots[slot].task.add_partition(topic, partition, self.now);
+        self.partitions.push(Partition { slot, topic: topic.into(), number: partition });
+        Feed(self.partitions.len() - 1)
+    }
+
+    /// Feeds records with their offsets. A record's time stands for its Kafka timestamp.
+    pub fn feed(
+        &mut self,
+        feed: Feed,
+        records: &[(i64, Record)],
+        emit: Emit<'_>,
+    ) -> Result<(), Error> {
+        self.settle(false, emit)?;
+        let Partition { slot, topic, number } = &self.partitions[feed.0];
+        self.slots[*slot].task.receive(topic, *number, batch_of(records));
+        self.settle(false, emit)
+    }
+
+    /// Gives the updates of all that changed, as a commit on Kafka does.
+    pub fn commit(&mut self, emit: Emit<'_>) -> Result<(), Error> {
+        self.settle(true, emit)
+    }
+
+    /// Moves a partition's clock as a record of that time would.
+    pub fn advance_clock(&mut self, feed: Feed, time: Time, emit: Emit<'_>) -> Result<(), Error> {
+        let Partition { slot, topic, number } = &self.partitions[feed.0];
+        self.slots[*slot].task.advance_clock(topic, *number, time, self.now);
+        self.settle(false, emit)
+    }
+
+    /// The partition will give no more, so it stops holding the watermark back.
+    pub fn end_partition(&mut self, feed: Feed, emit: Emit<'_>) -> Result<(), Error> {
+        self.advance_clock(feed, Time::END, emit)
+    }
+
+    /// Moves the wall clock. Every partition counts as read to its end.
+    pub fn set_time(&mut self, now: Time, emit: Emit<'_>) -> Result<(), Error> {
+        // Partitions turn idle, and `advance` begins, at their own moments along the way.
+        let mut moments: Vec<Time> =
+            self.slots.iter().flat_map(|slot| slot.task.idle_moments()).collect();
+        moments.retain(|moment| (self.now..now).contains(moment));
+        moments.sort_unstable();
+        moments.dedup();
+        for moment in moments.into_iter().chain([now]) {
+            self.now = moment;
+            for Slot { task, .. } in &mut self.slots {
+                task.set_idle(&task.quiet_partitions(moment));
+                task.wake();
+            }
+            self.settle(false, emit)?;
+        }
+        Ok(())
+    }
+
+    /// Commits, then makes every task anew from its checkpoint and state.
+    pub fn restart(&mut self, emit: Emit<'_>) -> Result<(), Error> {
+        self.commit(emit)?;
+        (0..self.slots.len()).try_for_each(|slot| self.restore(slot))
+    }
+
+    /// Ends all input, which closes every window and fires every event-time timer.
+    pub fn finish(&mut self, emit: Emit<'_>) -> Result<(), Error> {
+        self.slots.iter_mut().for_each(|slot| slot.task.end_input());
+        self.commit(emit)
+    }
+
+    /// The event time that each record would be given, or [`Time::NONE`]. Nothing is fed.
+    pub fn times_of(&mut self, source: usize, records: &[(i64, Record)]) -> Vec<Time> {
+        let plan = &self.setup.plan;
+        let definition = &plan.pipeline.sources[source];
+        let Some(decode) = plan.stages[source].nodes[0].operation.function() else {
+            return records
+                .iter()
+                .map(|(_, record)| event_time(definition, &record.row()))
+                .collect();
+        };
+        let batch: Batch = records.iter().map(|(_, record)| record.row()).collect();
+        let reply =
+            self.functions[decode].transform(Records { batch: &batch, topics: &Topics::default() });
+        let mut times = vec![Time::NONE; records.len()];
+        match reply.and_then(|outputs| {
+            outputs.check(batch.len(), &plan.functions[decode].info).map(|()| outputs)
+        }) {
+            Ok(outputs) => {
+                for (index, parent) in outputs.parents.iter().enumerate().rev() {
+                    times[*parent as usize] = event_time(definition, &outputs.row(index, &batch));
+                }
+            }
+            Err(_) if records.len() > 1 => {
+                times = records
+                    .chunks(records.len().div_ceil(2))
+                    .flat_map(|half| self.times_of(source, half))
+                    .collect();
+            }
+            Err(_) => {}
+        }
+        times
+    }
+
+    pub fn counters(&self) -> Counters {
+        let mut total = Counters::default();
+        self.slots.iter().for_each(|slot| total += slot.checkpoint.counters);
+        total
+    }
+
+    /// How many entries all tasks hold in state.
+    pub fn state_entries(&self) -> usize {
+        self.slots.iter().map(|slot| slot.state.len()).sum()
+    }
+
+    fn restore(&mut self, index: usize) -> Result<(), Error> {
+        let slot = &mut self.slots[index];
+        slot.task = Task::restore(
+            self.setup.clone(),
+            (slot.stage, slot.number),
+            &slot.checkpoint,
+            &mut slot.state,
+            self.now,
+        )?;
+        for partition in self.partitions.iter().filter(|partition| partition.slot == index) {
+            slot.task.add_partition(&partition.topic, partition.number, self.now);
+        }
+        Ok(())
+    }
+
+    /// Runs tasks until none has work or messages left.
+    fn settle(&mut self, gives_updates: bool, emit: Emit<'_>) -> Result<(), Error> {
+        loop {
+            for slot in 0..self.slots.len() {
+                self.drain(slot, gives_updates, emit)?;
+            }
+            self.share_clocks();
+            if self.slots.iter().all(|slot| slot.inbox.is_empty() && !slot.task.has_work()) {
+                return Ok(());
+            }
+        }
+    }
+
+    fn share_clocks(&mut self) {
+        let mut activities = vec![Activity::default(); self.setup.task_counts.len()];
+        for slot in &self.slots {
+            activities[slot.stage] = activities[slot.stage].and(slot.task.activity());
+        }
+        for slot in &mut self.slots {
+            let peers = self.setup.plan.stages[slot.stage].clock_peers.iter();
+            if let Some(all) = peers.map(|peer| activities[*peer]).reduce(Activity::and) {
+                slot.task.follow(all, self.now);
+            }
+        }
+    }
+
+    fn drain(&mut self, index: usize, wanted_updates: bool, emit: Emit<'_>) -> Result<(), Error> {
+        let mut gives_updates = wanted_updates;
+        loop {
+            let slot = &mut self.slots[index];
+            if !slot.task.has_work() {
+                if !slot.inbox.is_empty() {
+                    let messages: Vec<_> = slot.inbox.drain(..slot.inbox.len().min(16)).collect();
+                    slot.task.receive_messages(messages.iter().map(Vec::as_slice))?;
+                } else if std::mem::take(&mut gives_updates) {
+                    slot.task.request_updates();
+                } else {
+                    return Ok(());
+                }
+            }
+            self.interruptions += 1;
+            let (mut output, interrupts) = (Output::default(), self.interrupts);
+            let mut means = Means {
+                state: &mut slot.state,
+                functions: &mut self.functions,
+                now: self.now,
+                interrupted: &|| interrupts,
+            };
+            // What was done before a halt is still shown: it holds the failures that led there.
+            let worked = slot
+                .task
+                .work(&mut means, &mut output)
+                .and_then(|()| slot.task.checkpoint(&mut slot.state, &mut output));
+            let messages = std::mem::take(&mut output.messages);
+            emit(output);
+            slot.checkpoint = worked?;
+            slot.state.commit();
+            if interrupts && slot.task.has_work() && self.interruptions.is_multiple_of(61) {
+                self.restore(index)?;
+                gives_updates = wanted_updates;
+            }
+            for message in messages {
+                self.slots[slot_index(&self.setup, message.stage, message.task)]
+                    .inbox
+                    .push_back(message.bytes);
+            }
+        }
+    }
+}
+
+fn slot_index(setup: &Setup, stage: usize, task: u32) -> usize {
+    (setup.task_counts[..stage].iter().sum::<u32>() + task) as usize
+}
+
+fn batch_of(records: &[(i64, Record)]) -> Batch {
+    records
+        .iter()
+        .map(|(offset, record)| Row { stamp: Stamp::read(record.time, *offset), ..record.row() })
+        .collect()
+}

@@ -1,0 +1,88 @@
+use crate::batch::{Batch, Row, Topics};
+use crate::function::Function;
+use crate::plan::Node;
+use crate::record::Record;
+use crate::state::State;
+use crate::task::{Clocks, Counters, Output, ReadAt, Rejected, Setup};
+use crate::time::Time;
+
+/// What an operator works with.
+pub(crate) struct Context<'a> {
+    pub(crate) setup: &'a Setup,
+    pub(crate) node: &'a Node,
+    pub(crate) state: &'a mut dyn State,
+    pub(crate) functions: &'a mut [Box<dyn Function>],
+    pub(crate) topics: &'a mut Topics,
+    pub(crate) clocks: &'a mut Clocks,
+    pub(crate) counters: &'a mut Counters,
+    pub(crate) output: &'a mut Output,
+    pub(crate) now: Time,
+    pub(crate) wants_updates: bool,
+    /// The records that this piece of work gives to the next nodes.
+    pub(crate) given: Batch,
+    pub(crate) failures: Vec<Failed>,
+    /// How many items this piece of work may take on.
+    pub(crate) limit: usize,
+    /// This piece has one item, so a crash is that item's failure.
+    pub(crate) isolating: bool,
+    pub(crate) timed_out: bool,
+}
+
+pub(crate) struct Failed {
+    /// Its position among the items of this piece of work.
+    pub(crate) index: usize,
+    pub(crate) timed_out: bool,
+    pub(crate) rejected: Rejected,
+}
+
+impl Context<'_> {
+    /// Whether this piece has given enough that it should end.
+    pub(super) fn is_full(&self) -> bool {
+        self.given.len() >= 4096 || self.given.bytes() >= 4 << 20
+    }
+
+    /// Gives all of `input` as it is, and returns how many records that was.
+    pub(super) fn pass_on(&mut self, input: &mut Batch) -> usize {
+        let rows = input.len();
+        self.given.append(std::mem::take(input));
+        rows
+    }
+
+    pub(super) fn fail(&mut self, index: usize, row: &Row<'_>, reason: String) {
+        let rejected = self.reject(row, reason);
+        self.failures.push(Failed {
+            index,
+            timed_out: std::mem::take(&mut self.timed_out),
+            rejected,
+        });
+    }
+
+    /// Reports a record that counts nowhere. `missed` says what had closed.
+    pub(super) fn late(&mut self, row: &Row<'_>, clock: Time, missed: &str) {
+        let (time, lateness) = (row.stamp.time, clock - row.stamp.time);
+        let reason =
+            format!("its time, {time}, is {lateness} behind its clock, {clock}, and {missed}");
+        self.counters.late += 1;
+        let rejected = Rejected { lateness: Some(lateness), ..self.reject(row, reason) };
+        self.output.late.push(rejected);
+    }
+
+    fn reject(&self, row: &Row<'_>, reason: String) -> Rejected {
+        let function =
+            self.node.operation.function().map(|function| &self.setup.plan.functions[function]);
+        Rejected {
+            step: self.node.step.clone(),
+            function: function.map(|function| function.name.to_string()),
+            reason,
+            origin: row.stamp.origin.map(|origin| ReadAt {
+                topic: self.topics.name(origin.topic).clone(),
+                partition: origin.partition,
+                offset: origin.offset,
+            }),
+            lateness: None,
+            skipped: false,
+            record: Record::from_row(row),
+            partner: row.partner.map(<[u8]>::to_vec),
+        }
+    }
+}

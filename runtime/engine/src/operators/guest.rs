@@ -1,0 +1,196 @@
+//! Calling a node's function: every reply is checked, and a crash on one item is its failure.
+
+use super::{Context, Stop};
+use crate::batch::{Batch, Column, Row};
+use crate::function::{
+    Accumulators, Crash, Event, Failure, Function, FunctionInfo, Groups, Outputs, Processed,
+    Records,
+};
+use crate::limits::{OUTPUT_BYTES_PER_INPUT, OUTPUTS_PER_INPUT, RECORD_BYTES, STATE_VALUE_BYTES};
+use crate::plan::Call;
+use crate::text::size;
+use crate::time::Time;
+
+impl Context<'_> {
+    pub(crate) fn call_bytes(&self) -> usize {
+        self.node
+            .operation
+            .function()
+            .map_or(usize::MAX, |function| self.functions[function].call_bytes())
+    }
+
+    /// Makes a call. The inner error is the reason for which the piece's one item fails.
+    fn attempt<T>(
+        &mut self,
+        batch: &Batch,
+        call: impl FnOnce(&mut dyn Function, Records<'_>, &FunctionInfo) -> Result<T, Crash>,
+    ) -> Result<Result<T, String>, Stop> {
+        let index = self
+            .node
+            .operation
+            .function()
+            .expect("the planner gives a function to each node that calls one");
+        let records = Records { batch, topics: self.topics };
+        match call(self.functions[index].as_mut(), records, &self.setup.plan.functions[index].info)
+        {
+            Ok(reply) => Ok(Ok(reply)),
+            Err(crash) => self.blame(crash).map(Err),
+        }
+    }
+
+    /// The reason for which the piece's one item fails; or a stop, if it has several.
+    pub(super) fn blame(&mut self, crash: Crash) -> Result<String, Stop> {
+        if !self.isolating {
+            return Err(Stop::Crash(crash));
+        }
+        self.timed_out = crash.timed_out;
+        Ok(crash.reason)
+    }
+
+    pub(super) fn call(&mut self, call: Call, batch: &Batch) -> Result<Outputs, Stop> {
+        let reply = self.attempt(batch, |function, records, info| {
+            let outputs = match call {
+                Call::Decode | Call::Transform => function.transform(records),
+                Call::Finish => function.finish(records),
+                Call::Join => function.join(records),
+            }?;
+            outputs.check(batch.len(), info)?;
+            check_outputs(&outputs, batch, call == Call::Decode).map(|()| outputs)
+        })?;
+        Ok(reply.unwrap_or_else(|message| Outputs {
+            failures: vec![Failure { index: 0, message }],
+            ..Outputs::default()
+        }))
+    }
+
+    pub(super) fn fold(
+        &mut self,
+        accumulators: &Column,
+        batch: &Batch,
+        groups: &Groups,
+    ) -> Result<Accumulators, Stop> {
+        let reply = self.attempt(batch, |function, records, _| {
+            let folded = function.fold(accumulators, records, groups)?;
+            folded.check(groups.ends.len(), batch.len())?;
+            check_state(&folded.accumulators).map(|()| folded)
+        })?;
+        Ok(reply.unwrap_or_else(|message| Accumulators {
+            accumulators: accumulators.clone(),
+            failures: vec![Failure { index: 0, message }],
+        }))
+    }
+
+    /// Merges each list of accumulators into one, in as few calls as their sizes allow.
+    pub(super) fn merge(
+        &mut self,
+        lists: &[Vec<&[u8]>],
+    ) -> Result<Vec<Result<Vec<u8>, String>>, Stop> {
+        let mut merged = Vec::with_capacity(lists.len());
+        while merged.len() < lists.len() {
+            let (mut parts, mut ends) = (Column::default(), Vec::new());
+            for list in &lists[merged.len()..] {
+                list.iter().for_each(|part| parts.push(Some(part)));
+                ends.push(parts.len() as u32);
+                if parts.data().len() >= self.call_bytes() {
+                    break;
+                }
+            }
+            let reply = self.attempt(&Batch::default(), |function, _, _| {
+                let reply = function.merge(&parts, &ends)?;
+                reply.check(ends.len(), ends.len())?;
+                check_state(&reply.accumulators).map(|()| reply)
+            })?;
+            merged.extend((0..ends.len()).map(|index| {
+                let reply = reply.as_ref().map_err(Clone::clone)?;
+                match reply.failures.iter().find(|failure| failure.index as usize == index) {
+                    Some(failure) => Err(failure.message.clone()),
+                    None => reply
+                        .accumulators
+                        .get(index)
+                        .map(<[u8]>::to_vec)
+                        .ok_or("the merge gave nothing".into()),
+                }
+            }));
+        }
+        Ok(merged)
+    }
+
+    pub(super) fn process(
+        &mut self,
+        states: &Column,
+        batch: &Batch,
+        events: &[Event],
+    ) -> Result<Result<Processed, String>, Stop> {
+        let now = self.now;
+        self.attempt(batch, |function, records, info| {
+            let processed = function.process(states, records, events, now)?;
+            processed.check(states.len(), batch.len(), info)?;
+            check_outputs(&processed.outputs, batch, false)
+                .and(check_state(&processed.states))
+                .map(|()| processed)
+        })
+    }
+}
+
+fn refuse(reason: String) -> Result<(), Crash> {
+    Err(Crash { reason, timed_out: false })
+}
+
+fn check_state(values: &Column) -> Result<(), Crash> {
+    if values.data().len() <= STATE_VALUE_BYTES {
+        return Ok(());
+    }
+    match values.iter().flatten().map(<[u8]>::len).find(|bytes| *bytes > STATE_VALUE_BYTES) {
+        Some(bytes) => refuse(format!(
+            "its key's state would grow to {bytes} bytes, past the limit of {}; keep less for each key",
+            size(STATE_VALUE_BYTES)
+        )),
+        None => Ok(()),
+    }
+}
+
+/// The limits are for one input. A larger call that passes them is thereby run again singly.
+fn check_outputs(outputs: &Outputs, inputs: &Batch, sets_time: bool) -> Result<(), Crash> {
+    let (mut total, mut most_of_one, mut run) = (0, 0, 0);
+    for (index, parent) in outputs.parents.iter().enumerate() {
+        let row = outputs.row(index, inputs);
+        run = if index > 0 && outputs.parents[index - 1] == *parent { run + 1 } else { 1 };
+        most_of_one = most_of_one.max(run);
+        total += row.bytes();
+        if row.bytes() > RECORD_BYTES {
+            let (bytes, limit) = (row.bytes(), size(RECORD_BYTES));
+            return refuse(format!(
+                "it gives a record of {bytes} bytes, past the limit of {limit}; split that record"
+            ));
+        }
+        if !sets_time && row.stamp.time != inputs.stamps[*parent as usize].time {
+            return refuse("it sets a record's time, which only a source's decode may do".into());
+        }
+    }
+    if most_of_one > OUTPUTS_PER_INPUT || total > OUTPUT_BYTES_PER_INPUT {
+        return refuse(format!(
+            "it gives {most_of_one} records of {total} bytes for one input, past the limit of {OUTPUTS_PER_INPUT} \
+             records or {}; give fewer",
+            size(OUTPUT_BYTES_PER_INPUT)
+        ));
+    }
+    Ok(())
+}
+
+impl Outputs {
+    /// The record at `index`, with whatever the function left out taken from its parent.
+    #[inline]
+    pub(crate) fn row<'a>(&'a self, index: usize, inputs: &'a Batch) -> Row<'a> {
+        let mut row = inputs.row(self.parents[index] as usize);
+        row.partner = None;
+        row.key = self.keys.as_ref().map_or(row.key, |keys| keys.get(index));
+        row.value = self.values.as_ref().map_or(row.value, |values| values.get(index));
+        row.headers = self
+            .headers
+            .as_ref()
+            .map_or(row.headers, |headers| headers.get(index).unwrap_or_default());
+        row.stamp.time = self.times.as_ref().map_or(row.stamp.time, |times| Time(times[index]));
+        row.stamp.output = self.routes.as_ref().map_or(0, |routes| routes[index]);
+        row
+    }
+}

@@ -1,0 +1,126 @@
+//! The operations that nodes perform, one a file.
+
+mod call;
+mod context;
+mod expiry;
+mod guest;
+mod key;
+mod order;
+mod process;
+mod schedule;
+mod send;
+mod sink;
+mod source;
+mod stream_join;
+mod table;
+mod window;
+
+pub(crate) use context::{Context, Failed};
+pub(crate) use source::event_time;
+
+use crate::batch::Batch;
+use crate::function::Crash;
+use crate::plan::{Node, Operation};
+use crate::state::StateError;
+use crate::state::space::Space;
+use crate::task::{Output, Progress, Setup};
+use crate::time::Time;
+use crate::wire::Malformed;
+
+/// Why a piece of work ended early.
+#[derive(Debug)]
+pub(crate) enum Stop {
+    /// The operator will be asked again, for one record at a time. It must therefore have changed
+    /// and given nothing for the records of the call that crashed.
+    Crash(Crash),
+    State(StateError),
+}
+
+impl From<StateError> for Stop {
+    fn from(error: StateError) -> Stop {
+        Stop::State(error)
+    }
+}
+
+impl From<Malformed> for Stop {
+    fn from(error: Malformed) -> Stop {
+        Stop::State(error.into())
+    }
+}
+
+/// An operator keeps what it must remember in the context's state, and puts its records in
+/// [`Context::given`]. It is advanced to a record's watermark before it receives that record.
+pub(crate) trait Operator {
+    /// Handles the first records of `input`, at least one, and returns how many. It stops before a
+    /// record that must wait for due work. If it handles all, it may take the batch.
+    fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop>;
+
+    /// Does about [`Context::limit`] items of the work that is due, and returns how many it did.
+    fn advance(&mut self, _: Progress, _: &mut Context<'_>) -> Result<usize, Stop> {
+        Ok(0)
+    }
+
+    /// How far its output has come, when nothing is due.
+    fn outgoing(&self, incoming: Progress, _: &Context<'_>) -> Progress {
+        incoming
+    }
+
+    /// Takes a step towards having nothing of `key`, and returns whether it is there.
+    fn forget(&mut self, _key: &[u8], _watermark: Time, _: &mut Context<'_>) -> Result<bool, Stop> {
+        Ok(true)
+    }
+
+    /// When, by the wall clock, it next has work.
+    fn deadline(&self) -> Option<Time> {
+        None
+    }
+
+    fn before_commit(&mut self, _outgoing: Progress, _: &mut Output) {}
+}
+
+/// An inbox's records are ready as they are.
+struct PassOn;
+
+impl Operator for PassOn {
+    fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop> {
+        Ok(cx.pass_on(input))
+    }
+}
+
+pub(crate) fn build(node: &Node, setup: &Setup, task: u32) -> Box<dyn Operator> {
+    let space = Space::named(&node.name);
+    let expires = node.ttl.is_some();
+    let operator: Box<dyn Operator> = match node.operation.clone() {
+        Operation::Source { source, needs_time } => {
+            Box::new(source::Source { index: source, needs_time })
+        }
+        Operation::Inbox { .. } => Box::new(PassOn),
+        Operation::Send { id, stage, inbox, broadcast } => Box::new(send::Send::new(
+            (id, task),
+            (stage, inbox),
+            setup.task_counts[stage],
+            broadcast,
+        )),
+        Operation::Sink { sink } => {
+            Box::new(sink::Sink { index: sink, max_bytes: setup.sink_bytes[sink] })
+        }
+        Operation::Call { call, table, .. } => Box::new(call::Caller { call, table }),
+        Operation::Key { rekey, skips_nulls } => Box::new(key::Key { rekey, skips_nulls }),
+        Operation::Order { table_sides } => Box::new(order::Order { space, table_sides }),
+        Operation::Latest { sides } => Box::new(table::Latest { space, sides }),
+        Operation::Changes => Box::new(table::Changes { space }),
+        Operation::Aggregate(aggregation) => {
+            Box::new(window::Aggregate::new(space, aggregation, expires))
+        }
+        Operation::StreamJoin { kind, before, after } => {
+            Box::new(stream_join::StreamJoin::new(space, kind, before, after))
+        }
+        Operation::Lookup { kind } => Box::new(table::Lookup { space, kind }),
+        Operation::TableJoin { kind } => Box::new(table::TableJoin { space, kind }),
+        Operation::Process { .. } => Box::new(process::Process::new(space, expires)),
+    };
+    match node.ttl {
+        Some(ttl) => Box::new(expiry::Expiring { operator, space, ttl }),
+        None => operator,
+    }
+}

@@ -1,0 +1,77 @@
+//! Sends records, and this task's watermark, to the tasks of a later stage.
+
+use super::{Context, Operator, Stop};
+use crate::batch::Batch;
+use crate::batch::codec::Cursor;
+use crate::partitioner::partition_of;
+use crate::state::space::Space;
+use crate::task::{Envelope, Message, Output, Progress};
+
+/// A message is closed once it has this much, so it holds at most one more record than that.
+const MESSAGE_BYTES: usize = 256 << 10;
+
+pub(super) struct Send {
+    /// Its progress is what every task has been told.
+    envelope: Envelope,
+    stage: usize,
+    tasks: u32,
+    broadcast: bool,
+}
+
+impl Send {
+    pub(super) fn new(
+        (sender, task): (u32, u32),
+        (stage, inbox): (usize, Space),
+        tasks: u32,
+        broadcast: bool,
+    ) -> Send {
+        Send {
+            envelope: Envelope { inbox, sender, task, progress: Progress::default() },
+            stage,
+            tasks,
+            broadcast,
+        }
+    }
+
+    /// Sends to one task, or to all.
+    fn post(&self, to: Option<u32>, progress: Progress, rows: &[u8], output: &mut Output) {
+        for task in to.map_or(0..self.tasks, |task| task..task + 1) {
+            output.messages.push(Message {
+                stage: self.stage,
+                task,
+                bytes: Envelope { progress, ..self.envelope }.seal(rows),
+            });
+        }
+    }
+}
+
+impl Operator for Send {
+    fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop> {
+        let shares = if self.broadcast { 1 } else { self.tasks };
+        let mut open = vec![(Vec::new(), Cursor::new()); shares as usize];
+        let mut progress = Progress::default();
+        for mut row in input.rows() {
+            let share = partition_of(row.key.unwrap_or_default(), shares);
+            let (bytes, cursor) = &mut open[share as usize];
+            (row.stamp.order, progress.watermark) = (0, row.stamp.watermark);
+            cursor.write(bytes, &row, cx.topics);
+            if bytes.len() >= MESSAGE_BYTES {
+                self.post((!self.broadcast).then_some(share), progress, bytes, cx.output);
+                open[share as usize] = (Vec::new(), Cursor::new());
+            }
+        }
+        for (share, (bytes, _)) in (0..).zip(&open).filter(|(_, (bytes, _))| !bytes.is_empty()) {
+            self.post((!self.broadcast).then_some(share), progress, bytes, cx.output);
+        }
+        // Those tasks now take this one for busy, whatever all were told before.
+        self.envelope.progress.idle = false;
+        Ok(input.len())
+    }
+
+    fn before_commit(&mut self, outgoing: Progress, output: &mut Output) {
+        if outgoing != self.envelope.progress {
+            self.envelope.progress = outgoing;
+            self.post(None, outgoing, &[], output);
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Pairs the records of two streams that have one key and are close in time.
+//!
+//! With `before` 1 s and `after` 5 s, a left record at 10 s meets right ones from 9 s to 15 s, and
+//! waits until the watermark passes 15 s. A right record at 10 s waits until it passes 11 s.
+
+use super::schedule::Schedule;
+use super::{Context, Operator, Stop};
+use crate::batch::codec::{decode_row, encode_row};
+use crate::batch::{Batch, Row, Stamp};
+use crate::definition::JoinKind;
+use crate::limits::OUTPUTS_PER_INPUT;
+use crate::state::space::{Area, Space, StateKey, reserve_sequence};
+use crate::task::Progress;
+use crate::time::{Span, Time};
+
+pub(super) struct StreamJoin {
+    space: Space,
+    schedule: Schedule,
+    kind: JoinKind,
+    /// How long a record of each side waits.
+    waits: [Span; 2],
+}
+
+impl StreamJoin {
+    pub(super) fn new(space: Space, kind: JoinKind, before: Span, after: Span) -> StreamJoin {
+        StreamJoin { space, schedule: Schedule { space }, kind, waits: [after, before] }
+    }
+
+    /// Entries under this go on with a time and a sequence number.
+    fn prefix(&self, area: Area, key: &[u8], side: u16) -> StateKey {
+        self.space.area(area).key(key).raw(&[side as u8])
+    }
+
+    /// Pairs one record, and keeps it if it has to wait. Returns when that wait ends.
+    fn arrive(
+        &self,
+        index: usize,
+        row: Row<'_>,
+        sequence: i64,
+        cx: &mut Context<'_>,
+    ) -> Result<Option<Time>, Stop> {
+        let (key, Stamp { time, watermark, .. }) = (row.key.unwrap_or_default(), row.stamp);
+        let (side, other) = if row.stamp.side == 0 { (0, 1) } else { (1, 0) };
+        let wait_ends = time + self.waits[usize::from(side)];
+        let earliest = time.max(watermark) - self.waits[usize::from(other)];
+        let partners = self.prefix(Area::Waiting, key, other).range(
+            cx.state,
+            earliest.0..=wait_ends.0,
+            OUTPUTS_PER_INPUT + 1,
+        )?;
+        if partners.len() > OUTPUTS_PER_INPUT {
+            cx.fail(index, &row, format!("it has more partners than the limit of {OUTPUTS_PER_INPUT}; narrow the join's window or key"));
+            return Ok(None);
+        }
+        for (partner_time, found) in &partners {
+            let partner = decode_row(&found.value, cx.topics)?;
+            let (left, right) = if side == 0 { (row, partner) } else { (partner, row) };
+            let stamp = Stamp { time: time.max(Time(*partner_time)), window: None, ..row.stamp };
+            cx.given.push(Row { partner: right.value, stamp, ..left });
+            if self.kind.keeps(other) {
+                cx.state.put(
+                    &self.prefix(Area::Matched, key, other).number(*partner_time).raw(&found.rest),
+                    &[],
+                )?;
+            }
+        }
+        if wait_ends >= watermark {
+            cx.state.put(
+                &self.prefix(Area::Waiting, key, side).time(time).number(sequence),
+                &encode_row(&row, cx.topics),
+            )?;
+            if self.kind.keeps(side) && !partners.is_empty() {
+                cx.state
+                    .put(&self.prefix(Area::Matched, key, side).time(time).number(sequence), &[])?;
+            }
+            self.schedule.add(cx.state, key, wait_ends)?;
+            return Ok(Some(wait_ends));
+        }
+        match (partners.is_empty(), self.kind.keeps(side)) {
+            (true, true) => cx.given.push(unmatched(
+                row,
+                side,
+                Stamp { time: wait_ends, window: None, ..row.stamp },
+            )),
+            (true, false) => cx.late(&row, row.stamp.clock, "its wait for a partner had ended"),
+            (false, _) => {}
+        }
+        Ok(None)
+    }
+
+    /// Ends the waits that `watermark` has passed, until this piece is full. Returns how many keys.
+    fn end_waits(&self, watermark: Time, order: u32, cx: &mut Context<'_>) -> Result<usize, Stop> {
+        let mut ended = 0;
+        while ended < cx.limit && !cx.is_full() {
+            let Some((wait_ends, keys)) = self.schedule.due(cx.state, watermark, 256)? else {
+                break;
+            };
+            for key in &keys {
+                for side in [0, 1] {
+                    let time = wait_ends - self.waits[usize::from(side)];
+                    let waiting = self.prefix(Area::Waiting, key, side).time(time);
+                    for found in waiting.first(cx.state, usize::MAX)? {
+                        cx.state.delete(&waiting.clone().raw(&found.rest))?;
+                        let matched =
+                            self.prefix(Area::Matched, key, side).time(time).raw(&found.rest);
+                        if self.kind.keeps(side) && cx.state.get(&matched)?.is_none() {
+                            let row = decode_row(&found.value, cx.topics)?;
+                            let stamp = Stamp {
+                                origin: row.stamp.origin,
+                                order,
+                                ..Stamp::released(wait_ends, watermark)
+                            };
+                            cx.given.push(unmatched(row, side, stamp));
+                        }
+                        cx.state.delete(&matched)?;
+                    }
+                }
+                self.schedule.remove(cx.state, key, wait_ends)?;
+            }
+            ended += keys.len();
+        }
+        Ok(ended)
+    }
+}
+
+fn unmatched(row: Row<'_>, side: u16, stamp: Stamp) -> Row<'_> {
+    if side == 0 {
+        Row { stamp, ..row }
+    } else {
+        Row { value: None, partner: row.value, stamp, ..row }
+    }
+}
+
+impl Operator for StreamJoin {
+    fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop> {
+        let first = reserve_sequence(self.space, cx.state, input.len())?;
+        let mut earliest = self.schedule.earliest(cx.state)?;
+        for (index, row) in input.rows().enumerate() {
+            // An unmatched record must leave before any pair that carries a later watermark.
+            let is_owed = |earliest: Option<Time>| {
+                self.kind != JoinKind::Inner
+                    && earliest.is_some_and(|end| end < row.stamp.watermark)
+            };
+            if is_owed(earliest) {
+                self.end_waits(row.stamp.watermark, row.stamp.order, cx)?;
+                earliest = self.schedule.earliest(cx.state)?;
+            }
+            if index > 0 && (is_owed(earliest) || cx.is_full()) {
+                return Ok(index);
+            }
+            let waits_until = self.arrive(index, row, first + index as i64, cx)?;
+            earliest = earliest.into_iter().chain(waits_until).min();
+        }
+        Ok(input.len())
+    }
+
+    fn advance(&mut self, progress: Progress, cx: &mut Context<'_>) -> Result<usize, Stop> {
+        self.end_waits(progress.watermark, 0, cx)
+    }
+}

@@ -1,0 +1,164 @@
+//! Operators that keep the latest row of each key. A null value deletes the row.
+
+use super::{Context, Operator, Stop};
+use crate::batch::codec::{decode_row, encode_row};
+use crate::batch::{Batch, Row};
+use crate::definition::JoinKind;
+use crate::state::space::{Area, Space, StateKey, sortable};
+use crate::state::{State, StateError};
+use crate::time::Time;
+
+fn row_key(space: Space, side: u16, key: Option<&[u8]>) -> StateKey {
+    space.area(Area::Row).raw(&side.to_be_bytes()).raw(key.unwrap_or_default())
+}
+
+fn set(state: &mut dyn State, key: &[u8], value: Option<&[u8]>) -> Result<(), StateError> {
+    match value {
+        Some(value) => state.put(key, value),
+        None => state.delete(key),
+    }
+}
+
+fn forget_rows(
+    space: Space,
+    sides: &[u16],
+    key: &[u8],
+    cx: &mut Context<'_>,
+) -> Result<bool, Stop> {
+    sides.iter().try_for_each(|side| cx.state.delete(&row_key(space, *side, Some(key))))?;
+    Ok(true)
+}
+
+/// Calls `handle` on each record until this piece is full, and returns how many that was.
+fn each_row(
+    input: &Batch,
+    cx: &mut Context<'_>,
+    mut handle: impl FnMut(Row<'_>, &mut Context<'_>) -> Result<(), Stop>,
+) -> Result<usize, Stop> {
+    for (index, row) in input.rows().enumerate() {
+        if cx.is_full() {
+            return Ok(index);
+        }
+        handle(row, cx)?;
+    }
+    Ok(input.len())
+}
+
+/// Rows that came by different ways have no one arrival order. This lets a row through only if no
+/// row of its key with a higher time, then partition, then offset, has come before it.
+pub(super) struct Latest {
+    pub(super) space: Space,
+    pub(super) sides: Vec<u16>,
+}
+
+impl Operator for Latest {
+    fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop> {
+        each_row(input, cx, |row, cx| {
+            if self.sides.contains(&row.stamp.side) {
+                let (partition, offset) =
+                    row.stamp.origin.map_or((0, 0), |at| (at.partition.into(), at.offset));
+                let rank = [row.stamp.time.0, partition, offset].map(sortable);
+                let key = row_key(self.space, row.stamp.side, row.key);
+                if cx.state.get(&key)?.is_some_and(|latest| latest > rank.as_flattened()) {
+                    cx.counters.skipped += 1;
+                    return Ok(());
+                }
+                cx.state.put(&key, rank.as_flattened())?;
+            }
+            cx.given.push(row);
+            Ok(())
+        })
+    }
+
+    fn forget(&mut self, key: &[u8], _: Time, cx: &mut Context<'_>) -> Result<bool, Stop> {
+        forget_rows(self.space, &self.sides, key, cx)
+    }
+}
+
+/// Gives a key's old row, marked as retracted, before its new one.
+pub(super) struct Changes {
+    pub(super) space: Space,
+}
+
+impl Operator for Changes {
+    fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop> {
+        each_row(input, cx, |row, cx| {
+            let key = row_key(self.space, 0, row.key);
+            if let Some(old) = key.get(cx.state)? {
+                let mut old = Row { stamp: row.stamp, ..decode_row(&old, cx.topics)? };
+                old.stamp.retracted = true;
+                cx.given.push(old);
+            }
+            let stored =
+                row.value.map(|_| encode_row(&Row { stamp: Default::default(), ..row }, cx.topics));
+            set(cx.state, &key, stored.as_deref())?;
+            if row.value.is_some() {
+                cx.given.push(row);
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Pairs each record of side 0 with the current row of the table on side 1.
+pub(super) struct Lookup {
+    pub(super) space: Space,
+    pub(super) kind: JoinKind,
+}
+
+impl Operator for Lookup {
+    fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop> {
+        each_row(input, cx, |row, cx| {
+            let key = row_key(self.space, 1, row.key);
+            if row.stamp.side == 1 {
+                return Ok(set(cx.state, &key, row.value)?);
+            }
+            let partner = cx.state.get(&key)?;
+            cx.counters.missed += u64::from(partner.is_none());
+            if partner.is_some() || self.kind.keeps(0) {
+                cx.given.push(Row { partner, ..row });
+            }
+            Ok(())
+        })
+    }
+
+    fn forget(&mut self, key: &[u8], _: Time, cx: &mut Context<'_>) -> Result<bool, Stop> {
+        forget_rows(self.space, &[1], key, cx)
+    }
+}
+
+/// Gives a key's joined row whenever either side changes, and a delete when it no longer has one.
+pub(super) struct TableJoin {
+    pub(super) space: Space,
+    pub(super) kind: JoinKind,
+}
+
+impl Operator for TableJoin {
+    fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop> {
+        each_row(input, cx, |row, cx| {
+            let side = row.stamp.side.min(1);
+            let own_key = row_key(self.space, side, row.key);
+            let had_own = cx.state.get(&own_key)?.is_some();
+            set(cx.state, &own_key, row.value)?;
+            let other = cx.state.get(&row_key(self.space, 1 - side, row.key))?;
+            let is_joined = |has_own: bool| match (has_own, other.is_some()) {
+                (true, true) => true,
+                (true, false) => self.kind.keeps(side),
+                (false, true) => self.kind.keeps(1 - side),
+                (false, false) => false,
+            };
+            if is_joined(row.value.is_some()) {
+                let (value, partner) =
+                    if side == 0 { (row.value, other) } else { (other, row.value) };
+                cx.given.push(Row { value, partner, ..row });
+            } else if is_joined(had_own) {
+                cx.given.push(Row { value: None, ..row });
+            }
+            Ok(())
+        })
+    }
+
+    fn forget(&mut self, key: &[u8], _: Time, cx: &mut Context<'_>) -> Result<bool, Stop> {
+        forget_rows(self.space, &[0, 1], key, cx)
+    }
+}

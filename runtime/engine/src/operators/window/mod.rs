@@ -1,0 +1,298 @@
+//! Aggregates, with every kind of window or none.
+//!
+//! This file has what the kinds share: which clock a record is judged by, and the order in which
+//! windows close. A window is named by its key and the *last* instant at which it is open; it
+//! closes when the watermark, or its key's clock, has passed that. What comes out are accumulators,
+//! which the next node turns into results.
+
+mod fixed;
+mod fold;
+mod ledger;
+mod merge_tree;
+mod panes;
+mod session;
+
+use std::collections::BTreeMap;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashMap;
+
+use self::ledger::Ledger;
+use super::{Context, Operator, Stop};
+use crate::batch::{Batch, Row, Stamp, WindowStamp};
+use crate::definition::Window;
+use crate::function::Failure;
+use crate::plan::Aggregation;
+use crate::state::space::Space;
+use crate::task::Progress;
+use crate::time::{Span, Time};
+
+const ALL_CLOSED: &str = "every window that it falls in had closed";
+
+/// A record on its way into windows.
+#[derive(Clone, Copy)]
+struct Arrival<'a> {
+    /// Its row in the batch.
+    index: usize,
+    key: &'a [u8],
+    time: Time,
+    /// Windows whose last instant is before this do not take it.
+    clock: Time,
+    /// Windows whose last instant is before this have closed, whether or not they are still stored.
+    watermark: Time,
+}
+
+enum Added {
+    /// The rows before this one are dealt with; all rows, if none.
+    UpTo(Option<usize>),
+    /// Nothing was stored, for these rows failed and the others' windows depended on them.
+    Spoiled(Vec<Failure>),
+}
+
+/// A window's bounds and what it holds.
+struct Summary {
+    start: Time,
+    end: Time,
+    /// Null for a session that has been merged into another.
+    accumulator: Option<Vec<u8>>,
+}
+
+/// One kind of window. It keeps the accumulators, and tells the ledger which windows there are.
+trait Windows {
+    fn add(
+        &self,
+        arrivals: &[Arrival<'_>],
+        input: &Batch,
+        ledger: &Ledger,
+        cx: &mut Context<'_>,
+    ) -> Result<Added, Stop>;
+
+    /// Removes the windows of `keys` that are open until `last`, and returns what each held.
+    fn close(
+        &self,
+        keys: &[Vec<u8>],
+        last: Time,
+        ledger: &Ledger,
+        cx: &mut Context<'_>,
+    ) -> Result<Vec<Option<Summary>>, Stop>;
+
+    /// What an open window holds now.
+    fn current(
+        &self,
+        key: &[u8],
+        start: Time,
+        last: Time,
+        cx: &mut Context<'_>,
+    ) -> Result<Option<Summary>, Stop>;
+}
+
+pub(super) struct Aggregate {
+    windows: Box<dyn Windows>,
+    window: Option<Window>,
+    key_grace: Option<Span>,
+    ledger: Ledger,
+    /// With no window: the watermark of the first change that has not been given yet. Later steps
+    /// may depend on time, so the outgoing watermark waits here.
+    owed_since: Option<Time>,
+}
+
+impl Aggregate {
+    pub(super) fn new(space: Space, aggregation: Aggregation, expires: bool) -> Aggregate {
+        let Aggregation { window, uses_panes, updates, key_grace, .. } = aggregation;
+        let windows: Box<dyn Windows> = match window {
+            None => Box::new(fixed::Fixed { space, grid: None }),
+            Some(Window::Tumbling { size }) => {
+                Box::new(fixed::Fixed { space, grid: Some((size, size)) })
+            }
+            Some(Window::Hopping { size, every }) if uses_panes => {
+                Box::new(panes::Panes::new(space, size, Some(every)))
+            }
+            Some(Window::Hopping { size, every }) => {
+                Box::new(fixed::Fixed { space, grid: Some((size, every)) })
+            }
+            Some(Window::Sliding { size }) => Box::new(panes::Panes::new(space, size, None)),
+            Some(Window::Session { gap }) => Box::new(session::Sessions { space, gap }),
+        };
+        let ledger = Ledger::new(space, updates, key_grace.is_some(), expires);
+        // Changes may have been restored along with the state.
+        Aggregate {
+            windows,
+            window,
+            key_grace,
+            ledger,
+            owed_since: window.is_none().then_some(Time::NONE),
+        }
+    }
+
+    fn arrivals<'a>(
+        &self,
+        input: &'a Batch,
+        cx: &mut Context<'_>,
+    ) -> Result<Vec<Arrival<'a>>, Stop> {
+        let arrival = |(index, stamp): (usize, &Stamp)| Arrival {
+            index,
+            key: input.keys.get(index).unwrap_or_default(),
+            time: stamp.time,
+            clock: stamp.clock,
+            watermark: stamp.watermark,
+        };
+        let mut arrivals: Vec<_> = input.stamps.iter().enumerate().map(arrival).collect();
+        if let Some(grace) = self.key_grace {
+            let mut clocks: HashMap<&[u8], Time, RandomState> = HashMap::default();
+            for arrival in &mut arrivals {
+                let before = match clocks.get(arrival.key) {
+                    Some(clock) => *clock,
+                    None => self.ledger.key_clock(arrival.key, cx.state)?,
+                };
+                arrival.clock = before.max(arrival.time - grace);
+                arrival.watermark = arrival.clock;
+                clocks.insert(arrival.key, arrival.clock);
+            }
+        }
+        Ok(arrivals)
+    }
+
+    fn give(
+        &self,
+        key: &[u8],
+        summary: Summary,
+        is_final: bool,
+        mut stamp: Stamp,
+        cx: &mut Context<'_>,
+    ) {
+        stamp.window =
+            self.window.map(|_| WindowStamp { start: summary.start, end: summary.end, is_final });
+        stamp.is_session = matches!(self.window, Some(Window::Session { .. }));
+        cx.given.push(Row {
+            key: Some(key),
+            value: summary.accumulator.as_deref(),
+            stamp,
+            ..Row::default()
+        });
+    }
+
+    fn close(
+        &self,
+        keys: &[Vec<u8>],
+        last: Time,
+        watermark: Time,
+        cx: &mut Context<'_>,
+    ) -> Result<(), Stop> {
+        let summaries = self.windows.close(keys, last, &self.ledger, cx)?;
+        // Results by a key's own clock say nothing about how far the whole stream has come.
+        let watermark = if self.key_grace.is_some() { Time::NONE } else { watermark };
+        for (key, summary) in keys.iter().zip(summaries) {
+            self.ledger.unschedule(key, last, cx.state)?;
+            if let Some(summary) = summary {
+                self.ledger.settle_change(key, summary.start, last, cx.state)?;
+                self.give(key, summary, true, Stamp::released(last, watermark), cx);
+            }
+        }
+        Ok(())
+    }
+
+    fn give_update(
+        &self,
+        change: ledger::Change,
+        watermark: Time,
+        cx: &mut Context<'_>,
+    ) -> Result<(), Stop> {
+        let summary = self.windows.current(&change.key, change.start, change.last, cx)?;
+        self.ledger.settle_change(&change.key, change.start, change.last, cx.state)?;
+        if let Some(summary) = summary {
+            let watermark = self.owed_since.unwrap_or(watermark);
+            let stamp =
+                Stamp { time: change.time, clock: change.clock, watermark, ..Stamp::default() };
+            self.give(&change.key, summary, false, stamp, cx);
+        }
+        Ok(())
+    }
+}
+
+impl Operator for Aggregate {
+    fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop> {
+        let all = self.arrivals(input, cx)?;
+        let mut failed: BTreeMap<usize, String> = BTreeMap::new();
+        let mut remaining = std::borrow::Cow::Borrowed(&all[..]);
+        let handled = loop {
+            match self.windows.add(&remaining, input, &self.ledger, cx)? {
+                Added::UpTo(row) => break row.unwrap_or(input.len()),
+                Added::Spoiled(failures) => {
+                    failed.extend(
+                        failures
+                            .into_iter()
+                            .map(|failure| (failure.index as usize, failure.message)),
+                    );
+                    remaining.to_mut().retain(|arrival| !failed.contains_key(&arrival.index));
+                }
+            }
+        };
+        for (index, reason) in failed.into_iter().take_while(|(index, _)| *index < handled) {
+            cx.fail(index, &input.row(index), reason);
+        }
+        if self.key_grace.is_some() {
+            let clocks: BTreeMap<_, _> =
+                all[..handled].iter().map(|arrival| (arrival.key, arrival.clock)).collect();
+            for (key, clock) in clocks {
+                self.ledger.move_key_clock(key, clock, cx.state)?;
+            }
+        }
+        if self.window.is_none() {
+            self.owed_since.get_or_insert(input.stamps[0].watermark);
+        }
+        Ok(handled)
+    }
+
+    fn advance(
+        &mut self,
+        Progress { watermark, .. }: Progress,
+        cx: &mut Context<'_>,
+    ) -> Result<usize, Stop> {
+        if watermark == Time::END && self.ledger.release_all(cx.state)? {
+            return Ok(1);
+        }
+        let mut done = 0;
+        while done < cx.limit && !cx.is_full() {
+            let Some((last, keys)) =
+                self.ledger.due(watermark, (cx.limit - done).min(128), cx.state)?
+            else {
+                break;
+            };
+            self.close(&keys, last, watermark, cx)?;
+            done += keys.len();
+        }
+        if done > 0 {
+            return Ok(done);
+        }
+        let gives_updates = cx.wants_updates || watermark == Time::END;
+        let changes =
+            self.ledger.changes(if gives_updates { cx.limit.min(128) } else { 1 }, cx.state)?;
+        if changes.is_empty() {
+            self.owed_since = None;
+        }
+        for change in changes.into_iter().filter(|_| gives_updates) {
+            self.give_update(change, watermark, cx)?;
+            done += 1;
+        }
+        Ok(done)
+    }
+
+    fn outgoing(&self, incoming: Progress, _: &Context<'_>) -> Progress {
+        self.owed_since.map_or(incoming, |watermark| Progress { watermark, idle: false })
+    }
+
+    fn forget(&mut self, key: &[u8], watermark: Time, cx: &mut Context<'_>) -> Result<bool, Stop> {
+        if let Some(last) = self.ledger.earliest_of(key, cx.state)? {
+            self.close(&[key.to_vec()], last, watermark, cx)?;
+            return Ok(false);
+        }
+        if self.window.is_none() {
+            if let Some(change) = self.ledger.change(key, Time::NONE, Time::END, cx.state)? {
+                self.give_update(change, watermark, cx)?;
+            }
+            self.windows.close(&[key.to_vec()], Time::END, &self.ledger, cx)?;
+        }
+        self.ledger.forget_key_clock(key, cx.state)?;
+        Ok(true)
+    }
+}

@@ -1,0 +1,122 @@
+//! The records that have reached a node and not yet been handled.
+//!
+//! A task takes no input while any backlog has records, so they all stem from one batch. At a
+//! commit they are written to state, which lets a task commit in the middle of any piece of work.
+
+use crate::batch::{Batch, Stamp, Topics, codec};
+use crate::state::space::{Area, Space};
+use crate::state::{State, StateError};
+use crate::time::Time;
+use crate::wire::{Malformed, Reader};
+
+const ENTRY_BYTES: usize = 512 << 10;
+
+#[derive(Debug, Default)]
+pub(super) struct Backlog {
+    batch: Batch,
+    /// How many of the batch's records have been handled.
+    handled: usize,
+    /// How many state entries the last checkpoint used.
+    saved: usize,
+}
+
+impl Backlog {
+    pub(super) fn next(&self) -> Option<&Stamp> {
+        self.batch.stamps.get(self.handled)
+    }
+
+    /// Adds what arrived from each input, merged in the order of the records that caused it.
+    ///
+    /// `reached` is the node's watermark and `allowed` that of its inputs. Each record's watermark
+    /// is put between the two and never above a later record's, and its clock is raised to it.
+    pub(super) fn accept(&mut self, mut arrivals: Vec<Batch>, reached: Time, allowed: Time) {
+        arrivals.retain(|batch| !batch.is_empty());
+        if arrivals.is_empty() {
+            return;
+        }
+        if self.next().is_none() && arrivals.len() == 1 {
+            self.batch = arrivals.remove(0);
+        } else {
+            let waiting = self.batch.rows().skip(self.handled);
+            let mut rows: Vec<_> = waiting.chain(arrivals.iter().flat_map(Batch::rows)).collect();
+            rows.sort_by_key(|row| row.stamp.order);
+            self.batch = rows.into_iter().collect();
+        }
+        self.handled = 0;
+        let mut ceiling = allowed;
+        for stamp in self.batch.stamps.iter_mut().rev() {
+            ceiling = ceiling.min(stamp.watermark);
+            stamp.watermark = ceiling.max(reached);
+            stamp.clock = stamp.clock.max(stamp.watermark);
+        }
+    }
+
+    /// Lends `handle` the next records, at least one, within the limits and up to the order
+    /// `floor`. It returns how many it handled. Gives back how many it was lent, and its result.
+    pub(super) fn offer<E>(
+        &mut self,
+        (most_rows, most_bytes, floor): (usize, usize, u32),
+        handle: impl FnOnce(&mut Batch) -> Result<usize, E>,
+    ) -> (usize, Result<usize, E>) {
+        let waiting = &self.batch.stamps[self.handled..];
+        let rows = waiting.partition_point(|stamp| stamp.order <= floor).min(most_rows);
+        let (lent, result) = if rows == self.batch.len() && self.batch.bytes() <= most_bytes {
+            (rows, handle(&mut self.batch))
+        } else {
+            let mut slice = Batch::default();
+            for index in self.handled..self.handled + rows {
+                let row = self.batch.row(index);
+                if !slice.is_empty() && slice.bytes() + row.bytes() > most_bytes {
+                    break;
+                }
+                slice.push(row);
+            }
+            (slice.len(), handle(&mut slice))
+        };
+        self.handled += *result.as_ref().unwrap_or(&0);
+        if self.next().is_none() {
+            (self.batch, self.handled) = (Batch::default(), 0);
+        }
+        (lent, result)
+    }
+
+    /// Writes the waiting records to state, and returns how many entries they fill.
+    pub(super) fn save(
+        &mut self,
+        space: Space,
+        topics: &Topics,
+        state: &mut dyn State,
+    ) -> Result<usize, StateError> {
+        let key = |entry: usize| space.area(Area::Backlog).number(entry as i64);
+        let mut entries = 0;
+        let mut rows =
+            (self.handled..self.batch.len()).map(|index| self.batch.row(index)).peekable();
+        while rows.peek().is_some() {
+            let (mut bytes, mut cursor) = (Vec::new(), codec::Cursor::new());
+            while let Some(row) = rows.next_if(|_| bytes.len() < ENTRY_BYTES) {
+                cursor.write(&mut bytes, &row, topics);
+            }
+            state.put(&key(entries), &bytes)?;
+            entries += 1;
+        }
+        (entries..self.saved).try_for_each(|entry| state.delete(&key(entry)))?;
+        self.saved = entries;
+        Ok(entries)
+    }
+
+    pub(super) fn load(
+        space: Space,
+        saved: usize,
+        topics: &mut Topics,
+        state: &mut dyn State,
+    ) -> Result<Backlog, StateError> {
+        let mut batch = Batch::default();
+        for entry in 0..saved {
+            let bytes = state.get(&space.area(Area::Backlog).number(entry as i64))?;
+            let bytes =
+                bytes.ok_or_else(|| Malformed("records that were waiting are missing".into()))?;
+            codec::decode_rows(Reader(bytes), topics, &mut batch)?;
+        }
+        Ok(Backlog { batch, handled: 0, saved })
+    }
+}

@@ -1,0 +1,34 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Counters, Progress};
+use crate::time::Time;
+
+/// What a task must remember beside its state. Everything is under a name, not a position, so that
+/// a later revision can read it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub counters: Counters,
+    /// The source's watermark.
+    pub(super) watermark: Time,
+    /// The highest time read, by topic and partition.
+    pub(super) highest: BTreeMap<String, BTreeMap<u32, Time>>,
+    pub(super) nodes: BTreeMap<String, NodeCheckpoint>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct NodeCheckpoint {
+    pub(super) incoming: Time,
+    pub(super) outgoing: Time,
+    /// How many state entries its backlog fills.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(super) backlog: usize,
+    /// For an inbox: each sender's stage, task and progress.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) senders: Vec<(u32, u32, Progress)>,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
+}

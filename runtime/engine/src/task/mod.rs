@@ -1,0 +1,429 @@
+//! A task: one stage's nodes, over one share of its input.
+//!
+//! # Driving a task
+//!
+//! 1. Make it with [`Task::restore`], and name its partitions with [`Task::add_partition`].
+//! 2. While [`Task::has_work`], call [`Task::work`] and pass on the [`Output`].
+//! 3. Only when it has none, give it input: [`Task::receive`] or [`Task::receive_messages`].
+//! 4. Now and then, and at its [`Task::deadline`], call [`Task::wake`]; and settle idleness with
+//!    [`Task::quiet_partitions`], [`Task::set_idle`], [`Task::activity`] and [`Task::follow`].
+//! 5. At any point between calls, take a [`Task::checkpoint`], and commit it atomically with the
+//!    state, all output so far and the position of the input.
+//!
+//! After an error, or a commit that failed, drop the task and restore it from the last commit.
+
+mod backlog;
+mod checkpoint;
+mod clocks;
+mod failures;
+mod inbox;
+mod output;
+mod runner;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub use checkpoint::Checkpoint;
+pub use clocks::Activity;
+pub(crate) use clocks::Clocks;
+pub(crate) use inbox::Envelope;
+pub use inbox::MESSAGE_FORMAT;
+pub use output::{Counters, Message, Output, ReadAt, Rejected};
+
+use self::backlog::Backlog;
+use self::checkpoint::NodeCheckpoint;
+use self::inbox::Inbox;
+use self::runner::{Frontier, Runner};
+use crate::batch::{Batch, Origin, Topics};
+use crate::function::Function;
+use crate::operators::{self, Context};
+use crate::plan::{Input, Node, Operation, Plan};
+use crate::state::space::Space;
+use crate::state::{State, StateError};
+use crate::time::Time;
+use crate::wire::{Malformed, Reader};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The pipeline must stop until someone changes it.
+    #[error("{0}")]
+    Halted(String),
+    #[error(transparent)]
+    State(#[from] StateError),
+    #[error("a repartition message is unreadable: {0}")]
+    Message(Malformed),
+}
+
+/// What all tasks of a pipeline have in common.
+#[derive(Debug)]
+pub struct Setup {
+    pub plan: Arc<Plan>,
+    /// By stage.
+    pub task_counts: Vec<u32>,
+    /// The largest record that each sink's topic takes.
+    pub sink_bytes: Vec<usize>,
+    /// The sources and steps whose records are copied to [`Output::traces`].
+    pub traced: Vec<String>,
+}
+
+/// What a task works with, lent for one call.
+pub struct Means<'a> {
+    pub state: &'a mut dyn State,
+    /// One for each of the plan's functions.
+    pub functions: &'a mut [Box<dyn Function>],
+    pub now: Time,
+    /// Asked between pieces of work. Once it says yes, each node does at most one more.
+    pub interrupted: &'a dyn Fn() -> bool,
+}
+
+/// How far a stream of records has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Progress {
+    pub(crate) watermark: Time,
+    /// All partitions behind it are idle.
+    pub(crate) idle: bool,
+}
+
+impl Progress {
+    fn lowest(all: impl Iterator<Item = Progress>) -> Progress {
+        let lower = |a: Progress, b: Progress| Progress {
+            watermark: a.watermark.min(b.watermark),
+            idle: a.idle && b.idle,
+        };
+        all.reduce(lower).unwrap_or_default()
+    }
+}
+
+pub struct Task {
+    setup: Arc<Setup>,
+    stage: usize,
+    runners: Vec<Runner>,
+    topics: Topics,
+    clocks: Clocks,
+    counters: Counters,
+    wants_updates: bool,
+}
+
+impl Task {
+    /// Task `number` of a stage, as `checkpoint` and `state` left it. Both are empty at first.
+    pub fn restore(
+        setup: Arc<Setup>,
+        (stage, number): (usize, u32),
+        checkpoint: &Checkpoint,
+        state: &mut dyn State,
+        now: Time,
+    ) -> Result<Task, Error> {
+        let nodes = &setup.plan.stages[stage].nodes;
+        let is_gone = |name: &String| nodes.iter().all(|node| node.name != *name);
+        if let Some((name, _)) =
+            checkpoint.nodes.iter().find(|(name, saved)| saved.backlog > 0 && is_gone(name))
+        {
+            return Err(Error::Halted(format!(
+                "records were on their way through {name:?}, which this revision lacks; \
+                 deploy the earlier revision until they have passed, or reset"
+            )));
+        }
+        let mut topics = Topics::default();
+        let mut clocks = Clocks::new(setup.plan.source_of(stage), checkpoint.watermark);
+        for (topic, partitions) in &checkpoint.highest {
+            for (partition, highest) in partitions {
+                clocks.add((topics.id(topic), *partition), *highest, now);
+            }
+        }
+        let mut runners: Vec<Runner> = Vec::new();
+        for node in nodes {
+            let saved = checkpoint.nodes.get(&node.name).cloned().unwrap_or_default();
+            let backlog =
+                Backlog::load(Space::named(&node.name), saved.backlog, &mut topics, state)?;
+            let floor = frontier(&runners, &node.inputs)
+                .floor
+                .min(backlog.next().map_or(u32::MAX, |next| next.order));
+            let outgoing =
+                Frontier { progress: Progress { watermark: saved.outgoing, idle: false }, floor };
+            let mut runner = Runner::new(
+                operators::build(node, &setup, number),
+                backlog,
+                saved.incoming,
+                outgoing,
+            );
+            if let Operation::Inbox { senders } = &node.operation {
+                let inbox = runner.inbox.insert(Inbox::new(senders, &setup.task_counts));
+                for (sender, task, progress) in saved.senders {
+                    inbox.senders.entry((sender, task)).and_modify(|known| *known = progress);
+                }
+            }
+            runner.unfinished = runners.is_empty() || runner.backlog.next().is_some();
+            runners.push(runner);
+        }
+        Ok(Task {
+            setup,
+            stage,
+            runners,
+            topics,
+            clocks,
+            counters: checkpoint.counters,
+            wants_updates: false,
+        })
+    }
+
+    /// Names a source partition that it reads. From now on that partition holds the watermark.
+    pub fn add_partition(&mut self, topic: &str, partition: u32, now: Time) {
+        self.clocks.add((self.topics.id(topic), partition), Time::NONE, now);
+    }
+
+    /// Takes records of one partition, each stamped with its timestamp and an origin's offset.
+    pub fn receive(&mut self, topic: &str, partition: u32, mut batch: Batch) {
+        assert!(!self.has_work(), "input must wait until the last has been handled");
+        let source = self.setup.plan.stages[self.stage].source.unwrap_or_default() as u16;
+        let topic = self.topics.id(topic);
+        for (order, stamp) in (0..).zip(&mut batch.stamps) {
+            let offset = stamp.origin.map_or(0, |origin| origin.offset);
+            (stamp.order, stamp.origin) =
+                (order, Some(Origin { source, topic, partition, offset }));
+            stamp.clock = stamp.time;
+        }
+        self.counters.read += batch.len() as u64;
+        self.runners[0].backlog.accept(vec![batch], Time::NONE, Time::NONE);
+        self.wake();
+    }
+
+    /// Takes messages from earlier stages.
+    pub fn receive_messages<'a>(
+        &mut self,
+        messages: impl IntoIterator<Item = &'a [u8]>,
+    ) -> Result<(), Error> {
+        assert!(!self.has_work(), "input must wait until the last has been handled");
+        let nodes = &self.setup.plan.stages[self.stage].nodes;
+        let mut batches = vec![Batch::default(); nodes.len()];
+        let mut order = 0;
+        for message in messages {
+            let mut message = Reader(message);
+            let envelope = Envelope::open(&mut message).map_err(Error::Message)?;
+            let index = nodes.iter().position(|node| Space::named(&node.name) == envelope.inbox);
+            let (index, inbox) = index
+                .and_then(|index| Some((index, self.runners[index].inbox.as_mut()?)))
+                .ok_or_else(|| {
+                    Error::Message(Malformed("it is for a step that this revision lacks".into()))
+                })?;
+            let batch = &mut batches[index];
+            let first = batch.len();
+            inbox.receive(envelope, message, &mut self.topics, batch).map_err(Error::Message)?;
+            for stamp in &mut batch.stamps[first..] {
+                stamp.order = order;
+                order += 1;
+            }
+        }
+        for (runner, batch) in self.runners.iter_mut().zip(batches) {
+            runner.backlog.accept(vec![batch], runner.watermark, Time::END);
+        }
+        self.wake();
+        Ok(())
+    }
+
+    /// Moves a partition's clock as a record of that time would. [`Time::END`] ends the partition.
+    pub fn advance_clock(&mut self, topic: &str, partition: u32, time: Time, now: Time) {
+        self.clocks.observe((self.topics.id(topic), partition), time, now);
+        self.wake();
+    }
+
+    /// No more input will come, so every window closes.
+    pub fn end_input(&mut self) {
+        self.clocks.end();
+        self.wake();
+    }
+
+    /// Has it look for work that the passing of time has made due.
+    pub fn wake(&mut self) {
+        self.runners[0].unfinished = true;
+    }
+
+    /// Has it give the current value of all that changed. Ask before each commit.
+    pub fn request_updates(&mut self) {
+        self.wants_updates = true;
+        self.wake();
+    }
+
+    /// When its next wall timer is due.
+    pub fn deadline(&self) -> Option<Time> {
+        self.runners.iter().filter_map(|runner| runner.operator.deadline()).min()
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.runners.iter().any(|runner| runner.unfinished)
+    }
+
+    /// Does a bounded amount of work.
+    pub fn work(&mut self, means: &mut Means<'_>, output: &mut Output) -> Result<(), Error> {
+        let nodes = &self.setup.plan.stages[self.stage].nodes;
+        // Starting at the last node with work left keeps earlier ones from piling more onto it.
+        let first = self.runners.iter().rposition(|runner| runner.unfinished).unwrap_or(0);
+        let mut given = vec![Batch::default(); nodes.len()];
+        for (index, node) in nodes.iter().enumerate().skip(first) {
+            let mut incoming = frontier(&self.runners, &node.inputs);
+            let runner = &mut self.runners[index];
+            if let Some(inbox) = &runner.inbox {
+                incoming.progress = inbox.progress();
+            }
+            let arrivals = arrivals(nodes, index, &mut given);
+            runner.backlog.accept(arrivals, runner.watermark, incoming.progress.watermark);
+            let mut cx = Context {
+                setup: &self.setup,
+                node,
+                state: means.state,
+                functions: means.functions,
+                topics: &mut self.topics,
+                clocks: &mut self.clocks,
+                counters: &mut self.counters,
+                output,
+                now: means.now,
+                wants_updates: self.wants_updates,
+                given: Batch::default(),
+                failures: Vec::new(),
+                limit: 1,
+                isolating: false,
+                timed_out: false,
+            };
+            given[index] = runner.run(incoming, &mut cx, means.interrupted)?;
+            if node.ends_step && !given[index].is_empty() && self.setup.traced.contains(&node.step)
+            {
+                output.traces.push((node.step.clone(), given[index].clone()));
+            }
+        }
+        self.wants_updates &= self.has_work();
+        Ok(())
+    }
+
+    /// Saves unfinished work to `state`, and tells later stages how far this task has come.
+    pub fn checkpoint(
+        &mut self,
+        state: &mut dyn State,
+        output: &mut Output,
+    ) -> Result<Checkpoint, Error> {
+        let (counters, watermark) = (self.counters, self.clocks.progress().watermark);
+        let mut checkpoint = Checkpoint { counters, watermark, ..Checkpoint::default() };
+        for ((topic, partition), highest) in
+            self.clocks.highest_times().filter(|(_, time)| *time != Time::NONE)
+        {
+            checkpoint
+                .highest
+                .entry(self.topics.name(topic).to_string())
+                .or_default()
+                .insert(partition, highest);
+        }
+        for (node, runner) in self.setup.plan.stages[self.stage].nodes.iter().zip(&mut self.runners)
+        {
+            runner.operator.before_commit(runner.outgoing.progress, output);
+            let senders = runner.inbox.iter().flat_map(|inbox| &inbox.senders);
+            let saved = NodeCheckpoint {
+                incoming: runner.watermark,
+                outgoing: runner.outgoing.progress.watermark,
+                backlog: runner.backlog.save(Space::named(&node.name), &self.topics, state)?,
+                senders: senders
+                    .map(|((sender, task), progress)| (*sender, *task, *progress))
+                    .collect(),
+            };
+            checkpoint.nodes.insert(node.name.clone(), saved);
+        }
+        Ok(checkpoint)
+    }
+
+    /// The partitions that have given no usable record for their source's `idle`.
+    pub fn quiet_partitions(&self, now: Time) -> Vec<(Arc<str>, u32)> {
+        self.clocks
+            .quiet(now)
+            .map(|(topic, partition)| (self.topics.name(topic).clone(), partition))
+            .collect()
+    }
+
+    /// When each partition turns quiet, if it gives nothing more.
+    pub(crate) fn idle_moments(&self) -> impl Iterator<Item = Time> {
+        self.clocks.quiet_from()
+    }
+
+    /// Declares which partitions are idle: those that are quiet and were just seen at their end.
+    pub fn set_idle(&mut self, partitions: &[(Arc<str>, u32)]) {
+        let ids: Vec<_> = partitions
+            .iter()
+            .map(|(topic, partition)| (self.topics.id(topic), *partition))
+            .collect();
+        self.clocks.set_idle(&ids);
+    }
+
+    pub fn activity(&self) -> Activity {
+        self.clocks.activity()
+    }
+
+    /// Raises the watermark past idle partitions. `all` is the activity of every task of the
+    /// stage's clock peers.
+    pub fn follow(&mut self, all: Activity, now: Time) {
+        let before = self.clocks.progress();
+        self.clocks.follow(all, now);
+        if self.clocks.progress() != before {
+            self.wake();
+        }
+    }
+
+    /// The clock of one of its source partitions.
+    pub fn highest_time(&mut self, topic: &str, partition: u32) -> Time {
+        self.clocks.highest((self.topics.id(topic), partition))
+    }
+
+    /// The watermark of its input, and in words what holds that back.
+    pub fn watermark(&self) -> (Time, Option<String>) {
+        let (plan, first) = (&self.setup.plan, &self.runners[0]);
+        let Some(inbox) = &first.inbox else {
+            return (self.clocks.progress().watermark, self.clocks.holder(&self.topics));
+        };
+        let busy = inbox.senders.iter().filter(|(_, progress)| !progress.idle);
+        let holder =
+            busy.min_by_key(|(_, progress)| progress.watermark).and_then(|((id, task), _)| {
+                let stage = plan.stages.iter().find(|stage| Space::named(&stage.name).0 == *id)?;
+                Some(format!("task {task} of stage {}", stage.name))
+            });
+        (inbox.progress().watermark, holder)
+    }
+}
+
+/// How far `inputs` have come, together.
+fn frontier(runners: &[Runner], inputs: &[Input]) -> Frontier {
+    let outgoing = |input: &Input| runners[input.node].outgoing;
+    Frontier {
+        progress: Progress::lowest(
+            inputs
+                .iter()
+                .filter(|input| input.holds_watermark)
+                .map(|input| outgoing(input).progress),
+        ),
+        floor: inputs.iter().map(|input| outgoing(input).floor).min().unwrap_or(u32::MAX),
+    }
+}
+
+/// What the node at `index` takes of what earlier nodes have `given`.
+fn arrivals(nodes: &[Node], index: usize, given: &mut [Batch]) -> Vec<Batch> {
+    let inputs = &nodes[index].inputs;
+    let take = |(position, input): (usize, &Input)| {
+        let batch = &mut given[input.node];
+        if batch.is_empty() {
+            return Batch::default();
+        }
+        let mut later = inputs[position + 1..]
+            .iter()
+            .chain(nodes[index + 1..].iter().flat_map(|node| &node.inputs));
+        let mut batch = if !batch.stamps.iter().all(|stamp| stamp.output == input.output) {
+            batch.rows().filter(|row| row.stamp.output == input.output).collect()
+        } else if later.any(|other| other.node == input.node) {
+            batch.clone()
+        } else {
+            std::mem::take(batch)
+        };
+        for stamp in &mut batch.stamps {
+            (stamp.output, stamp.side) = (0, input.side.unwrap_or(stamp.side));
+            if !input.holds_watermark {
+                stamp.watermark = Time::END;
+            }
+        }
+        batch
+    };
+    inputs.iter().enumerate().map(take).collect()
+}

@@ -1,0 +1,173 @@
+//! Runs one node: feeds its operator, moves its watermark, and finds the record behind a crash.
+
+use super::backlog::Backlog;
+use super::failures::{Policy, Streak};
+use super::inbox::Inbox;
+use super::{Error, Progress};
+use crate::batch::Batch;
+use crate::operators::{Context, Operator, Stop};
+use crate::time::Time;
+
+/// The most records, or due windows and timers, in one piece of work.
+const PIECE: usize = 4096;
+/// A node yields once it has given this much, so that later nodes can pass it on.
+const OUTPUT_ROWS: usize = 2 * PIECE;
+const OUTPUT_BYTES: usize = 8 << 20;
+
+/// How far a node's output has come.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Frontier {
+    pub(super) progress: Progress,
+    /// Records of a lower order will not come any more.
+    pub(super) floor: u32,
+}
+
+pub(super) struct Runner {
+    pub(super) operator: Box<dyn Operator>,
+    pub(super) inbox: Option<Inbox>,
+    pub(super) backlog: Backlog,
+    /// The watermark up to which the operator has been told to act.
+    pub(super) watermark: Time,
+    pub(super) outgoing: Frontier,
+    /// It has work that it could do now.
+    pub(super) unfinished: bool,
+    pace: Pace,
+    streak: Streak,
+}
+
+/// How much to try in one piece.
+struct Pace {
+    size: usize,
+    /// Lowered by a time-out, so that a slow function does not run into one in every batch.
+    ceiling: usize,
+    /// How many more pieces go singly, after a crash.
+    isolating: usize,
+}
+
+impl Pace {
+    fn limit(&self) -> usize {
+        if self.isolating > 0 { 1 } else { self.size.min(self.ceiling) }
+    }
+
+    fn succeeded(&mut self, tried: usize, done: usize) {
+        if self.isolating > 0 {
+            self.isolating -= 1;
+        } else if done < tried {
+            self.size = (2 * done).max(8);
+        } else {
+            self.size = (2 * self.size).min(PIECE);
+            self.ceiling = (self.ceiling + 1).min(PIECE);
+        }
+    }
+
+    fn crashed(&mut self, tried: usize, timed_out: bool) {
+        self.isolating = tried;
+        if timed_out {
+            self.ceiling = (tried / 4).max(1);
+        }
+    }
+}
+
+impl Runner {
+    pub(super) fn new(
+        operator: Box<dyn Operator>,
+        backlog: Backlog,
+        watermark: Time,
+        outgoing: Frontier,
+    ) -> Runner {
+        let pace = Pace { size: PIECE, ceiling: PIECE, isolating: 0 };
+        Runner {
+            operator,
+            inbox: None,
+            backlog,
+            watermark,
+            outgoing,
+            unfinished: true,
+            pace,
+            streak: Streak::default(),
+        }
+    }
+
+    /// Does at least one piece of work, if there is any, and returns the records that it gave.
+    pub(super) fn run(
+        &mut self,
+        incoming: Frontier,
+        cx: &mut Context<'_>,
+        interrupted: &dyn Fn() -> bool,
+    ) -> Result<Batch, Error> {
+        let mut given = Batch::default();
+        loop {
+            self.unfinished = self.piece(incoming, cx)?;
+            if let Some(last) = cx.given.stamps.last() {
+                let outgoing = &mut self.outgoing.progress;
+                outgoing.watermark = outgoing.watermark.max(last.watermark);
+            }
+            given.append(std::mem::take(&mut cx.given));
+            if !self.unfinished
+                || given.len() >= OUTPUT_ROWS
+                || given.bytes() >= OUTPUT_BYTES
+                || interrupted()
+            {
+                self.outgoing.floor = self.floor(incoming);
+                return Ok(given);
+            }
+        }
+    }
+
+    fn floor(&self, incoming: Frontier) -> u32 {
+        self.backlog.next().map_or(incoming.floor, |next| next.order.min(incoming.floor))
+    }
+
+    /// What is due before the next record comes first, then that record and those after it.
+    /// Returns whether there may be more to do.
+    fn piece(&mut self, incoming: Frontier, cx: &mut Context<'_>) -> Result<bool, Error> {
+        let next = self.backlog.next().copied();
+        let target = next
+            .map_or(incoming.progress, |next| Progress { watermark: next.watermark, idle: false });
+        self.watermark = self.watermark.max(target.watermark);
+        let progress = Progress { watermark: self.watermark, ..target };
+        (cx.limit, cx.isolating) = (self.pace.limit(), self.pace.isolating > 0);
+
+        let advanced = self.operator.advance(progress, cx);
+        let order = self.floor(incoming);
+        cx.given.stamps.iter_mut().for_each(|stamp| stamp.order = order);
+        if !matches!(advanced, Ok(0)) {
+            self.outgoing.progress.idle = false;
+            let tried = *advanced.as_ref().unwrap_or(&cx.limit);
+            return self.settle(tried, advanced, cx).map(|()| true);
+        }
+        let outgoing = self.operator.outgoing(progress, cx);
+        let watermark = outgoing.watermark.max(self.outgoing.progress.watermark);
+        self.outgoing.progress = Progress { watermark, ..outgoing };
+        if next.is_none_or(|next| next.order > incoming.floor) {
+            return Ok(false);
+        }
+
+        let limits = (cx.limit, cx.call_bytes(), incoming.floor);
+        let (lent, received) = self.backlog.offer(limits, |batch| {
+            cx.isolating |= batch.len() == 1;
+            self.operator.receive(batch, cx)
+        });
+        self.settle(lent, received, cx).map(|()| true)
+    }
+
+    fn settle(
+        &mut self,
+        tried: usize,
+        result: Result<usize, Stop>,
+        cx: &mut Context<'_>,
+    ) -> Result<(), Error> {
+        match &result {
+            Ok(done) => self.pace.succeeded(tried, *done),
+            Err(Stop::Crash(crash)) => self.pace.crashed(tried, crash.timed_out),
+            Err(Stop::State(_)) => {}
+        }
+        let done = match result {
+            Err(Stop::State(error)) => return Err(error.into()),
+            other => other.unwrap_or(0),
+        };
+        let policy =
+            Policy { on_error: cx.node.on_error, max_errors: cx.setup.plan.pipeline.max_errors };
+        self.streak.settle(std::mem::take(&mut cx.failures), done, &policy, cx.counters, cx.output)
+    }
+}
