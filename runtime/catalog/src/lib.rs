@@ -1,0 +1,39 @@
+//! What users registered, in Postgres or SQLite: the state that every node follows.
+//!
+//! Both databases run the same statements. Every write begins by raising one counter, so writers
+//! take turns, and a follower learns from a single number whether anything changed.
+
+mod changes;
+mod connect;
+mod definitions;
+mod error;
+mod modules;
+mod nodes;
+mod pipelines;
+
+use std::sync::Arc;
+
+pub use changes::Changes;
+pub use error::{Error, Kind};
+pub use modules::{ModuleVersion, Upload};
+pub use nodes::{Heartbeat, LiveNode};
+pub use pipelines::{Deployment, PinnedModule, RetiredLayout, Revision};
+
+/// A handle on the database. Clones share its connections.
+#[derive(Clone)]
+pub struct Catalog {
+    pool: sqlx::AnyPool,
+    location: Arc<connect::Location>,
+    local_writes: tokio::sync::watch::Sender<()>,
+}
+
+/// Part of a list in order of name: at most `limit` items, from the first name past `after`.
+#[derive(Clone, Copy, Debug)]
+pub struct Range<'a> {
+    pub after: &'a str,
+    pub limit: u32,
+}
+
+impl Range<'_> {
+    pub const ALL: Range<'static> = Range { after: "", limit: u32::MAX };
+}

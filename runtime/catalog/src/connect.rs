@@ -1,0 +1,152 @@
+//! Opening the database and bringing its tables up to date.
+
+use std::fmt::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
+use sqlx::migrate::{MigrateError, Migrator};
+use sqlx::{AnyConnection, ConnectOptions, Connection};
+
+use crate::{Catalog, Error};
+
+static POSTGRES: Migrator = sqlx::migrate!("../../migrations/postgres");
+static SQLITE: Migrator = sqlx::migrate!("../../migrations/sqlite");
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const CONNECTIONS: u32 = 6;
+
+pub(crate) struct Location {
+    pub(crate) options: AnyConnectOptions,
+    pub(crate) is_postgres: bool,
+    /// For messages: it has no credentials.
+    place: String,
+}
+
+impl Location {
+    fn parse(url: &str) -> Result<Location, Error> {
+        match url.split_once("://") {
+            Some(("sqlite", file)) => Location::sqlite(file),
+            Some(("postgres" | "postgresql", _)) => Location::postgres(url),
+            _ => Err(Error::Url("names neither Postgres nor SQLite")),
+        }
+    }
+
+    fn sqlite(file: &str) -> Result<Location, Error> {
+        let path = std::path::absolute(file).map_err(|_| Error::Url("names no file"))?;
+        let mut url = String::from("sqlite://");
+        for &byte in path.as_os_str().as_encoded_bytes() {
+            match byte {
+                b'/' => url.push('/'),
+                _ => drop(write!(url, "%{byte:02X}")),
+            }
+        }
+        let options = format!("{url}?mode=rwc").parse().map_err(|_| Error::Url("is malformed"))?;
+        let place = format!("the SQLite database {}", path.display());
+        Ok(Location { options, is_postgres: false, place })
+    }
+
+    fn postgres(url: &str) -> Result<Location, Error> {
+        const MALFORMED: Error =
+            Error::Url("is malformed (a password's punctuation must be percent-encoded)");
+        let options: AnyConnectOptions = url.parse().map_err(|_| MALFORMED)?;
+        let url = &options.database_url;
+        // A bare "/", "?" or "#" in a password spills the rest of it into parts that get shown.
+        let spilled = url.path().contains('@')
+            || url.fragment().is_some()
+            || url.query_pairs().any(|(name, _)| name.contains('@'));
+        if spilled {
+            return Err(MALFORMED);
+        }
+        let host = url.host_str().unwrap_or("localhost");
+        let place = format!("Postgres at {host}:{}{}", url.port().unwrap_or(5432), url.path());
+        Ok(Location { options, is_postgres: true, place })
+    }
+
+    async fn connect(&self) -> Result<AnyConnection, Error> {
+        match tokio::time::timeout(CONNECT_TIMEOUT, self.options.connect()).await {
+            Ok(connected) => connected.map_err(|error| self.explain(error)),
+            Err(_) => Err(Error::Unreachable {
+                place: self.place.clone(),
+                cause: format!("no answer in {} s", CONNECT_TIMEOUT.as_secs()),
+            }),
+        }
+    }
+
+    fn explain(&self, error: sqlx::Error) -> Error {
+        const STARTING_UP: &str = "57P03";
+        const TOO_MANY_CONNECTIONS: &str = "53300";
+        let place = self.place.clone();
+        match error {
+            sqlx::Error::Io(cause) => Error::Unreachable { place, cause: cause.to_string() },
+            sqlx::Error::Database(error) => {
+                let cause = error.message().to_owned();
+                match error.code().as_deref() {
+                    Some(STARTING_UP | TOO_MANY_CONNECTIONS) => Error::Unreachable { place, cause },
+                    _ => Error::Refused { place, cause },
+                }
+            }
+            other => Error::Refused { place, cause: other.to_string() },
+        }
+    }
+
+    async fn migrate(&self, connection: &mut AnyConnection) -> Result<(), MigrateError> {
+        // `run_direct` is `run` for a future that must be `Send`.
+        if self.is_postgres {
+            // Otherwise every start logs that the table of migrations already exists.
+            sqlx::query("SET client_min_messages = warning").execute(&mut *connection).await?;
+            return POSTGRES.run_direct(None, connection, false).await;
+        }
+        use_write_ahead_log(connection).await?;
+        // sqlx locks out other migrators on Postgres only.
+        let mut transaction = connection.begin_with("BEGIN IMMEDIATE").await?;
+        SQLITE.run_direct(None, &mut *transaction, false).await?;
+        Ok(transaction.commit().await?)
+    }
+}
+
+/// Lets readers run beside a writer. SQLite's own wait for a lock does not cover this switch.
+async fn use_write_ahead_log(connection: &mut AnyConnection) -> Result<(), sqlx::Error> {
+    const BUSY: &str = "5";
+    let mut attempts = 0..100;
+    loop {
+        match sqlx::query("PRAGMA journal_mode = WAL").execute(&mut *connection).await {
+            Err(sqlx::Error::Database(error))
+                if error.code().as_deref() == Some(BUSY) && attempts.next().is_some() =>
+            {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+            outcome => return outcome.map(drop),
+        }
+    }
+}
+
+impl Catalog {
+    /// Connects to `postgres://…` or `sqlite://FILE`, and creates or upgrades the tables.
+    ///
+    /// # Errors
+    /// [`Error::Unreachable`] is the only one that may pass by itself.
+    pub async fn open(url: &str) -> Result<Catalog, Error> {
+        sqlx::any::install_default_drivers();
+        let location = Location::parse(url)?;
+        let mut connection = location.connect().await?;
+        let migrated = location.migrate(&mut connection).await;
+        // Closing also frees the lock that a failed migration still holds.
+        drop(connection.close().await);
+        migrated.map_err(|error| match error {
+            MigrateError::VersionMissing(version) => Error::Newer(format!("schema {version}")),
+            MigrateError::Execute(error) => location.explain(error),
+            other => Error::Refused { place: location.place.clone(), cause: other.to_string() },
+        })?;
+        let pool = AnyPoolOptions::new()
+            .max_connections(CONNECTIONS)
+            .acquire_timeout(CONNECT_TIMEOUT)
+            .connect_lazy_with(location.options.clone());
+        Ok(Catalog { pool, location: Arc::new(location), local_writes: Default::default() })
+    }
+
+    /// Waits for the connections in use, and closes all of them.
+    pub async fn close(&self) {
+        self.pool.close().await;
+    }
+}

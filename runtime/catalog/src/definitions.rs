@@ -1,0 +1,105 @@
+//! Registered topics and windows: each a name with a JSON document.
+
+use brooklet_engine::definition::{TopicSpec, Window};
+
+use crate::{Catalog, Error, Kind, Range};
+
+struct Table {
+    kind: Kind,
+    get: &'static str,
+    list: &'static str,
+    insert: &'static str,
+    delete: &'static str,
+}
+
+const TOPICS: Table = Table {
+    kind: Kind::Topic,
+    get: "SELECT spec FROM topics WHERE name = $1",
+    list: "SELECT name, spec FROM topics WHERE name > $1 ORDER BY name LIMIT $2",
+    insert: "INSERT INTO topics (name, spec) VALUES ($1, $2)",
+    delete: "DELETE FROM topics WHERE name = $1",
+};
+
+const WINDOWS: Table = Table {
+    kind: Kind::Window,
+    get: "SELECT definition FROM windows WHERE name = $1",
+    list: "SELECT name, definition FROM windows WHERE name > $1 ORDER BY name LIMIT $2",
+    insert: "INSERT INTO windows (name, definition) VALUES ($1, $2)",
+    delete: "DELETE FROM windows WHERE name = $1",
+};
+
+fn read_topic(json: &str) -> Result<TopicSpec, Error> {
+    Ok(serde_json::from_str(json)?)
+}
+
+pub(crate) fn read_window(json: &str) -> Result<Window, Error> {
+    Window::from_json(json).map_err(|problems| Error::Damaged(problems.to_string()))
+}
+
+impl Catalog {
+    /// True if the name is new.
+    pub async fn put_topic(&self, name: &str, spec: &TopicSpec) -> Result<bool, Error> {
+        self.put(&TOPICS, name, serde_json::to_string(spec)?).await
+    }
+
+    pub async fn topic(&self, name: &str) -> Result<Option<TopicSpec>, Error> {
+        self.get(&TOPICS, name).await?.as_deref().map(read_topic).transpose()
+    }
+
+    pub async fn topics(&self, range: Range<'_>) -> Result<Vec<(String, TopicSpec)>, Error> {
+        let rows = self.list(&TOPICS, range).await?;
+        rows.into_iter().map(|(name, json)| Ok((name, read_topic(&json)?))).collect()
+    }
+
+    /// False if there was none. Fails with [`Error::InUse`] if a current revision names it.
+    pub async fn delete_topic(&self, name: &str) -> Result<bool, Error> {
+        self.delete(&TOPICS, name).await
+    }
+
+    /// True if the name is new. Revisions keep the definition that they were deployed with.
+    pub async fn put_window(&self, name: &str, window: Window) -> Result<bool, Error> {
+        self.put(&WINDOWS, name, window.to_json().to_string()).await
+    }
+
+    pub async fn window(&self, name: &str) -> Result<Option<Window>, Error> {
+        self.get(&WINDOWS, name).await?.as_deref().map(read_window).transpose()
+    }
+
+    pub async fn windows(&self, range: Range<'_>) -> Result<Vec<(String, Window)>, Error> {
+        let rows = self.list(&WINDOWS, range).await?;
+        rows.into_iter().map(|(name, json)| Ok((name, read_window(&json)?))).collect()
+    }
+
+    /// False if there was none. Fails with [`Error::InUse`] if a current revision names it.
+    pub async fn delete_window(&self, name: &str) -> Result<bool, Error> {
+        self.delete(&WINDOWS, name).await
+    }
+
+    async fn put(&self, table: &Table, name: &str, json: String) -> Result<bool, Error> {
+        let mut write = self.write().await?;
+        let replaced = sqlx::query(table.delete).bind(name).execute(write.connection()).await?;
+        sqlx::query(table.insert).bind(name).bind(json).execute(write.connection()).await?;
+        write.commit().await?;
+        Ok(replaced.rows_affected() == 0)
+    }
+
+    async fn get(&self, table: &Table, name: &str) -> Result<Option<String>, Error> {
+        Ok(sqlx::query_scalar(table.get).bind(name).fetch_optional(&self.pool).await?)
+    }
+
+    async fn list(&self, table: &Table, range: Range<'_>) -> Result<Vec<(String, String)>, Error> {
+        let query = sqlx::query_as(table.list).bind(range.after).bind(i64::from(range.limit));
+        Ok(query.fetch_all(&self.pool).await?)
+    }
+
+    async fn delete(&self, table: &Table, name: &str) -> Result<bool, Error> {
+        let mut write = self.write().await?;
+        let deleted = sqlx::query(table.delete).bind(name).execute(write.connection()).await?;
+        if deleted.rows_affected() == 0 {
+            return Ok(false);
+        }
+        write.refuse_if_used(table.kind, name).await?;
+        write.commit().await?;
+        Ok(true)
+    }
+}

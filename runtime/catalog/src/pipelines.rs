@@ -1,0 +1,240 @@
+//! Pipelines, each a chain of revisions that never change.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use brooklet_engine::definition::{Syntax, Window};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sqlx::AnyConnection;
+
+use crate::changes::Write;
+use crate::definitions::read_window;
+use crate::error::unsigned;
+use crate::{Catalog, Error, Kind, Range};
+
+/// Of a stored [`Deployment`]. Raise it with any change that an earlier release would misread.
+const FORMAT: i64 = 1;
+
+/// All that a node needs to run a revision, whatever is registered later.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Deployment {
+    /// The pipeline file as it was sent.
+    pub text: String,
+    pub syntax: Syntax,
+    pub vars: BTreeMap<String, String>,
+    pub modules: Vec<PinnedModule>,
+    /// The registered windows that it names, as they were defined then.
+    pub windows: BTreeMap<String, Value>,
+    /// The topics that it names.
+    pub topics: BTreeSet<String>,
+    /// Each sink's name and topic, so that a status need not read the file.
+    pub sinks: Vec<(String, String)>,
+    /// Where its state is in Kafka. The catalog only compares it.
+    pub layout: Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PinnedModule {
+    pub name: String,
+    /// The `@VERSION` by which the file calls it, if any.
+    pub written_version: Option<u32>,
+    pub version: u32,
+    pub sha256: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Revision {
+    /// Rises across all pipelines, and so tells a pipeline from a deleted one of the same name.
+    pub id: i64,
+    pub pipeline: String,
+    /// Counts from 1 within its pipeline.
+    pub number: u64,
+    pub deployed_at: i64,
+    pub deployment: Deployment,
+}
+
+/// A layout that no revision runs any longer, and whose topics may still be in Kafka.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RetiredLayout {
+    /// Above the id of every revision that used it, and not above that of its successor.
+    pub id: i64,
+    pub pipeline: String,
+    pub layout: Value,
+}
+
+impl Deployment {
+    /// The registered window of this name, as it was deployed.
+    pub fn window(&self, name: &str) -> Result<Option<Window>, Error> {
+        self.windows.get(name).map(|json| read_window(&json.to_string())).transpose()
+    }
+
+    fn uses(&self) -> Vec<(Kind, &str)> {
+        let modules = self.modules.iter().map(|module| (Kind::Module, module.name.as_str()));
+        let windows = self.windows.keys().map(|name| (Kind::Window, name.as_str()));
+        let topics = self.topics.iter().map(|name| (Kind::Topic, name.as_str()));
+        modules.chain(windows).chain(topics).collect()
+    }
+}
+
+type Row = (i64, String, i64, i64, i64, String);
+
+macro_rules! select_current {
+    ($rest:literal) => {
+        sqlx::query_as::<_, Row>(concat!(
+            "SELECT r.id, r.pipeline, r.number, r.deployed_at, r.format, r.deployment
+             FROM pipelines p JOIN revisions r ON r.id = p.revision ",
+            $rest
+        ))
+    };
+}
+
+fn read((id, pipeline, number, deployed_at, format, deployment): Row) -> Result<Revision, Error> {
+    if format > FORMAT {
+        return Err(Error::Newer(format!("the pipeline {pipeline:?} has format {format}")));
+    }
+    let deployment = serde_json::from_str(&deployment)?;
+    Ok(Revision { id, pipeline, number: unsigned(number)?, deployed_at, deployment })
+}
+
+async fn current(database: &mut AnyConnection, name: &str) -> Result<Option<Revision>, Error> {
+    let query = select_current!("WHERE p.name = $1").bind(name);
+    query.fetch_optional(database).await?.map(read).transpose()
+}
+
+impl Catalog {
+    /// Makes a new current revision, provided that the current one still has the id `previous`.
+    /// If the layout changes, the old one is retired.
+    ///
+    /// # Errors
+    /// After [`Error::Overtaken`] nothing was stored. After a failure of the database it may be.
+    pub async fn deploy(
+        &self,
+        name: &str,
+        previous: Option<i64>,
+        deployment: &Deployment,
+    ) -> Result<Revision, Error> {
+        let mut write = self.write().await?;
+        let earlier = current(write.connection(), name).await?;
+        if earlier.as_ref().map(|earlier| earlier.id) != previous {
+            return Err(Error::Overtaken);
+        }
+        for module in &deployment.modules {
+            write.require_module(module).await?;
+        }
+        write.insert_revision(name, deployment).await?;
+        if let Some(earlier) = earlier.filter(|it| it.deployment.layout != deployment.layout) {
+            write.retire(&earlier).await?;
+        }
+        let revision = current(write.connection(), name).await?.ok_or(sqlx::Error::RowNotFound)?;
+        write.commit().await?;
+        Ok(revision)
+    }
+
+    /// The current revision.
+    pub async fn pipeline(&self, name: &str) -> Result<Option<Revision>, Error> {
+        current(&mut *self.pool.acquire().await?, name).await
+    }
+
+    /// The current revision of each.
+    pub async fn pipelines(&self, range: Range<'_>) -> Result<Vec<Revision>, Error> {
+        let query = select_current!("WHERE p.name > $1 ORDER BY p.name LIMIT $2");
+        let rows = query.bind(range.after).bind(i64::from(range.limit)).fetch_all(&self.pool);
+        rows.await?.into_iter().map(read).collect()
+    }
+
+    /// The id of each pipeline's current revision: what a follower compares.
+    pub async fn current_revision_ids(&self) -> Result<BTreeMap<String, i64>, Error> {
+        let query = sqlx::query_as::<_, (String, i64)>("SELECT name, revision FROM pipelines");
+        Ok(query.fetch_all(&self.pool).await?.into_iter().collect())
+    }
+
+    /// Deletes a pipeline with all its revisions, and retires its layout. False if there was none.
+    pub async fn delete_pipeline(&self, name: &str) -> Result<bool, Error> {
+        let mut write = self.write().await?;
+        let Some(last) = current(write.connection(), name).await? else { return Ok(false) };
+        write.retire(&last).await?;
+        for statement in
+            ["DELETE FROM pipelines WHERE name = $1", "DELETE FROM revisions WHERE pipeline = $1"]
+        {
+            sqlx::query(statement).bind(name).execute(write.connection()).await?;
+        }
+        write.commit().await?;
+        Ok(true)
+    }
+
+    pub async fn retired_layouts(&self) -> Result<Vec<RetiredLayout>, Error> {
+        let rows: Vec<(i64, String, String)> =
+            sqlx::query_as("SELECT id, pipeline, layout FROM retired_layouts ORDER BY id")
+                .fetch_all(&self.pool)
+                .await?;
+        let read = |(id, pipeline, layout): (i64, String, String)| {
+            Ok(RetiredLayout { id, pipeline, layout: serde_json::from_str(&layout)? })
+        };
+        rows.into_iter().map(read).collect()
+    }
+
+    /// To be called once its topics are gone.
+    pub async fn forget_retired_layout(&self, id: i64) -> Result<(), Error> {
+        let query = sqlx::query("DELETE FROM retired_layouts WHERE id = $1").bind(id);
+        query.execute(&self.pool).await?;
+        Ok(())
+    }
+}
+
+impl Write<'_> {
+    async fn require_module(&mut self, module: &PinnedModule) -> Result<(), Error> {
+        sqlx::query("SELECT version FROM modules WHERE name = $1 AND version = $2 AND sha256 = $3")
+            .bind(&module.name)
+            .bind(i64::from(module.version))
+            .bind(&module.sha256)
+            .fetch_optional(self.connection())
+            .await?
+            .map_or(Err(Error::Overtaken), |_| Ok(()))
+    }
+
+    async fn insert_revision(&mut self, name: &str, deployment: &Deployment) -> Result<(), Error> {
+        let id = self.change;
+        sqlx::query(
+            "INSERT INTO revisions (id, pipeline, format, deployment, number, deployed_at)
+             VALUES ($1, $2, $3, $4,
+                     (SELECT COALESCE(MAX(number), 0) + 1 FROM revisions WHERE pipeline = $2),
+                     (SELECT now FROM clock))",
+        )
+        .bind(id)
+        .bind(name)
+        .bind(FORMAT)
+        .bind(serde_json::to_string(deployment)?)
+        .execute(self.connection())
+        .await?;
+        for (kind, used) in deployment.uses() {
+            sqlx::query(
+                "INSERT INTO revision_uses (revision, kind, name) VALUES ($1, $2, $3)
+                 ON CONFLICT DO NOTHING",
+            )
+            .bind(id)
+            .bind(kind.name())
+            .bind(used)
+            .execute(self.connection())
+            .await?;
+        }
+        sqlx::query(
+            "INSERT INTO pipelines (name, revision) VALUES ($1, $2)
+             ON CONFLICT (name) DO UPDATE SET revision = excluded.revision",
+        )
+        .bind(name)
+        .bind(id)
+        .execute(self.connection())
+        .await?;
+        Ok(())
+    }
+
+    async fn retire(&mut self, revision: &Revision) -> Result<(), Error> {
+        sqlx::query("INSERT INTO retired_layouts (id, pipeline, layout) VALUES ($1, $2, $3)")
+            .bind(self.change)
+            .bind(&revision.pipeline)
+            .bind(revision.deployment.layout.to_string())
+            .execute(self.connection())
+            .await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,40 @@
+//! One suite, run on Postgres and on SQLite.
+#![allow(clippy::unwrap_used)]
+
+mod database;
+mod opening;
+mod suite;
+
+macro_rules! on_both_databases {
+    ($($test:ident),* $(,)?) => {
+        mod postgres {
+            $(#[tokio::test]
+            async fn $test() {
+                crate::suite::$test(&crate::database::Database::postgres().await).await;
+            })*
+        }
+        mod sqlite {
+            $(#[tokio::test]
+            async fn $test() {
+                crate::suite::$test(&crate::database::Database::sqlite()).await;
+            })*
+        }
+    };
+}
+
+on_both_databases!(
+    nodes_that_start_at_once_share_one_schema,
+    a_newer_schema_is_refused,
+    a_newer_revision_format_is_refused,
+    new_bytes_make_a_new_version,
+    stock_modules_stay,
+    bytes_go_with_their_last_name,
+    lists_are_paged_in_byte_order,
+    what_a_current_revision_uses_cannot_be_deleted,
+    a_revision_keeps_what_it_was_deployed_with,
+    one_of_several_deployments_at_once_wins,
+    a_deployment_loses_to_a_deletion,
+    layouts_are_retired_by_a_reset_or_a_deletion,
+    a_write_wakes_followers,
+    nodes_are_live_while_they_beat,
+);
