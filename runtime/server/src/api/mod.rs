@@ -1,0 +1,96 @@
+//! The REST API.
+
+mod extract;
+mod guard;
+mod modules;
+mod nodes;
+mod pipelines;
+mod problem;
+mod records;
+mod topics;
+pub mod types;
+mod windows;
+
+use std::sync::Arc;
+
+use axum::http::{Method, StatusCode, Uri};
+use axum::routing::get;
+use axum::{Json, Router};
+use brooklet_engine::text::quote;
+use utoipa::OpenApi;
+use utoipa::openapi::{Content, Ref, ResponseBuilder};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+pub(crate) use self::problem::Problem;
+use crate::app::App;
+use crate::dashboard;
+
+type AppState = axum::extract::State<Arc<App>>;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Brooklet", description = "Runs WebAssembly functions over Kafka topics."),
+    components(schemas(types::ProblemDetails))
+)]
+struct Description;
+
+pub(crate) fn router(app: Arc<App>) -> Router {
+    let (api, mut description) = OpenApiRouter::with_openapi(Description::openapi())
+        .routes(routes!(modules::list_modules))
+        .routes(routes!(modules::put_module, modules::get_module, modules::delete_module))
+        .routes(routes!(modules::list_functions))
+        .routes(routes!(topics::list_topics))
+        .routes(routes!(topics::put_topic, topics::get_topic, topics::delete_topic))
+        .routes(routes!(records::post_records, records::latest_records))
+        .routes(routes!(windows::list_windows))
+        .routes(routes!(windows::put_window, windows::get_window, windows::delete_window))
+        .routes(routes!(pipelines::list_pipelines))
+        .routes(routes!(
+            pipelines::put_pipeline,
+            pipelines::get_pipeline,
+            pipelines::delete_pipeline
+        ))
+        .routes(routes!(nodes::list_nodes))
+        .routes(routes!(nodes::healthz))
+        .routes(routes!(nodes::readyz))
+        .split_for_parts();
+    describe_problems(&mut description);
+    let description = Arc::new(description);
+    api.route("/openapi.json", get(move || async move { Json(description) }))
+        .merge(dashboard::routes())
+        .fallback(no_such_route)
+        .method_not_allowed_fallback(no_such_method)
+        .layer(axum::middleware::from_fn(guard::guard))
+        .with_state(app)
+}
+
+/// Any operation can fail, and all fail in one shape.
+fn describe_problems(description: &mut utoipa::openapi::OpenApi) {
+    let problem = ResponseBuilder::new()
+        .description("What went wrong, as RFC 9457 problem details")
+        .content(problem::MEDIA_TYPE, Content::new(Some(Ref::from_schema_name("ProblemDetails"))))
+        .build();
+    for path in description.paths.paths.values_mut() {
+        let operations = [&mut path.get, &mut path.put, &mut path.post, &mut path.delete];
+        for operation in operations.into_iter().flatten() {
+            operation.responses.responses.insert("default".into(), problem.clone().into());
+        }
+    }
+}
+
+async fn no_such_route(uri: Uri) -> Problem {
+    let path = quote(uri.path().as_bytes());
+    Problem::new(StatusCode::NOT_FOUND, format!("there is no route {path}; see /openapi.json"))
+}
+
+async fn no_such_method(method: Method, uri: Uri) -> Problem {
+    let (method, path) = (quote(method.as_str().as_bytes()), quote(uri.path().as_bytes()));
+    let detail = format!("{path} does not take {method}; the Allow header lists what it takes");
+    Problem::new(StatusCode::METHOD_NOT_ALLOWED, detail)
+}
+
+/// The answer to a PUT.
+fn created_if<T>(is_new: bool, body: T) -> (StatusCode, Json<T>) {
+    (if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(body))
+}

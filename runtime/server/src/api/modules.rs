@@ -1,0 +1,146 @@
+use axum::Json;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use brooklet_catalog::Range;
+use brooklet_engine::function::FunctionInfo;
+use brooklet_engine::limits::MODULE_BYTES;
+use tokio::sync::Semaphore;
+
+use super::extract::{BodyLimit, Name, Paging, Parameters};
+use super::types::{FunctionDescription, ModuleVersion, Page};
+use super::{AppState, Problem, created_if};
+use crate::blocking::to_the_end;
+use crate::library::is_stock;
+
+const MODULE: BodyLimit = BodyLimit {
+    bytes: MODULE_BYTES,
+    what: "the module",
+    remedy: "build it with `brooklet build`, or split it",
+};
+
+/// Each upload is held in memory until it has had its turn to compile.
+static UPLOADS: Semaphore = Semaphore::const_new(4);
+
+impl From<brooklet_catalog::ModuleVersion> for ModuleVersion {
+    fn from(module: brooklet_catalog::ModuleVersion) -> ModuleVersion {
+        let describe = |info: FunctionInfo| FunctionDescription {
+            name: info.name,
+            module: module.name.clone(),
+            version: module.version,
+            kind: info.kind.name().into(),
+            parameters: info.parameters,
+            outputs: info.outputs,
+            changes_keys: info.changes_keys,
+            merges: info.merges,
+            retracts: info.retracts,
+        };
+        ModuleVersion {
+            functions: module.functions.into_iter().map(describe).collect(),
+            name: module.name,
+            version: module.version,
+            sha256: module.sha256,
+            size_bytes: module.size_bytes,
+            stock: module.stock,
+            uploaded_at: module.uploaded_at,
+        }
+    }
+}
+
+/// List the latest version of each module
+#[utoipa::path(get, path = "/v1/modules", tag = "modules", params(Paging),
+    responses((status = 200, description = "A page", body = Page<ModuleVersion>)))]
+pub(super) async fn list_modules(
+    State(app): AppState,
+    paging: Paging,
+) -> Result<Json<Page<ModuleVersion>>, Problem> {
+    app.library.register_stock(|_| true).await?;
+    let modules = app.catalog.modules(paging.range()).await?;
+    let modules: Vec<ModuleVersion> = modules.into_iter().map(Into::into).collect();
+    Ok(Json(paging.page(modules, |module| module.name.clone())))
+}
+
+/// Upload a module
+#[utoipa::path(put, path = "/v1/modules/{name}", tag = "modules", params(("name" = String, Path)),
+    request_body(description = "The .wasm file", content(("application/wasm"))),
+    responses(
+        (status = 201, description = "A new version", body = ModuleVersion),
+        (status = 200, description = "The latest version has these bytes", body = ModuleVersion)))]
+pub(super) async fn put_module(
+    State(app): AppState,
+    Name(name): Name,
+    request: Request,
+) -> Result<(StatusCode, Json<ModuleVersion>), Problem> {
+    MODULE.check_declared(&request)?;
+    let turn = UPLOADS.acquire().await;
+    let bytes = MODULE.read(request).await?;
+    let upload = async move {
+        let _turn = turn;
+        app.library.upload(&name, bytes).await
+    };
+    let (module, is_new) = to_the_end(upload).await?;
+    Ok(created_if(is_new, module.into()))
+}
+
+/// Describe a module
+#[utoipa::path(get, path = "/v1/modules/{name}", tag = "modules",
+    params(("name" = String, Path), ("version" = Option<u32>, Query, description = "Default: the latest")),
+    responses((status = 200, description = "The module", body = ModuleVersion)))]
+pub(super) async fn get_module(
+    State(app): AppState,
+    Name(name): Name,
+    parameters: Parameters,
+) -> Result<Json<ModuleVersion>, Problem> {
+    let parameters = parameters.only(&["version"])?;
+    let version = parameters.last("version", "a version's number", |text| text.parse().ok())?;
+    app.library.register_stock(|stock| stock == name).await?;
+    let module = app.catalog.module(&name, version).await?.ok_or_else(|| match version {
+        Some(version) => Problem::not_found("module", &format!("{name}@{version}")),
+        None => Problem::not_found("module", &name),
+    })?;
+    Ok(Json(module.into()))
+}
+
+/// Delete every version of a module that no pipeline uses
+#[utoipa::path(delete, path = "/v1/modules/{name}", tag = "modules", params(("name" = String, Path)),
+    responses((status = 204, description = "Deleted")))]
+pub(super) async fn delete_module(
+    State(app): AppState,
+    Name(name): Name,
+) -> Result<StatusCode, Problem> {
+    if is_stock(&name) {
+        return Err(brooklet_catalog::Error::Stock(name).into());
+    }
+    let existed = app.catalog.delete_module(&name).await?;
+    existed.then_some(StatusCode::NO_CONTENT).ok_or_else(|| Problem::not_found("module", &name))
+}
+
+/// List the functions of each module's latest version
+#[utoipa::path(get, path = "/v1/functions", tag = "modules", params(Paging),
+    responses((status = 200, description = "A page", body = Page<FunctionDescription>)))]
+pub(super) async fn list_functions(
+    State(app): AppState,
+    paging: Paging,
+) -> Result<Json<Page<FunctionDescription>>, Problem> {
+    app.library.register_stock(|_| true).await?;
+    let Range { after, limit } = paging.range();
+    let (module, function) = after.split_once('/').unwrap_or((after, ""));
+    let mut functions = sorted_functions(app.catalog.module(module, None).await?);
+    functions.retain(|listed| listed.name.as_str() > function);
+    let mut after = module.to_owned();
+    while functions.len() < limit as usize {
+        let modules = app.catalog.modules(Range { after: &after, limit }).await?;
+        let Some(last) = modules.last() else { break };
+        after = last.name.clone();
+        functions.extend(sorted_functions(modules));
+    }
+    Ok(Json(paging.page(functions, |function| format!("{}/{}", function.module, function.name))))
+}
+
+fn sorted_functions(
+    modules: impl IntoIterator<Item = brooklet_catalog::ModuleVersion>,
+) -> Vec<FunctionDescription> {
+    let mut functions: Vec<_> =
+        modules.into_iter().flat_map(|module| ModuleVersion::from(module).functions).collect();
+    functions.sort_by(|a, b| (&a.module, &a.name).cmp(&(&b.module, &b.name)));
+    functions
+}

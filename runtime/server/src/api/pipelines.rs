@@ -1,0 +1,110 @@
+use axum::Json;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use brooklet_engine::definition::{Syntax, check_name};
+use brooklet_engine::limits::PIPELINE_FILE_BYTES;
+
+use super::extract::{BodyLimit, Name, Paging, Parameters};
+use super::types::{Page, PipelineStatus};
+use super::{AppState, Problem, created_if};
+use crate::blocking::to_the_end;
+use crate::{deploy, retire, status};
+
+const FILE: BodyLimit = BodyLimit {
+    bytes: PIPELINE_FILE_BYTES,
+    what: "the pipeline file",
+    remedy: "split the pipeline",
+};
+
+/// List the pipelines, each with its status
+#[utoipa::path(get, path = "/v1/pipelines", tag = "pipelines", params(Paging),
+    responses((status = 200, description = "A page", body = Page<PipelineStatus>)))]
+pub(super) async fn list_pipelines(
+    State(app): AppState,
+    paging: Paging,
+) -> Result<Json<Page<PipelineStatus>>, Problem> {
+    let pipelines = status::list(&app, paging.range()).await?;
+    Ok(Json(paging.page(pipelines, |pipeline| pipeline.name.clone())))
+}
+
+/// Deploy a pipeline file
+#[utoipa::path(put, path = "/v1/pipelines/{name}", tag = "pipelines",
+    params(("name" = String, Path),
+        ("var" = Option<Vec<String>>, Query, description = "NAME=VALUE, over the file's `[vars]`"),
+        ("pin" = Option<Vec<String>>, Query, description = "MODULE@VERSION, in place of its latest"),
+        ("reset" = Option<bool>, Query, description = "Clear state and read the input again")),
+    request_body(content((String = "application/toml"), (Object = "application/json"))),
+    responses(
+        (status = 201, description = "A new revision", body = PipelineStatus),
+        (status = 200, description = "Nothing changed", body = PipelineStatus)))]
+pub(super) async fn put_pipeline(
+    State(app): AppState,
+    Name(name): Name,
+    parameters: Parameters,
+    request: Request,
+) -> Result<(StatusCode, Json<PipelineStatus>), Problem> {
+    let parameters = parameters.only(&["var", "pin", "reset"])?;
+    let vars = parameters.all("var", "NAME=VALUE", |text| {
+        text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()))
+    })?;
+    let pins = parameters.all("pin", "MODULE@VERSION", |text| {
+        let (module, version) = text.split_once('@')?;
+        check_name(module).ok()?;
+        Some((module.to_owned(), version.parse::<u32>().ok()?))
+    })?;
+    let reset = parameters.last("reset", "true or false", |text| text.parse().ok())?;
+    let declared = declared_syntax(&request);
+    let text = FILE.read_text(request).await?;
+    // curl calls every body a form unless told otherwise, and no TOML file begins with a brace.
+    let apparent = if text.trim_start().starts_with('{') { Syntax::Json } else { Syntax::Toml };
+    let request = deploy::Request {
+        name,
+        text,
+        syntax: declared.unwrap_or(apparent),
+        vars: vars.into_iter().collect(),
+        pins: pins.into_iter().collect(),
+        reset: reset.unwrap_or(false),
+    };
+    to_the_end(async move {
+        let (revision, is_new) = deploy::deploy(&app, request).await?;
+        Ok(created_if(is_new, status::of_revision(&app, &revision).await?))
+    })
+    .await
+}
+
+fn declared_syntax(request: &Request) -> Option<Syntax> {
+    let media_type = request.headers().get(CONTENT_TYPE)?.to_str().ok()?.split(';').next()?;
+    match media_type.trim().to_ascii_lowercase().as_str() {
+        "application/toml" => Some(Syntax::Toml),
+        "application/json" => Some(Syntax::Json),
+        _ => None,
+    }
+}
+
+/// Show a pipeline's status
+#[utoipa::path(get, path = "/v1/pipelines/{name}", tag = "pipelines", params(("name" = String, Path)),
+    responses((status = 200, description = "Its status", body = PipelineStatus)))]
+pub(super) async fn get_pipeline(
+    State(app): AppState,
+    Name(name): Name,
+) -> Result<Json<PipelineStatus>, Problem> {
+    let revision = app.catalog.pipeline(&name).await?;
+    let revision = revision.ok_or_else(|| Problem::not_found("pipeline", &name))?;
+    Ok(Json(status::of_revision(&app, &revision).await?))
+}
+
+/// Delete a pipeline and its internal topics; sink, dead-letter and late topics stay
+#[utoipa::path(delete, path = "/v1/pipelines/{name}", tag = "pipelines",
+    params(("name" = String, Path)), responses((status = 204, description = "Deleted")))]
+pub(super) async fn delete_pipeline(
+    State(app): AppState,
+    Name(name): Name,
+) -> Result<StatusCode, Problem> {
+    if !app.catalog.delete_pipeline(&name).await? {
+        return Err(Problem::not_found("pipeline", &name));
+    }
+    tracing::info!(pipeline = name, "pipeline deleted");
+    retire::sweep(&app, Some(&name)).await;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,112 @@
+//! Records in and out of any topic of the cluster, registered or not.
+
+use axum::Json;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use brooklet_engine::limits::RECORD_BYTES;
+use brooklet_engine::record::{Record, RecordLine};
+use brooklet_engine::text::{shorten, size};
+use brooklet_kafka::{Cluster, StoredRecord};
+use serde::Deserialize;
+
+use super::extract::{BodyLimit, Parameters, TopicName};
+use super::types::{LineError, Records, Written};
+use super::{AppState, Problem};
+
+const RECORDS: BodyLimit =
+    BodyLimit { bytes: 32 << 20, what: "the request", remedy: "send the records in several" };
+const LISTED_MISTAKES: usize = 100;
+
+/// Write records, one a line
+#[utoipa::path(post, path = "/v1/topics/{name}/records", tag = "topics",
+    params(("name" = String, Path)),
+    request_body(content = String, content_type = "application/x-ndjson",
+        example = r#"{"key": "a", "value": {"n": 1}}"#),
+    responses((status = 200, description = "Kafka has them all", body = Written)))]
+pub(super) async fn post_records(
+    State(app): AppState,
+    TopicName(topic): TopicName,
+    request: Request,
+) -> Result<Json<Written>, Problem> {
+    let body = RECORDS.read(request).await?;
+    let written = app.kafka(move |cluster| write(cluster, &topic, &body)).await?;
+    Ok(Json(Written { written }))
+}
+
+fn write(cluster: &Cluster, topic: &str, body: &[u8]) -> Result<u64, Problem> {
+    let partitions = partition_count(cluster, topic)?;
+    // Lines are read twice, so that a mistake writes nothing and yet no copy of them all is held.
+    let records = || {
+        let lines = (1..).zip(body.split(|&byte| byte == b'\n'));
+        lines.filter(|(_, text)| !text.trim_ascii().is_empty()).map(|(line, text)| {
+            parse(text, partitions).map_err(|message| LineError { line, message })
+        })
+    };
+    let mistakes: Vec<_> = records().filter_map(Result::err).take(LISTED_MISTAKES).collect();
+    if !mistakes.is_empty() {
+        return Err(Problem::mistakes("nothing was written: the request", mistakes));
+    }
+    let partly = |error: brooklet_kafka::Error| {
+        let problem = Problem::from(error);
+        Problem::new(problem.status, format!("{problem} (other records may have been written)"))
+    };
+    let mut writer = cluster.writer(topic)?;
+    let mut written = 0;
+    for (record, partition) in records().flatten() {
+        writer.send(&record.row(), partition).map_err(partly)?;
+        written += 1;
+    }
+    writer.flush().map_err(partly)?;
+    Ok(written)
+}
+
+fn parse(line: &[u8], partitions: u32) -> Result<(Record, Option<u32>), String> {
+    #[derive(Deserialize)]
+    struct Placement {
+        partition: Option<u32>,
+    }
+
+    if line.len() > RECORD_BYTES {
+        let (length, limit) = (line.len(), size(RECORD_BYTES));
+        return Err(format!("the line has {length} bytes, past the limit of {limit}; split it"));
+    }
+    let record = Record::parse(line).map_err(|problem| shorten(&problem, 500).to_owned())?;
+    match serde_json::from_slice(line).ok().and_then(|placement: Placement| placement.partition) {
+        Some(partition) if partition >= partitions => Err(format!(
+            "there is no partition {partition}; the topic has {partitions}, numbered from 0"
+        )),
+        partition => Ok((record, partition)),
+    }
+}
+
+fn partition_count(cluster: &Cluster, topic: &str) -> Result<u32, Problem> {
+    cluster.topics()?.get(topic).copied().ok_or_else(|| {
+        let detail = format!("Kafka has no topic {topic:?}; create it with PUT /v1/topics/{topic}");
+        Problem::new(StatusCode::NOT_FOUND, detail)
+    })
+}
+
+/// Read the latest committed records
+#[utoipa::path(get, path = "/v1/topics/{name}/records", tag = "topics",
+    params(("name" = String, Path),
+        ("limit" = Option<u32>, Query, minimum = 1, maximum = 1000, description = "Default: 20")),
+    responses((status = 200, description = "Oldest first", body = Records)))]
+pub(super) async fn latest_records(
+    State(app): AppState,
+    TopicName(topic): TopicName,
+    parameters: Parameters,
+) -> Result<Json<Records>, Problem> {
+    let limit = parameters.only(&["limit"])?.limit()?.unwrap_or(20);
+    let read = move |cluster: &Cluster| {
+        partition_count(cluster, &topic)?;
+        let items = cluster.latest(&topic, limit as usize)?.into_iter().map(line).collect();
+        Ok(Json(Records { items }))
+    };
+    app.kafka(read).await
+}
+
+fn line(stored: StoredRecord) -> RecordLine {
+    let mut line = RecordLine::from(stored.record.row());
+    (line.partition, line.offset) = (Some(stored.partition), Some(stored.offset));
+    line
+}

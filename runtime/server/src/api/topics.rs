@@ -1,0 +1,71 @@
+use axum::Json;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use brooklet_engine::definition::TopicSpec;
+
+use super::extract::{BodyLimit, Paging, TopicName};
+use super::types::{Page, Topic};
+use super::{AppState, Problem, created_if};
+
+const KIND: &str = "registered topic";
+
+fn describe((name, spec): (String, TopicSpec)) -> Topic {
+    let TopicSpec { partitions, replication, config } = spec;
+    Topic { name, partitions: partitions.unwrap_or_default(), replication, config }
+}
+
+/// List the registered topics
+#[utoipa::path(get, path = "/v1/topics", tag = "topics", params(Paging),
+    responses((status = 200, description = "A page", body = Page<Topic>)))]
+pub(super) async fn list_topics(
+    State(app): AppState,
+    paging: Paging,
+) -> Result<Json<Page<Topic>>, Problem> {
+    let topics = app.catalog.topics(paging.range()).await?.into_iter().map(describe).collect();
+    Ok(Json(paging.page(topics, |topic: &Topic| topic.name.clone())))
+}
+
+/// Register a topic, and create it in Kafka if it is missing
+#[utoipa::path(put, path = "/v1/topics/{name}", tag = "topics", params(("name" = String, Path)),
+    request_body(content = Object, content_type = "application/json",
+        description = "Any of `partitions`, `replication` and `config`",
+        example = json!({"partitions": 4, "config": {"retention.ms": -1}})),
+    responses(
+        (status = 201, description = "Newly registered", body = Topic),
+        (status = 200, description = "It was registered before", body = Topic)))]
+pub(super) async fn put_topic(
+    State(app): AppState,
+    TopicName(name): TopicName,
+    request: Request,
+) -> Result<(StatusCode, Json<Topic>), Problem> {
+    let text = BodyLimit::DEFINITION.read_text(request).await?;
+    let text = if text.trim().is_empty() { "{}" } else { &text };
+    let mut spec = TopicSpec::from_json(text)
+        .map_err(|problems| Problem::in_definition("the topic", &problems))?;
+    let (topic, wanted) = (name.clone(), spec.clone());
+    spec.partitions = Some(app.kafka(move |cluster| cluster.ensure_topic(&topic, &wanted)).await?);
+    let is_new = app.catalog.put_topic(&name, &spec).await?;
+    Ok(created_if(is_new, describe((name, spec))))
+}
+
+/// Describe a registered topic
+#[utoipa::path(get, path = "/v1/topics/{name}", tag = "topics", params(("name" = String, Path)),
+    responses((status = 200, description = "The topic", body = Topic)))]
+pub(super) async fn get_topic(
+    State(app): AppState,
+    TopicName(name): TopicName,
+) -> Result<Json<Topic>, Problem> {
+    let spec = app.catalog.topic(&name).await?.ok_or_else(|| Problem::not_found(KIND, &name))?;
+    Ok(Json(describe((name, spec))))
+}
+
+/// Unregister a topic that no pipeline uses; it stays in Kafka
+#[utoipa::path(delete, path = "/v1/topics/{name}", tag = "topics", params(("name" = String, Path)),
+    responses((status = 204, description = "Unregistered")))]
+pub(super) async fn delete_topic(
+    State(app): AppState,
+    TopicName(name): TopicName,
+) -> Result<StatusCode, Problem> {
+    let existed = app.catalog.delete_topic(&name).await?;
+    existed.then_some(StatusCode::NO_CONTENT).ok_or_else(|| Problem::not_found(KIND, &name))
+}

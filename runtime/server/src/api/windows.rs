@@ -1,0 +1,66 @@
+use axum::Json;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use brooklet_engine::definition::Window;
+
+use super::extract::{BodyLimit, Name, Paging};
+use super::types::{NamedWindow, Page};
+use super::{AppState, Problem, created_if};
+
+const KIND: &str = "registered window";
+
+fn describe((name, window): (String, Window)) -> NamedWindow {
+    NamedWindow { name, definition: window.to_json() }
+}
+
+/// List the registered windows
+#[utoipa::path(get, path = "/v1/windows", tag = "windows", params(Paging),
+    responses((status = 200, description = "A page", body = Page<NamedWindow>)))]
+pub(super) async fn list_windows(
+    State(app): AppState,
+    paging: Paging,
+) -> Result<Json<Page<NamedWindow>>, Problem> {
+    let windows = app.catalog.windows(paging.range()).await?.into_iter().map(describe).collect();
+    Ok(Json(paging.page(windows, |window: &NamedWindow| window.name.clone())))
+}
+
+/// Register a window; deployed revisions keep the definition that they had
+#[utoipa::path(put, path = "/v1/windows/{name}", tag = "windows", params(("name" = String, Path)),
+    request_body(content = Object, content_type = "application/json",
+        description = "One of `tumbling`, `hopping` (with `every`), `session` and `sliding`",
+        example = json!({"tumbling": "1s"})),
+    responses(
+        (status = 201, description = "Newly registered", body = NamedWindow),
+        (status = 200, description = "It was registered before", body = NamedWindow)))]
+pub(super) async fn put_window(
+    State(app): AppState,
+    Name(name): Name,
+    request: Request,
+) -> Result<(StatusCode, Json<NamedWindow>), Problem> {
+    let window = Window::from_json(&BodyLimit::DEFINITION.read_text(request).await?)
+        .map_err(|problems| Problem::in_definition("the window", &problems))?;
+    let is_new = app.catalog.put_window(&name, window).await?;
+    Ok(created_if(is_new, describe((name, window))))
+}
+
+/// Describe a registered window
+#[utoipa::path(get, path = "/v1/windows/{name}", tag = "windows", params(("name" = String, Path)),
+    responses((status = 200, description = "The window", body = NamedWindow)))]
+pub(super) async fn get_window(
+    State(app): AppState,
+    Name(name): Name,
+) -> Result<Json<NamedWindow>, Problem> {
+    let window = app.catalog.window(&name).await?.ok_or_else(|| Problem::not_found(KIND, &name))?;
+    Ok(Json(describe((name, window))))
+}
+
+/// Delete a window that no pipeline uses
+#[utoipa::path(delete, path = "/v1/windows/{name}", tag = "windows", params(("name" = String, Path)),
+    responses((status = 204, description = "Deleted")))]
+pub(super) async fn delete_window(
+    State(app): AppState,
+    Name(name): Name,
+) -> Result<StatusCode, Problem> {
+    let existed = app.catalog.delete_window(&name).await?;
+    existed.then_some(StatusCode::NO_CONTENT).ok_or_else(|| Problem::not_found(KIND, &name))
+}

@@ -1,0 +1,59 @@
+//! The folder that gives a node its identity, and that only one node may use at a time.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use brooklet_engine::definition::check_name;
+
+use crate::Error;
+
+const ID_FILE: &str = "node-id";
+
+pub(crate) struct DataDir {
+    pub(crate) path: PathBuf,
+    /// Transactional ids derive from it, so a restart fences the node's own earlier life at once.
+    pub(crate) node_id: String,
+    lock: File,
+}
+
+impl DataDir {
+    pub(crate) fn open(path: PathBuf) -> Result<DataDir, Error> {
+        let unusable = |cause| Error::DataDir { path: path.clone(), cause };
+        fs::create_dir_all(&path).map_err(unusable)?;
+        let lock = File::create(path.join("lock")).map_err(unusable)?;
+        match lock.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Err(Error::DataDirInUse(path)),
+            Err(TryLockError::Error(cause)) => return Err(unusable(cause)),
+        }
+        let node_id = read_or_create_id(&path).map_err(unusable)?;
+        Ok(DataDir { path, node_id, lock })
+    }
+
+    /// For a clean stop, which must not wait until the last idle connection lets go of this value.
+    pub(crate) fn release(&self) {
+        if let Err(error) = self.lock.unlock() {
+            tracing::warn!("cannot unlock {}: {error}", self.path.display());
+        }
+    }
+}
+
+fn read_or_create_id(folder: &Path) -> io::Result<String> {
+    let path = folder.join(ID_FILE);
+    match fs::read_to_string(&path) {
+        Ok(text) => check_name(text.trim()).map(|()| text.trim().into()).map_err(|problem| {
+            io::Error::other(format!("in its file {ID_FILE}, {problem}, or delete the file"))
+        }),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            let id = format!("{:012x}", fastrand::u64(..1 << 48));
+            let unfinished = path.with_extension("new");
+            let mut file = File::create(&unfinished)?;
+            writeln!(file, "{id}")?;
+            file.sync_all()?;
+            fs::rename(unfinished, path)?;
+            Ok(id)
+        }
+        Err(error) => Err(error),
+    }
+}

@@ -1,0 +1,219 @@
+//! From a pipeline file to its next revision.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use brooklet_catalog::{Deployment, PinnedModule, Range, Revision};
+use brooklet_engine::definition::{Draft, Pipeline, Subscription, Syntax};
+use brooklet_engine::plan::Plan;
+use brooklet_engine::text::quote;
+use brooklet_kafka::Layout;
+
+use crate::api::Problem;
+use crate::api::types::LineError;
+use crate::app::App;
+use crate::blocking::blocking;
+use crate::library::LibraryError;
+use crate::retire;
+
+/// How often a deployment starts over when others keep overtaking it.
+const ATTEMPTS: usize = 5;
+
+pub(crate) struct Request {
+    pub(crate) name: String,
+    pub(crate) text: String,
+    pub(crate) syntax: Syntax,
+    pub(crate) vars: BTreeMap<String, String>,
+    /// The version to use where the file names none, in place of the latest.
+    pub(crate) pins: BTreeMap<String, u32>,
+    pub(crate) reset: bool,
+}
+
+/// The current revision afterwards, and whether this request made it.
+pub(crate) async fn deploy(app: &App, request: Request) -> Result<(Revision, bool), Problem> {
+    let (text, syntax, vars) = (request.text.clone(), request.syntax, request.vars.clone());
+    let draft = blocking(move || Draft::read(&text, syntax, &vars)).await;
+    for _ in 0..ATTEMPTS {
+        let (plan, deployment) = check(app, &request, draft.clone()).await?;
+        if let Some(outcome) = attempt(app, &request, plan, deployment).await? {
+            return Ok(outcome);
+        }
+    }
+    Err(brooklet_catalog::Error::Overtaken.into())
+}
+
+/// Pins what the file names, and plans it. The deployment has no layout yet.
+async fn check(
+    app: &App,
+    request: &Request,
+    draft: Draft,
+) -> Result<(Arc<Plan>, Deployment), Problem> {
+    let pipeline = &draft.pipeline;
+    let is_named = |module: &str| {
+        pipeline.function_names().any(|name| name.module == module)
+            || pipeline.modules.contains_key(module)
+            || request.pins.contains_key(module)
+    };
+    app.library.register_stock(is_named).await?;
+    let mut known_modules = app.catalog.module_names().await?;
+    known_modules.extend(brooklet_sandbox::stock::MODULES.iter().map(|(name, _)| (*name).into()));
+    let windows: BTreeMap<_, _> = app.catalog.windows(Range::ALL).await?.into_iter().collect();
+    let registered = |name: &str| Some((name.to_owned(), windows.get(name)?.to_json()));
+    let deployment = Deployment {
+        text: request.text.clone(),
+        syntax: request.syntax,
+        vars: request.vars.clone(),
+        modules: pin_modules(app, pipeline, &request.pins).await?,
+        windows: pipeline.window_names().filter_map(registered).collect(),
+        topics: topics_named(pipeline).map(Into::into).collect(),
+        sinks: pipeline.sinks.iter().map(|sink| (sink.name.clone(), sink.topic.clone())).collect(),
+        layout: serde_json::Value::Null,
+    };
+
+    let mut errors = mistakes_of_request(request, pipeline, &known_modules);
+    let mut modules = app.library.module_set(&deployment).await?;
+    modules.set_known_names(known_modules);
+    modules.set_known_windows(windows.into_keys().collect());
+    match blocking(move || Plan::new(draft, &mut modules)).await {
+        Ok(plan) if errors.is_empty() => return Ok((Arc::new(plan), deployment)),
+        Ok(_) => {}
+        Err(problems) => errors.extend(problems.as_slice().iter().map(LineError::from)),
+    }
+    errors.sort_by_key(|error| error.line);
+    Err(Problem::mistakes("the pipeline", errors))
+}
+
+/// A module that is missing is left out, for the planner to report at its line.
+async fn pin_modules(
+    app: &App,
+    pipeline: &Pipeline,
+    pins: &BTreeMap<String, u32>,
+) -> Result<Vec<PinnedModule>, Problem> {
+    for (name, version) in pins {
+        if app.catalog.module(name, Some(*version)).await?.is_none() {
+            let detail = format!("the pinned module {name}@{version} does not exist; upload it");
+            return Err(Problem::new(StatusCode::UNPROCESSABLE_ENTITY, detail));
+        }
+    }
+    let mut wanted: Vec<_> =
+        pipeline.function_names().map(|name| (name.module.clone(), name.version)).collect();
+    wanted.sort_unstable();
+    wanted.dedup();
+    let mut pinned = Vec::new();
+    for (name, written_version) in wanted {
+        let version = written_version.or(pins.get(&name).copied());
+        if let Some(found) = app.catalog.module(&name, version).await? {
+            let (version, sha256) = (found.version, found.sha256);
+            pinned.push(PinnedModule { name, written_version, version, sha256 });
+        }
+    }
+    Ok(pinned)
+}
+
+fn topics_named(pipeline: &Pipeline) -> impl Iterator<Item = &str> {
+    let read = pipeline.sources.iter().filter_map(|source| match &source.subscription {
+        Subscription::Topic(topic) => Some(topic),
+        Subscription::Pattern { .. } => None,
+    });
+    let written = pipeline.sinks.iter().map(|sink| &sink.topic);
+    read.chain(written).chain(pipeline.topics.keys()).map(String::as_str)
+}
+
+/// What is wrong only on a server, and so is unknown to the planner.
+fn mistakes_of_request(request: &Request, file: &Pipeline, modules: &[String]) -> Vec<LineError> {
+    const LISTED: usize = 100;
+    let at = |key: &str, message| LineError { line: line_of_key(&request.text, key), message };
+    let misnamed = (!file.name.is_empty() && file.name != request.name).then(|| {
+        let (file, route) = (&file.name, &request.name);
+        at(
+            "name",
+            format!("the file's name is {file:?} and the route's {route:?}; make them agree"),
+        )
+    });
+    let missing = file.modules.iter().filter(|(name, _)| !modules.contains(name)).take(LISTED);
+    let missing = missing.map(|(name, path)| {
+        let message = format!(
+            "the module {name:?} ({}) has not been uploaded; \
+             use `brooklet deploy`, or PUT it to /v1/modules/{name}",
+            quote(path.as_bytes())
+        );
+        at(name, message)
+    });
+    misnamed.into_iter().chain(missing).collect()
+}
+
+/// The first line that begins by setting `key`, or else 1.
+fn line_of_key(text: &str, key: &str) -> u32 {
+    let sets_key = |line: &str| {
+        let rest = line.trim_start_matches([' ', '\t', '"', '\'']).strip_prefix(key);
+        rest.is_some_and(|rest| rest.trim_start_matches([' ', '"', '\'']).starts_with(['=', ':']))
+    };
+    (1..).zip(text.lines()).find(|(_, line)| sets_key(line)).map_or(1, |(number, _)| number)
+}
+
+/// None if another change to the pipeline came first.
+async fn attempt(
+    app: &App,
+    request: &Request,
+    plan: Arc<Plan>,
+    mut deployment: Deployment,
+) -> Result<Option<(Revision, bool)>, Problem> {
+    let current = app.catalog.pipeline(&request.name).await?;
+    let previous = current.as_ref().map(|current| current.id);
+    let mut fresh_layout = None;
+    match current.filter(|_| !request.reset) {
+        Some(current) => {
+            deployment.layout = current.deployment.layout.clone();
+            if deployment == current.deployment {
+                return Ok(Some((current, false)));
+            }
+            refuse_conflicts(app, &plan, &current).await?;
+            let layout = layout_of(&current.deployment.layout)?;
+            app.kafka(move |cluster| layout.adopt(cluster, &plan)).await?;
+        }
+        None => {
+            let prefix = app.prefix.clone();
+            let layout = app.kafka(move |cluster| Layout::create(cluster, &plan, &prefix)).await?;
+            deployment.layout =
+                serde_json::to_value(&layout).map_err(brooklet_catalog::Error::from)?;
+            fresh_layout = Some(layout);
+        }
+    }
+    match app.catalog.deploy(&request.name, previous, &deployment).await {
+        Ok(revision) => {
+            let (pipeline, reset) = (&request.name, request.reset);
+            tracing::info!(pipeline, revision = revision.number, reset, "pipeline deployed");
+            if reset {
+                retire::sweep(app, Some(pipeline)).await;
+            }
+            Ok(Some((revision, true)))
+        }
+        Err(brooklet_catalog::Error::Overtaken) => {
+            if let Some(layout) = fresh_layout
+                && let Err(error) = app.kafka(move |cluster| layout.remove(cluster)).await
+            {
+                tracing::warn!(pipeline = request.name, "unused internal topics remain: {error}");
+            }
+            Ok(None)
+        }
+        // The revision may have been stored all the same, so its topics must stay.
+        Err(error) => Err(error.into()),
+    }
+}
+
+async fn refuse_conflicts(app: &App, plan: &Arc<Plan>, current: &Revision) -> Result<(), Problem> {
+    let conflicts = match app.library.prepare(&current.deployment).await {
+        Ok(earlier) => {
+            let plan = plan.clone();
+            blocking(move || plan.conflicts_with(&earlier.plan)).await
+        }
+        Err(LibraryError::Unusable(cause)) => vec![cause],
+        Err(error) => return Err(error.into()),
+    };
+    if conflicts.is_empty() { Ok(()) } else { Err(Problem::conflicts(current.number, conflicts)) }
+}
+
+pub(crate) fn layout_of(stored: &serde_json::Value) -> Result<Layout, brooklet_catalog::Error> {
+    Ok(serde::Deserialize::deserialize(stored)?)
+}

@@ -1,0 +1,180 @@
+//! This node's compiled modules, and the way from a stored revision to a plan that can run.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use axum::body::Bytes;
+use brooklet_catalog::{Catalog, Deployment, ModuleVersion, PinnedModule, Upload};
+use brooklet_engine::definition::Draft;
+use brooklet_engine::plan::Plan;
+use brooklet_sandbox::{Module, Sandbox, sha256, stock};
+use tokio::sync::OnceCell;
+
+use crate::ModuleSet;
+use crate::blocking::blocking;
+
+/// Long enough for an upload to be followed by its deployment.
+const KEEP_UNUSED: Duration = Duration::from_secs(120);
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum LibraryError {
+    #[error(transparent)]
+    Catalog(#[from] brooklet_catalog::Error),
+    #[error(transparent)]
+    Sandbox(#[from] brooklet_sandbox::Error),
+    /// What was accepted once no longer is: trying again will not help.
+    #[error("{0}")]
+    Unusable(String),
+}
+
+pub(crate) struct Library {
+    sandbox: Sandbox,
+    catalog: Catalog,
+    compiled: Mutex<HashMap<String, Cached>>,
+    /// Set, for each of the stock modules, once the catalog is known to have it.
+    stock_registered: Vec<OnceCell<()>>,
+}
+
+struct Cached {
+    module: Arc<OnceCell<Module>>,
+    asked_for: Instant,
+}
+
+/// A revision with its modules compiled.
+pub(crate) struct Prepared {
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) modules: ModuleSet,
+}
+
+pub(crate) fn is_stock(name: &str) -> bool {
+    stock::MODULES.iter().any(|(stock, _)| *stock == name)
+}
+
+impl Library {
+    pub(crate) fn new(sandbox: Sandbox, catalog: Catalog) -> Library {
+        let stock_registered = stock::MODULES.iter().map(|_| OnceCell::new()).collect();
+        Library { sandbox, catalog, compiled: Mutex::default(), stock_registered }
+    }
+
+    /// Makes sure that the catalog has this release's bytes of the wanted stock modules.
+    pub(crate) async fn register_stock(
+        &self,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<(), LibraryError> {
+        for (index, registered) in self.stock_registered.iter().enumerate() {
+            let (name, bytes) = stock::MODULES[index];
+            if wanted(name) {
+                registered.get_or_try_init(|| self.register_if_new(name, bytes)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn register_if_new(&self, name: &str, bytes: &'static [u8]) -> Result<(), LibraryError> {
+        let sha256 = blocking(move || sha256(bytes)).await;
+        if !self.catalog.has_module(name, &sha256).await? {
+            self.store(name, &sha256, Bytes::from_static(bytes), true).await?;
+        }
+        Ok(())
+    }
+
+    /// Checks a user's module and makes it the name's latest version. True if it was not already.
+    pub(crate) async fn upload(
+        &self,
+        name: &str,
+        bytes: Bytes,
+    ) -> Result<(ModuleVersion, bool), LibraryError> {
+        self.register_stock(|stock| stock == name).await?;
+        let hashed = bytes.clone();
+        let sha256 = blocking(move || sha256(&hashed)).await;
+        match self.catalog.module(name, None).await? {
+            Some(latest) if latest.sha256 == sha256 => Ok((latest, false)),
+            Some(latest) if latest.stock => Err(brooklet_catalog::Error::Stock(latest.name).into()),
+            _ => self.store(name, &sha256, bytes, false).await,
+        }
+    }
+
+    async fn store(
+        &self,
+        name: &str,
+        sha256: &str,
+        bytes: Bytes,
+        stock: bool,
+    ) -> Result<(ModuleVersion, bool), LibraryError> {
+        let cell = self.cell(sha256);
+        let functions = cell.get_or_try_init(|| self.compile(bytes.clone())).await?.functions();
+        let upload = Upload { name, sha256, bytes: &bytes, functions, stock };
+        let (stored, is_new) = self.catalog.put_module(upload).await?;
+        if is_new && !stock {
+            tracing::info!(module = name, version = stored.version, "module uploaded");
+        }
+        Ok((stored, is_new))
+    }
+
+    async fn compile(&self, bytes: Bytes) -> Result<Module, LibraryError> {
+        let sandbox = self.sandbox.clone();
+        Ok(blocking(move || sandbox.compile(&bytes)).await?)
+    }
+
+    fn cache(&self) -> MutexGuard<'_, HashMap<String, Cached>> {
+        self.compiled.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Callers that want the same bytes share a cell, and so one compilation.
+    fn cell(&self, sha256: &str) -> Arc<OnceCell<Module>> {
+        let asked_for = Instant::now();
+        let mut cache = self.cache();
+        let cached =
+            cache.entry(sha256.into()).or_insert(Cached { module: Arc::default(), asked_for });
+        cached.asked_for = asked_for;
+        cached.module.clone()
+    }
+
+    pub(crate) fn drop_unused(&self, in_use: &BTreeSet<String>) {
+        self.cache().retain(|sha256, cached| {
+            in_use.contains(sha256) || cached.asked_for.elapsed() < KEEP_UNUSED
+        });
+    }
+
+    async fn load(&self, pinned: &PinnedModule) -> Result<Module, LibraryError> {
+        let name = format!("{}@{}", pinned.name, pinned.version);
+        let fetch = || async {
+            let bytes = self.catalog.module_bytes(&pinned.sha256).await?;
+            let deleted = || LibraryError::Unusable(format!("the module {name} was deleted"));
+            self.compile(bytes.ok_or_else(deleted)?.into()).await.map_err(|error| {
+                LibraryError::Unusable(format!("the module {name} does not compile: {error}"))
+            })
+        };
+        self.cell(&pinned.sha256).get_or_try_init(fetch).await.cloned()
+    }
+
+    /// The pinned modules and windows.
+    pub(crate) async fn module_set(
+        &self,
+        deployment: &Deployment,
+    ) -> Result<ModuleSet, LibraryError> {
+        let mut set = ModuleSet::default();
+        for pinned in &deployment.modules {
+            set.insert(&pinned.name, pinned.written_version, self.load(pinned).await?);
+        }
+        for name in deployment.windows.keys() {
+            if let Some(window) = deployment.window(name)? {
+                set.insert_window(name, window);
+            }
+        }
+        Ok(set)
+    }
+
+    pub(crate) async fn prepare(&self, deployment: &Deployment) -> Result<Prepared, LibraryError> {
+        let mut modules = self.module_set(deployment).await?;
+        let Deployment { text, syntax, vars, .. } = deployment.clone();
+        blocking(move || match Plan::new(Draft::read(&text, syntax, &vars), &mut modules) {
+            Ok(plan) => Ok(Prepared { plan: Arc::new(plan), modules }),
+            Err(problems) => Err(LibraryError::Unusable(format!(
+                "the stored pipeline no longer passes its checks: {problems}"
+            ))),
+        })
+        .await
+    }
+}

@@ -1,0 +1,141 @@
+//! Headless Chromium, through the `chromedriver` on PATH.
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use fantoccini::{Client, ClientBuilder, Locator};
+use hyper_util::client::legacy::connect::HttpConnector;
+use serde_json::{Value, json};
+
+use crate::harness::{RUNTIME, call, eventually};
+
+pub(crate) struct Browser {
+    client: Client,
+    session_url: String,
+    _driver: Driver,
+    _profile: tempfile::TempDir,
+}
+
+struct Driver(Child);
+
+fn chromium() -> PathBuf {
+    let folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap()).collect();
+    let names = ["chromium", "chromium-browser", "google-chrome"];
+    let mut paths = names.iter().flat_map(|name| folders.iter().map(move |it| it.join(name)));
+    paths.find(|path| path.is_file()).expect("chromium is not on PATH; run scripts/test")
+}
+
+impl Driver {
+    fn start() -> (Driver, String) {
+        let child = Command::new("chromedriver").arg("--port=0").stdout(Stdio::piped()).spawn();
+        let mut driver = Driver(child.expect("chromedriver is not on PATH; run scripts/test"));
+        let mut lines = BufReader::new(driver.0.stdout.as_mut().unwrap()).lines();
+        let port = lines.find_map(|line| {
+            let line = line.unwrap();
+            line.split_once("successfully on port ")?.1.trim_end_matches('.').parse::<u16>().ok()
+        });
+        (driver, format!("http://127.0.0.1:{}", port.unwrap()))
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        drop(self.0.kill());
+        drop(self.0.wait());
+    }
+}
+
+impl Browser {
+    pub(crate) fn start() -> Browser {
+        let profile = tempfile::tempdir().unwrap();
+        let profile_flag = format!("--user-data-dir={}", profile.path().display());
+        let mut flags = vec![
+            "--headless",
+            "--disable-gpu",
+            "--disable-quic",
+            "--no-first-run",
+            "--disable-background-networking",
+            "--disable-component-update",
+            "--disable-sync",
+            &profile_flag,
+        ];
+        if rustix::process::geteuid().is_root() {
+            flags.push("--no-sandbox");
+        }
+        let capabilities = json!({
+            "goog:chromeOptions": {"binary": chromium(), "args": flags},
+            "goog:loggingPrefs": {"browser": "ALL"},
+        });
+        let (driver, url) = Driver::start();
+        let mut builder = ClientBuilder::new(HttpConnector::new());
+        builder.capabilities(capabilities.as_object().unwrap().clone());
+        let client = RUNTIME.block_on(builder.connect(&url)).unwrap();
+        let session = RUNTIME.block_on(client.session_id()).unwrap().unwrap();
+        let session_url = format!("{url}/session/{session}");
+        let browser = Browser { client, session_url, _driver: driver, _profile: profile };
+        browser.emulate(1280, 1000, "light");
+        browser
+    }
+
+    /// One of chromedriver's own commands, which WebDriver lacks.
+    fn extension(&self, command: &str, body: Value) -> Value {
+        let url = format!("{}/{command}", self.session_url);
+        call("POST", &url, &[], body.to_string().as_bytes()).expect(200)["value"].take()
+    }
+
+    pub(crate) fn emulate(&self, width: u32, height: u32, scheme: &str) {
+        let size =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        let media = json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]});
+        for (command, params) in [("setDeviceMetricsOverride", size), ("setEmulatedMedia", media)] {
+            let command = json!({"cmd": format!("Emulation.{command}"), "params": params});
+            self.extension("goog/cdp/execute", command);
+        }
+    }
+
+    /// The console's warnings and errors since the last call.
+    pub(crate) fn complaints(&self) -> Vec<Value> {
+        let entries = self.extension("se/log", json!({"type": "browser"}));
+        let entries = entries.as_array().unwrap().iter().cloned();
+        entries.filter(|entry| entry["level"] == "SEVERE" || entry["level"] == "WARNING").collect()
+    }
+
+    pub(crate) fn open(&self, url: &str) {
+        RUNTIME.block_on(self.client.goto(url)).unwrap();
+    }
+
+    pub(crate) fn press_enter_on(&self, selector: &str) {
+        let element = RUNTIME.block_on(self.client.find(Locator::Css(selector))).unwrap();
+        RUNTIME.block_on(element.send_keys(&fantoccini::key::Key::Enter)).unwrap();
+    }
+
+    pub(crate) fn run(&self, script: &str) -> Value {
+        RUNTIME.block_on(self.client.execute(script, Vec::new())).unwrap()
+    }
+
+    /// Waits for an element to be visible with these words, and gives all its text.
+    #[track_caller]
+    pub(crate) fn await_text(&self, selector: &str, words: &str) -> String {
+        let script = format!(
+            "const found = document.querySelector({});
+             return found?.checkVisibility() ? found.innerText : ''",
+            json!(selector)
+        );
+        eventually(|| self.run(&script).as_str().unwrap().to_owned(), |text| text.contains(words))
+    }
+
+    /// Kept under `target/tmp/screenshots`, for people to look at.
+    pub(crate) fn screenshot(&self, name: &str) {
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("screenshots");
+        std::fs::create_dir_all(&folder).unwrap();
+        let picture = RUNTIME.block_on(self.client.screenshot()).unwrap();
+        std::fs::write(folder.join(format!("{name}.png")), picture).unwrap();
+    }
+}
+
+impl Drop for Browser {
+    fn drop(&mut self) {
+        drop(RUNTIME.block_on(self.client.clone().close()));
+    }
+}
