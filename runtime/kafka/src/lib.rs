@@ -1,0 +1,42 @@
+//! Runs a pipeline's tasks on Kafka, exactly once.
+//!
+//! Kafka is the distributed engine: a consumer group hands out the tasks, a transaction commits a
+//! worker's outputs together with its state, and a compacted changelog topic holds that state.
+//! Every call here blocks.
+
+mod changelog;
+mod cluster;
+mod embedded;
+mod error;
+mod layout;
+mod native;
+mod report;
+mod runner;
+mod tail;
+mod topics;
+mod worker;
+mod writer;
+
+pub use changelog::CHANGELOG_FORMAT;
+pub use cluster::Cluster;
+pub use error::{Error, Result};
+pub use layout::{Layout, internal_topics};
+pub use native::{Fetched, Reader};
+pub use report::{Report, TaskReport};
+pub use runner::{Functions, Job, Runner};
+pub use tail::{StoredRecord, Tail};
+pub use writer::Writer;
+
+use brooklet_engine::time::Time;
+
+/// A topic's name and a partition's number.
+type Partition = (std::sync::Arc<str>, u32);
+
+fn now() -> Time {
+    Time(rdkafka::util::current_time_millis())
+}
+
+/// Locks a mutex whose contents stay meaningful even if a holder panicked.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

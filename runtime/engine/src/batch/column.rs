@@ -54,9 +54,8 @@ impl Column {
         (0..self.len()).map(|row| self.get(row))
     }
 
-    pub(crate) fn reserve_like(&mut self, other: &Column) {
-        self.data.reserve(other.data.len());
-        self.ends.reserve(other.ends.len());
+    pub(crate) fn with_room(cells: usize, bytes: usize) -> Column {
+        Column { data: Vec::with_capacity(bytes), ends: Vec::with_capacity(cells) }
     }
 }
 

@@ -126,15 +126,20 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// An empty batch with room for `rows` records whose values have about `value_bytes` each.
+    pub fn with_room(rows: usize, value_bytes: usize) -> Batch {
+        Batch {
+            keys: Column::with_room(rows, rows * 16),
+            values: Column::with_room(rows, (rows * (value_bytes + 8)).min(4 << 20)),
+            partners: Column::with_room(rows, 0),
+            headers: Column::with_room(rows, 0),
+            stamps: Vec::with_capacity(rows),
+        }
+    }
+
     /// An empty batch with room for as much as `other` holds.
-    pub fn sized_like(other: &Batch) -> Batch {
-        let mut batch = Batch::default();
-        batch.keys.reserve_like(&other.keys);
-        batch.values.reserve_like(&other.values);
-        batch.partners.reserve_like(&other.partners);
-        batch.headers.reserve_like(&other.headers);
-        batch.stamps.reserve(other.len());
-        batch
+    pub(crate) fn sized_like(other: &Batch) -> Batch {
+        Batch::with_room(other.len(), other.values.data().len() / other.len().max(1))
     }
 
     pub fn len(&self) -> usize {

@@ -1,0 +1,143 @@
+//! Creating, describing and deleting topics.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use brooklet_engine::definition::TopicSpec;
+use brooklet_engine::time::Span;
+use futures_executor::block_on;
+use rdkafka::Offset;
+use rdkafka::admin::{AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::types::RDKafkaErrorCode;
+
+use crate::cluster::{REQUEST_TIMEOUT, partition_list};
+use crate::{Cluster, Error, Partition, Result};
+
+/// What a topic will take, and how long it keeps it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct TopicLimits {
+    pub(crate) message_bytes: usize,
+    pub(crate) retention: Option<Span>,
+}
+
+fn options() -> AdminOptions {
+    AdminOptions::new()
+        .request_timeout(Some(3 * REQUEST_TIMEOUT))
+        .operation_timeout(Some(2 * REQUEST_TIMEOUT))
+}
+
+impl Cluster {
+    /// Creates a topic unless it exists, and returns how many partitions it has.
+    pub fn ensure_topic(&self, name: &str, spec: &TopicSpec) -> Result<u32> {
+        Ok(self.ensure_topics(&[(name.to_owned(), spec.clone())])?[name])
+    }
+
+    pub(crate) fn ensure_topics(
+        &self,
+        wanted: &[(String, TopicSpec)],
+    ) -> Result<BTreeMap<String, u32>> {
+        let mut existing = self.topics()?;
+        let mut missing: BTreeMap<&str, &TopicSpec> = BTreeMap::new();
+        for (name, spec) in wanted.iter().filter(|(name, _)| !existing.contains_key(name)) {
+            missing.entry(name).or_insert(spec);
+        }
+        match self.embedded_broker() {
+            Some(broker) => missing.iter().try_for_each(|(name, spec)| {
+                broker.create_topic(name, spec.partitions.unwrap_or(1))
+            })?,
+            None if missing.is_empty() => {}
+            None => self.create_topics(&missing)?,
+        }
+        // Brokers learn of a topic a moment after the controller has confirmed it.
+        let deadline = Instant::now() + 2 * REQUEST_TIMEOUT;
+        while let Some(name) = missing.keys().find(|name| !existing.contains_key(**name)) {
+            if Instant::now() > deadline {
+                return Err(Error::Unavailable(format!(
+                    "Kafka created the topic {name:?}, and does not list it yet"
+                )));
+            }
+            std::thread::sleep(Duration::from_millis(10));
+            existing = self.topics()?;
+        }
+        Ok(existing)
+    }
+
+    fn create_topics(&self, topics: &BTreeMap<&str, &TopicSpec>) -> Result<()> {
+        let or_brokers_default = |count: Option<u32>| count.map_or(-1, |count| count as i32);
+        let topics: Vec<NewTopic<'_>> = topics
+            .iter()
+            .map(|(name, spec)| {
+                let topic = NewTopic::new(
+                    name,
+                    or_brokers_default(spec.partitions),
+                    TopicReplication::Fixed(or_brokers_default(spec.replication)),
+                );
+                spec.config.iter().fold(topic, |topic, (name, value)| topic.set(name, value))
+            })
+            .collect();
+        for outcome in self.answer(block_on(self.admin().create_topics(&topics, &options())))? {
+            let Err((name, code)) = outcome else { continue };
+            let message = format!("Kafka did not create the topic {name:?}: {code}");
+            match code {
+                RDKafkaErrorCode::TopicAlreadyExists => {}
+                RDKafkaErrorCode::RequestTimedOut | RDKafkaErrorCode::NotController => {
+                    return Err(Error::Unavailable(message));
+                }
+                _ => return Err(Error::Refused(message)),
+            }
+        }
+        Ok(())
+    }
+
+    /// The embedded broker cannot delete; its topics go when it does.
+    pub(crate) fn delete_topics(&self, names: &[String]) -> Result<()> {
+        if names.is_empty() || self.embedded_broker().is_some() {
+            return Ok(());
+        }
+        let names: Vec<&str> = names.iter().map(String::as_str).collect();
+        let outcomes = self.answer(block_on(self.admin().delete_topics(&names, &options())))?;
+        match outcomes
+            .into_iter()
+            .filter_map(Result::err)
+            .find(|(_, code)| *code != RDKafkaErrorCode::UnknownTopicOrPartition)
+        {
+            Some((name, code)) => {
+                Err(Error::Unavailable(format!("Kafka did not delete the topic {name:?}: {code}")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Asks Kafka to drop the records before these offsets. The next request makes up for a failure.
+    pub(crate) fn purge(&self, before: &BTreeMap<Partition, i64>) {
+        if !before.is_empty() && self.embedded_broker().is_none() {
+            let list = partition_list(
+                before.iter().map(|(partition, offset)| (partition, Offset::Offset(*offset))),
+            );
+            drop(self.admin().delete_records(&list, &options()));
+        }
+    }
+
+    /// Kafka's defaults stand in for what a broker does not tell.
+    pub(crate) fn topic_limits(&self, name: &str) -> Result<TopicLimits> {
+        let mut limits = TopicLimits { message_bytes: 1 << 20, retention: None };
+        if self.embedded_broker().is_none() {
+            let described = self.answer(block_on(
+                self.admin().describe_configs(&[ResourceSpecifier::Topic(name)], &options()),
+            ))?;
+            for config in described.into_iter().flatten() {
+                let text = |setting| config.get(setting).and_then(|entry| entry.value.as_deref());
+                let deletes =
+                    text("cleanup.policy").is_some_and(|policy| policy.contains("delete"));
+                limits.message_bytes = text("max.message.bytes")
+                    .and_then(|bytes| bytes.parse().ok())
+                    .unwrap_or(limits.message_bytes);
+                limits.retention = text("retention.ms")
+                    .and_then(|ms| ms.parse().ok())
+                    .filter(|ms| deletes && *ms >= 0)
+                    .map(Span);
+            }
+        }
+        Ok(limits)
+    }
+}

@@ -1,0 +1,192 @@
+//! What tasks need to know of each other: whose partitions are idle, and which tables are loaded.
+//!
+//! Each task commits a short note with the offset of its changelog partition. Any worker can read
+//! those from the group, so there is no channel between nodes, and waiting writes nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use brooklet_engine::plan::Plan;
+use brooklet_engine::task::Activity;
+use serde::{Deserialize, Serialize};
+
+use super::Outcome;
+use super::session::{Every, Session};
+use super::slot::TaskId;
+use crate::cluster::Mark;
+use crate::{Partition, Result, now};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Note {
+    pub(super) activity: Activity,
+    pub(super) loaded: bool,
+}
+
+impl Note {
+    const UNKNOWN: Note = Note { activity: Activity::UNKNOWN, loaded: false };
+
+    pub(super) fn encode(self) -> String {
+        serde_json::to_string(&self).expect("a note is plain data")
+    }
+}
+
+pub(super) struct Peers {
+    review: Every,
+    /// By stage: the activity of its clock peers at the last review.
+    earlier: BTreeMap<usize, Activity>,
+}
+
+impl Default for Peers {
+    fn default() -> Peers {
+        Peers { review: Every::millis(300), earlier: BTreeMap::new() }
+    }
+}
+
+impl Peers {
+    /// Whether any task reads the notes of this stage's.
+    pub(super) fn follow_stage(plan: &Plan, stage: usize) -> bool {
+        !plan.stages[stage].clock_peers.is_empty() || is_awaited(plan, stage)
+    }
+}
+
+fn is_awaited(plan: &Plan, stage: usize) -> bool {
+    plan.stages.iter().any(|other| other.waits_for.contains(&stage))
+}
+
+impl Session<'_> {
+    pub(super) fn review_peers(&mut self) -> Outcome {
+        if !self.peers.review.is_due() || self.status.trouble.is_some() {
+            return Ok(());
+        }
+        // While Kafka does not answer, nothing is known to be idle or loaded, which is safe.
+        if let Err(error) = self.settle_idleness().and_then(|()| self.settle_loading()) {
+            self.status.trouble = Some(format!("retrying: {error}"));
+            self.peers.earlier.clear();
+        }
+        self.start_reading()
+    }
+
+    /// The notes of every task of `stages`: this worker's as they are, and others' as committed.
+    fn notes(&self, stages: &BTreeSet<usize>) -> Result<BTreeMap<TaskId, Note>> {
+        let tasks = stages
+            .iter()
+            .flat_map(|stage| (0..self.setup.task_counts[*stage]).map(|number| (*stage, number)));
+        let elsewhere: Vec<Partition> = tasks
+            .clone()
+            .filter(|id| !self.slots.contains_key(id))
+            .map(|id| self.changelog_of(id))
+            .collect();
+        let committed = if elsewhere.is_empty() {
+            BTreeMap::new()
+        } else {
+            self.job.cluster.answer(self.membership.notes(&elsewhere))?
+        };
+        let note = |id: TaskId| match self.slots.get(&id) {
+            // A table counts as loaded only once its rows are committed, and so ahead of the stream.
+            Some(slot) => Note { loaded: slot.committed.loaded, ..slot.note() },
+            None => committed
+                .get(&self.changelog_of(id))
+                .and_then(|text| serde_json::from_str(text).ok())
+                .unwrap_or(Note::UNKNOWN),
+        };
+        Ok(tasks.map(|id| (id, note(id))).collect())
+    }
+
+    /// Lets watermarks pass the partitions that are idle.
+    ///
+    /// A watermark goes only as far as both this review and the last allow. The clocks that it
+    /// follows were thus read a moment before the idle partitions were seen at their end, and when
+    /// a backlog lands on all partitions at about the same time, none of it turns late.
+    fn settle_idleness(&mut self) -> Result<()> {
+        let (stages, now) = (&self.job.plan.stages, now());
+        let mut quiet = BTreeMap::new();
+        for slot in self
+            .slots
+            .values()
+            .filter(|slot| !stages[slot.id.0].clock_peers.is_empty() && !slot.task.has_work())
+        {
+            quiet.insert(slot.id, slot.task.quiet_partitions(now));
+        }
+        let listed = quiet.iter().flat_map(|(id, partitions)| {
+            partitions.iter().filter(|partition| !self.slots[id].vanished.contains(*partition))
+        });
+        let listed: BTreeSet<Partition> = listed.cloned().collect();
+        let ends = self.job.cluster.offsets(&listed.into_iter().collect::<Vec<_>>(), Mark::End)?;
+        let mut following = BTreeSet::new();
+        for (id, mut partitions) in quiet {
+            let Some(slot) = self.slots.get_mut(&id) else { continue };
+            partitions.retain(|partition| slot.positions.get(partition) >= ends.get(partition));
+            slot.task.set_idle(&partitions);
+            self.is_dirty |=
+                slot.committed_note.is_none_or(|note| note.activity != slot.task.activity());
+            if !partitions.is_empty() || slot.task.activity().busy.is_none() {
+                following.insert(id);
+            }
+        }
+        let notes = self.notes(
+            &following
+                .iter()
+                .flat_map(|(stage, _)| stages[*stage].clock_peers.iter().copied())
+                .collect(),
+        )?;
+        let activity_of = |stage: usize| {
+            let peers =
+                notes.iter().filter(|((peer, _), _)| stages[stage].clock_peers.contains(peer));
+            peers.fold(Activity::default(), |all, (_, note)| all.and(note.activity))
+        };
+        let followed: BTreeSet<usize> = following.iter().map(|(stage, _)| *stage).collect();
+        let present: BTreeMap<usize, Activity> =
+            followed.into_iter().map(|stage| (stage, activity_of(stage))).collect();
+        for slot in self.slots.values_mut().filter(|slot| following.contains(&slot.id)) {
+            let (present, earlier) = (
+                present[&slot.id.0],
+                *self.peers.earlier.get(&slot.id.0).unwrap_or(&Activity::UNKNOWN),
+            );
+            let watermark = present.watermark().min(earlier.watermark());
+            slot.task.follow(
+                Activity {
+                    busy: present.busy.or(earlier.busy).map(|_| watermark),
+                    highest: watermark,
+                },
+                now,
+            );
+        }
+        self.peers.earlier = present;
+        Ok(())
+    }
+
+    /// At first start a table is read to its end; and a stream waits for that, and then for the
+    /// rows that were broadcast to it.
+    fn settle_loading(&mut self) -> Result<()> {
+        let plan = &self.job.plan;
+        let unloaded: Vec<TaskId> =
+            self.slots.values().filter(|slot| !slot.loaded).map(|slot| slot.id).collect();
+        let notes = self.notes(
+            &unloaded
+                .iter()
+                .flat_map(|(stage, _)| plan.stages[*stage].waits_for.iter().copied())
+                .collect(),
+        )?;
+        for slot in self.slots.values_mut().filter(|slot| !slot.loaded) {
+            let waits_for = &plan.stages[slot.id.0].waits_for;
+            let to_read: Vec<Partition> = match waits_for.is_empty() {
+                true if is_awaited(plan, slot.id.0) => slot.positions.keys().cloned().collect(),
+                false
+                    if notes
+                        .iter()
+                        .all(|((stage, _), note)| note.loaded || !waits_for.contains(stage)) =>
+                {
+                    slot.inbox.iter().cloned().collect()
+                }
+                _ => continue,
+            };
+            if slot.load_targets.is_none() {
+                slot.load_targets = Some(self.job.cluster.offsets(&to_read, Mark::End)?);
+            }
+            let mut targets = slot.load_targets.iter().flatten();
+            slot.loaded = !slot.task.has_work()
+                && targets.all(|(partition, end)| slot.positions[partition] >= *end);
+            self.is_dirty |= slot.loaded;
+        }
+        Ok(())
+    }
+}

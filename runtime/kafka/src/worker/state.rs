@@ -1,0 +1,1 @@
+pub(super) use brooklet_engine::state::MemoryState as TaskState;
