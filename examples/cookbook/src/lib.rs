@@ -1,0 +1,17 @@
+//! The functions of the cookbook's recipes.
+
+mod enrich;
+mod heartbeat;
+mod mask;
+mod route;
+mod shipments;
+mod words;
+
+brooklet_sdk::export! {
+    map mask = mask::mask,
+    map route = route::route => ["large", "foreign"],
+    join enrich = enrich::enrich,
+    join fulfil = shipments::fulfil => ["unshipped"],
+    process watchdog = heartbeat::Watchdog,
+    map words = words::words,
+}

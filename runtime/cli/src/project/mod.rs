@@ -1,0 +1,102 @@
+//! A user's project on disk: its pipeline file and its modules.
+
+pub(crate) mod cargo;
+pub(crate) mod text_file;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use brooklet_engine::definition::{Draft, Problem, Syntax};
+use brooklet_engine::limits::{MODULE_BYTES, PIPELINE_FILE_BYTES};
+use brooklet_engine::text::size;
+
+use crate::output::WrongUsage;
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub(crate) struct VarArgs {
+    /// Overrides one of the file's [vars]; may be repeated
+    #[arg(long = "var", value_name = "NAME=VALUE")]
+    pub(crate) vars: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct PipelineFile {
+    pub(crate) path: PathBuf,
+    /// What the file's own paths are relative to.
+    pub(crate) dir: PathBuf,
+    pub(crate) text: String,
+    pub(crate) syntax: Syntax,
+    pub(crate) vars: BTreeMap<String, String>,
+    /// With the file's mistakes, which are reported together with those that planning finds.
+    pub(crate) draft: Draft,
+}
+
+impl PipelineFile {
+    /// Reads a file, or the one in a folder. `vars` are as `--var` takes them.
+    pub(crate) fn load(path: &Path, vars: &[String]) -> Result<PipelineFile> {
+        let vars = vars.iter().map(|var| assignment("--var", var)).collect::<Result<_>>()?;
+        let path = locate(path)?;
+        let text = text_file::read(&path, PIPELINE_FILE_BYTES)?;
+        let is_json = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
+        let syntax = if is_json { Syntax::Json } else { Syntax::Toml };
+        let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty());
+        let dir = dir.unwrap_or(Path::new(".")).to_owned();
+        let draft = Draft::read(&text, syntax, &vars);
+        Ok(PipelineFile { path, dir, text, syntax, vars, draft })
+    }
+
+    /// The bytes of every entry under `[modules]`.
+    pub(crate) fn build_modules(&self) -> Result<BTreeMap<String, Vec<u8>>> {
+        let build = |(name, path): (&String, &String)| {
+            Ok((name.clone(), module_bytes(name, &self.dir.join(path))?))
+        };
+        self.draft.pipeline.modules.iter().map(build).collect()
+    }
+
+    /// Each problem as `FILE:LINE: message`, above its line of the file.
+    pub(crate) fn explain(&self, problems: &[Problem]) -> String {
+        let explain = |problem: &Problem| {
+            text_file::point_at(&self.path, &self.text, problem.line as usize, &problem.message)
+        };
+        problems.iter().map(explain).collect::<Vec<_>>().join("\n")
+    }
+}
+
+/// Splits the `NAME=VALUE` that was given to `flag`.
+pub(crate) fn assignment(flag: &str, text: &str) -> Result<(String, String)> {
+    match text.split_once('=') {
+        Some((name, value)) if !name.is_empty() => Ok((name.into(), value.into())),
+        _ => bail!(WrongUsage(format!("{flag} takes NAME=VALUE, not {text:?}"))),
+    }
+}
+
+fn locate(path: &Path) -> Result<PathBuf> {
+    if !path.is_dir() {
+        return Ok(path.into());
+    }
+    let names = ["pipeline.toml", "pipeline.json"];
+    names.into_iter().map(|name| path.join(name)).find(|file| file.exists()).with_context(|| {
+        format!(
+            "{} holds no pipeline.toml; name a pipeline file, or start one with `brooklet new`",
+            path.display()
+        )
+    })
+}
+
+/// Builds a Cargo project, or reads a `.wasm` file.
+pub(crate) fn module_bytes(name: &str, path: &Path) -> Result<Vec<u8>> {
+    let read = || {
+        let file = if path.is_dir() { cargo::build(path)? } else { path.into() };
+        let shown = file.display();
+        let bytes = fs::metadata(&file)
+            .with_context(|| format!("{shown} must be a Cargo project or a .wasm file"))?
+            .len();
+        if bytes > MODULE_BYTES as u64 {
+            bail!("{shown} has {bytes} bytes, past the limit of {}; split it", size(MODULE_BYTES));
+        }
+        text_file::read_bytes(&file, MODULE_BYTES)
+    };
+    read().with_context(|| format!("module {name:?}"))
+}

@@ -1,0 +1,61 @@
+//! Small files that people edit, however their editor saved them.
+
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use brooklet_engine::text::{shorten, size};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+
+use crate::output::printable;
+
+pub(super) fn read_bytes(path: &Path, limit: usize) -> Result<Vec<u8>> {
+    let shown = path.display();
+    let mut bytes = Vec::new();
+    match File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes)) {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            bail!("{shown}: no such file or folder; check the path")
+        }
+        read => read.with_context(|| format!("{shown} cannot be read"))?,
+    };
+    if bytes.len() > limit {
+        bail!("{shown} is past the limit of {}; split it", size(limit));
+    }
+    Ok(bytes)
+}
+
+/// Reads UTF-8 or UTF-16 with any kind of line end, and gives lines that end in `\n`.
+pub(crate) fn read(path: &Path, limit: usize) -> Result<String> {
+    let bytes = read_bytes(path, limit)?;
+    let (encoding, mark) = Encoding::for_bom(&bytes).unwrap_or(match bytes[..] {
+        [1..=255, 0, ..] => (UTF_16LE, 0),
+        [0, 1..=255, ..] => (UTF_16BE, 0),
+        _ => (UTF_8, 0),
+    });
+    let (text, malformed) = encoding.decode_without_bom_handling(&bytes[mark..]);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    if malformed {
+        let line = line_at(&text, text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0));
+        bail!("{}:{line}: this is not {} text; save it as UTF-8", path.display(), encoding.name());
+    }
+    Ok(text)
+}
+
+/// The line, counted from 1, that holds the byte at `offset`.
+pub(crate) fn line_at(text: &str, offset: usize) -> usize {
+    text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
+}
+
+/// `FILE:LINE: message`, and under it that line of `text`.
+pub(crate) fn point_at(path: &Path, text: &str, line: usize, message: &str) -> String {
+    const SHOWN: usize = 160;
+    let heading = format!("{}:{line}: {}", path.display(), printable(message));
+    match text.lines().nth(line.saturating_sub(1)).filter(|source| !source.trim().is_empty()) {
+        Some(source) => {
+            let more = if source.len() > SHOWN { "…" } else { "" };
+            format!("{heading}\n{line:>5} | {}{more}", printable(shorten(source, SHOWN)))
+        }
+        None => heading,
+    }
+}

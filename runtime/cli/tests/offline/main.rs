@@ -1,0 +1,11 @@
+//! The commands that need no broker, through the real binary.
+
+#![allow(clippy::unwrap_used)]
+
+mod binary;
+mod check;
+mod examples;
+mod projects;
+mod public_data;
+mod run;
+mod test_files;
