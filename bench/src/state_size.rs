@@ -1,0 +1,145 @@
+//! Whether expired state is gone: from memory, from disk and from the changelog.
+//!
+//! Every key is new, one each millisecond, so state that was never deleted would grow with the
+//! input.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use brooklet_kafka::Cluster;
+use serde_json::{Value, json};
+
+use crate::node::{Node, Services};
+use crate::readings::{send, whole_second_ago};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub(crate) struct Args {
+    /// How many records the smaller input has. Two share each key
+    #[arg(long, default_value_t = 200_000, value_parser = clap::value_parser!(i64).range(2..))]
+    records: i64,
+    #[command(flatten)]
+    services: Services,
+}
+
+struct Job {
+    label: &'static str,
+    pipeline: &'static str,
+    /// Where the first and the second record of each key go.
+    topics: [&'static str; 2],
+    /// Where a result has its key's number.
+    id_at: &'static str,
+    /// The one result of a key, from its two records.
+    result: fn([Value; 2]) -> Value,
+}
+
+const JOBS: [Job; 2] = [
+    Job {
+        label: "Join within 1 s",
+        pipeline: r#"
+            sources.left = { topic = "${name}.left", grace = "1s" }
+            sources.right = { topic = "${name}.right", grace = "1s" }
+            steps.pairs = { from = "left", with = "right", join = "toolkit/pair", within = "1s" }
+            sinks.out = { from = "pairs", topic = "${name}.out" }
+        "#,
+        topics: ["left", "right"],
+        id_at: "/left/id",
+        result: |[left, right]| json!({ "left": left, "right": right }),
+    },
+    Job {
+        label: "Dedupe within 5 s",
+        pipeline: r#"
+            sources.events = { topic = "${name}.events", grace = "1s" }
+            steps.first = { from = "events", process = "toolkit/dedupe", params.within = "5s" }
+            sinks.out = { from = "first", topic = "${name}.out" }
+        "#,
+        topics: ["events", "events"],
+        id_at: "/id",
+        result: |[first, _]| first,
+    },
+];
+
+pub(crate) fn run(brooklet: &Path, args: &Args) -> Result<()> {
+    println!(
+        "| Job | Records | Live changelog entries | Their bytes | On disk, bytes | Peak MiB |"
+    );
+    println!("|---|---|---|---|---|---|");
+    for job in &JOBS {
+        for times in [1, 10] {
+            measure(brooklet, &args.services, job, args.records / 2 * times)?;
+        }
+    }
+    Ok(())
+}
+
+fn records_of(id: i64) -> [Value; 2] {
+    [0, 1].map(|copy| json!({ "id": id, "copy": copy }))
+}
+
+fn measure(brooklet: &Path, services: &Services, job: &Job, keys: i64) -> Result<()> {
+    let (cluster, name) = services.prepare(&[job.topics[0], job.topics[1], "out"])?;
+    load(&cluster, job.topics.map(|topic| format!("{name}.{topic}")), keys)?;
+
+    let node = Node::deploy(brooklet, services, &name, job.pipeline)?;
+    let mut is_seen = vec![false; usize::try_from(keys)?];
+    let sizes = (2 * keys, is_seen.len());
+    let check = |json: &[u8]| {
+        let result: Value = serde_json::from_slice(json)?;
+        let id = result.pointer(job.id_at).and_then(Value::as_i64);
+        let id = id.filter(|id| (0..keys).contains(id) && result == (job.result)(records_of(*id)));
+        let id = id.with_context(|| format!("wrong result {result}"))?;
+        ensure!(!std::mem::replace(&mut is_seen[usize::try_from(id)?], true), "twice: {result}");
+        Ok(())
+    };
+    node.collect((&cluster, format!("{name}.out")), sizes, check, |_| Ok(()))?;
+
+    let peak_mib = node.process.usage()?.peak_mib;
+    let (entries, bytes) = live_changelog(&cluster, &name)?;
+    let on_disk = bytes_under(node.data_dir.path())?;
+    println!("| {} | {} | {entries} | {bytes} | {on_disk} | {peak_mib:.0} |", job.label, 2 * keys);
+    Ok(())
+}
+
+fn load(cluster: &Cluster, topics: [String; 2], keys: i64) -> Result<()> {
+    let start = whole_second_ago(keys)?;
+    // A topic has one writer, so that a key's records stay in order.
+    let mut writers = vec![cluster.writer(&topics[0])?];
+    if topics[1] != topics[0] {
+        writers.push(cluster.writer(&topics[1])?);
+    }
+    for id in 0..keys {
+        for (record, writer) in records_of(id).iter().zip([0, writers.len() - 1]) {
+            send(&mut writers[writer], &id.to_string(), start + id, &record.to_string())?;
+        }
+    }
+    Ok(writers.iter_mut().try_for_each(|writer| writer.flush())?)
+}
+
+/// The entries that compaction would leave, and their bytes.
+fn live_changelog(cluster: &Cluster, pipeline: &str) -> Result<(usize, usize)> {
+    let is_changelog = |topic: &String| topic.contains(pipeline) && topic.ends_with(".changelog");
+    let changelogs: Vec<_> = cluster.topics()?.into_keys().filter(is_changelog).collect();
+    ensure!(!changelogs.is_empty(), "{pipeline} has no changelog topic");
+    let mut tail = cluster.tail(&changelogs, true)?;
+    let mut live = HashMap::new();
+    while !tail.is_at_end() {
+        for stored in tail.poll(Duration::from_millis(100))? {
+            let bytes = stored.record.row().bytes();
+            let entry = (stored.topic, stored.partition, stored.record.key);
+            match stored.record.value {
+                Some(_) => live.insert(entry, bytes),
+                None => live.remove(&entry),
+            };
+        }
+    }
+    Ok((live.len(), live.values().sum()))
+}
+
+fn bytes_under(path: &Path) -> std::io::Result<u64> {
+    if !path.is_dir() {
+        return Ok(path.symlink_metadata()?.len());
+    }
+    path.read_dir()?.map(|entry| bytes_under(&entry?.path())).sum()
+}

@@ -1,0 +1,94 @@
+//! The flags that name a Kafka cluster.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow};
+use brooklet_engine::definition::{TopicSpec, check_topic_name};
+use brooklet_kafka::Cluster;
+
+use crate::output::{counted, note};
+
+#[derive(clap::Args)]
+pub(super) struct BrokerArgs {
+    /// Kafka's brokers, separated by commas
+    #[arg(long, value_name = "HOST:PORT", env = "BROOKLET_BROKERS", hide_env_values = true)]
+    brokers: String,
+    /// A file of librdkafka properties, for TLS and SASL
+    #[arg(long, value_name = "FILE", env = "BROOKLET_KAFKA_CONFIG", hide_env_values = true)]
+    kafka_config: Option<PathBuf>,
+}
+
+impl BrokerArgs {
+    pub(super) fn connect(&self) -> anyhow::Result<Cluster> {
+        connect(&self.brokers, self.kafka_config.as_deref())
+    }
+}
+
+pub(super) fn connect(brokers: &str, config: Option<&Path>) -> anyhow::Result<Cluster> {
+    let mut settings = BTreeMap::new();
+    if let Some(path) = config {
+        let text = std::fs::read_to_string(path)
+            .with_context(|| format!("cannot read the --kafka-config file {}", path.display()))?;
+        // The line itself is not quoted: it may be a password.
+        settings = parse_properties(&text).map_err(|line| {
+            anyhow!("{}, line {line}: write each setting as NAME=VALUE", path.display())
+        })?;
+    }
+    Ok(Cluster::connect(brokers, settings)?)
+}
+
+/// The error is the number of a line that is no setting.
+fn parse_properties(text: &str) -> Result<BTreeMap<String, String>, usize> {
+    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..);
+    lines
+        .filter(|(line, _)| !line.is_empty() && !line.starts_with(['#', '!']))
+        .map(|(line, number)| match line.split_once('=') {
+            Some((name, value)) if !name.is_empty() && !line.contains('\0') => {
+                Ok((name.trim_end().into(), value.trim_start().into()))
+            }
+            _ => Err(number),
+        })
+        .collect()
+}
+
+/// Reads a topic's name from the command line.
+pub(super) fn topic_name(name: &str) -> Result<String, String> {
+    check_topic_name(name).map(|()| name.into())
+}
+
+/// Makes sure that there is a topic to write to, and returns its partition count.
+pub(super) fn find_or_create(
+    cluster: &Cluster,
+    topic: &str,
+    partitions: Option<u32>,
+) -> anyhow::Result<u32> {
+    if let Some(&partitions) = cluster.topics()?.get(topic) {
+        return Ok(partitions);
+    }
+    let partitions =
+        cluster.ensure_topic(topic, &TopicSpec { partitions, ..TopicSpec::default() })?;
+    note(format_args!(
+        "Created the topic {topic} with {}.",
+        counted(partitions as usize, "partition")
+    ));
+    Ok(partitions)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_keep_their_equals_and_comment_signs() {
+        let settings = parse_properties("# TLS\r\n\r\n sasl.password = a=b#c \r\nempty=").unwrap();
+        let expected = [("sasl.password", "a=b#c"), ("empty", "")];
+        assert_eq!(settings, expected.map(|(name, value)| (name.into(), value.into())).into());
+    }
+
+    #[test]
+    fn a_line_that_is_no_setting_is_named() {
+        assert_eq!(parse_properties("a=1\n\nsecret"), Err(3));
+        assert_eq!(parse_properties("=1"), Err(1));
+    }
+}

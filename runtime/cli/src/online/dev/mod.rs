@@ -1,0 +1,244 @@
+//! `brooklet dev`: a node, its services, one pipeline and its input, in one process.
+
+mod feed;
+mod results;
+mod watch;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{SocketAddr, TcpListener};
+use std::path::PathBuf;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use brooklet_kafka::Cluster;
+use brooklet_server::api::types::{PipelineState, PipelineStatus};
+
+use self::feed::Feed;
+use self::results::Results;
+use self::watch::Watch;
+use super::client::Client;
+use super::node::{self, NodeArgs};
+use super::simulate::Simulation;
+use super::stop::Stop;
+use super::{brokers, deploy};
+use crate::offline::input::InputArgs;
+use crate::output::{OutputFormat, note, printable};
+use crate::project::{PipelineFile, VarArgs};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub(crate) struct Args {
+    /// A pipeline file, or a folder that holds pipeline.toml
+    pipeline: PathBuf,
+    /// Write a file, or - for stdin, to a source's topic. May be repeated
+    #[arg(long, value_name = "[SOURCE=]FILE")]
+    input: Vec<String>,
+    /// Write made-up readings to the source's topic
+    #[arg(long, value_enum, value_name = "WHAT")]
+    simulate: Option<Simulation>,
+    // No variable: one that is set for production must not turn an experiment loose there.
+    /// Use these brokers, and not the embedded one
+    #[arg(long, value_name = "HOST:PORT")]
+    brokers: Option<String>,
+    /// A file of librdkafka properties, for TLS and SASL
+    #[arg(long, value_name = "FILE", requires = "brokers")]
+    kafka_config: Option<PathBuf>,
+    /// Where to serve the dashboard [default: 127.0.0.1:7070, or a free port if that is taken]
+    #[arg(long, value_name = "ADDR", value_parser = node::address)]
+    #[arg(env = "BROOKLET_LISTEN", hide_env_values = true)]
+    listen: Option<SocketAddr>,
+    /// Print each result's value alone, or whole records
+    #[arg(long, value_enum, value_name = "FORMAT", default_value = "values")]
+    output_format: OutputFormat,
+    #[command(flatten)]
+    vars: VarArgs,
+    #[command(flatten)]
+    node: NodeArgs,
+    #[command(flatten)]
+    format: InputArgs,
+}
+
+pub(super) fn run(args: &Args) -> anyhow::Result<()> {
+    args.node.start_logging(&format!("warn,{}=info", brooklet_sandbox::LOG_TARGET));
+    let file = PipelineFile::load(&args.pipeline, &args.vars.vars)?;
+    let watch = Watch::new(&file);
+    let modules = file.build_modules()?;
+    let cluster = match &args.brokers {
+        Some(brokers) => brokers::connect(brokers, args.kafka_config.as_deref())?,
+        None => Cluster::embedded()?,
+    };
+    // Fails at once, and in plain words, if no broker answers.
+    cluster.topics()?;
+
+    let stop = Stop::on_signals()?;
+    let folder = tempfile::Builder::new().prefix("brooklet-dev-").tempdir();
+    let folder = folder.context("cannot make a temporary folder; check TMPDIR")?;
+    let database = format!("sqlite://{}", folder.path().join("catalog.db").display());
+    let listen = args.listen.map_or_else(default_or_free_address, Ok)?;
+    let node = args.node.start(cluster.clone(), database, listen, folder.path().join("node"))?;
+    let (failures, first_failure) = mpsc::channel();
+    let background = Background { stop, failures };
+    let mut session = Session {
+        args,
+        client: Client::new(node.url()),
+        results: Results::new(cluster.clone(), args.output_format, background.clone()),
+        cluster,
+        background,
+        deployed: None,
+        remarks: BTreeSet::new(),
+    };
+    let outcome = session.start(&file, &modules).and_then(|()| session.follow_changes(watch));
+    session.end();
+    node.stop();
+    first_failure.try_recv().map_or(outcome, Err)
+}
+
+fn default_or_free_address() -> anyhow::Result<SocketAddr> {
+    let mut address: SocketAddr = node::DEFAULT_ADDRESS.parse()?;
+    if TcpListener::bind(address).is_err() {
+        address.set_port(0);
+    }
+    Ok(address)
+}
+
+/// Starts threads that run until the command stops, and stop it if they fail.
+#[derive(Clone)]
+struct Background {
+    stop: Stop,
+    failures: mpsc::Sender<anyhow::Error>,
+}
+
+impl Background {
+    fn spawn(
+        &self,
+        work: impl FnOnce(&Stop) -> anyhow::Result<()> + Send + 'static,
+    ) -> std::thread::JoinHandle<()> {
+        let Background { stop, failures } = self.clone();
+        std::thread::spawn(move || {
+            // Once stopping, a failure only means that the node or the broker went first.
+            if let Err(error) = work(&stop)
+                && !stop.is_requested()
+            {
+                failures.send(error).ok();
+                stop.request();
+            }
+        })
+    }
+}
+
+struct Session<'a> {
+    args: &'a Args,
+    cluster: Cluster,
+    client: Client,
+    results: Results,
+    background: Background,
+    /// The pipeline's name and revision.
+    deployed: Option<(String, u64)>,
+    /// The failure and the notices that were last shown.
+    remarks: BTreeSet<String>,
+}
+
+impl Session<'_> {
+    fn start(
+        &mut self,
+        file: &PipelineFile,
+        modules: &BTreeMap<String, Vec<u8>>,
+    ) -> anyhow::Result<()> {
+        let is_embedded = self.args.brokers.is_none();
+        // A broken file is about to be refused, with all its mistakes.
+        let is_readable = file.draft.problems.is_empty();
+        let feed = if is_readable { Feed::choose(self.args, file)? } else { Feed::default() };
+        if is_embedded {
+            feed.create_topics(&self.cluster)?;
+        }
+        let status = self.deploy(file, &deploy::upload(&self.client, modules)?)?;
+        note(format_args!("Dashboard  {}", self.client.url()));
+        note(format_args!("Broker     {}", self.cluster.brokers()));
+        if is_embedded {
+            note(
+                "The embedded broker is for trying things: it keeps 5 MiB a partition, in memory, \
+                 and promises nothing about delivery.",
+            );
+        }
+        self.wait_until_running(&status)?;
+        feed.start(&self.cluster, &self.client, &status.name, is_embedded, &self.background)
+    }
+
+    fn deploy(&mut self, file: &PipelineFile, pins: &[String]) -> anyhow::Result<PipelineStatus> {
+        self.results.skip_earlier(&file.draft.pipeline, &self.args.node.prefix)?;
+        let mut registered = deploy::register(&self.client, file, pins, false);
+        if let Some(conflicts) = registered.as_ref().err().and_then(deploy::conflicts) {
+            note(format_args!("Resetting, because this change cannot keep the state:{conflicts}"));
+            registered = deploy::register(&self.client, file, pins, true);
+        }
+        let status = registered.map_err(|error| deploy::explain(error, file))?;
+        let earlier = self.deployed.replace((status.name.clone(), status.revision));
+        if let Some((renamed, _)) = earlier.filter(|(name, _)| *name != status.name) {
+            self.client.delete_pipeline(&renamed)?;
+        }
+        self.results.follow(&status)?;
+        Ok(status)
+    }
+
+    fn wait_until_running(&self, registered: &PipelineStatus) -> anyhow::Result<()> {
+        let status = deploy::wait(&self.client, registered, Duration::MAX, &self.background.stop)?;
+        let PipelineStatus { name, revision, cause, .. } = status;
+        match status.state {
+            PipelineState::Running => note(format_args!("{name} is running revision {revision}.")),
+            PipelineState::Failed => {
+                bail!("{name} failed: {}", printable(&cause.unwrap_or_default()))
+            }
+            _ => (),
+        }
+        Ok(())
+    }
+
+    fn follow_changes(&mut self, mut watch: Watch) -> anyhow::Result<()> {
+        while !self.background.stop.comes_within(Duration::from_millis(300)) {
+            if let Some(path) = watch.settled_change() {
+                note(format_args!("{} changed.", path.display()));
+                if let Err(error) = self.redeploy(&mut watch) {
+                    note(format_args!("error: {error:#}\nWaiting for another change."));
+                }
+            }
+            if let Err(error) = self.show_remarks() {
+                tracing::warn!("{error}");
+            }
+        }
+        Ok(())
+    }
+
+    fn redeploy(&mut self, watch: &mut Watch) -> anyhow::Result<()> {
+        let file = PipelineFile::load(&self.args.pipeline, &self.args.vars.vars)?;
+        *watch = Watch::new(&file);
+        let pins = deploy::upload(&self.client, &file.build_modules()?)?;
+        let status = self.deploy(&file, &pins)?;
+        self.wait_until_running(&status)
+    }
+
+    fn show_remarks(&mut self) -> anyhow::Result<()> {
+        let Some((name, revision)) = &self.deployed else { return Ok(()) };
+        let status = self.client.pipeline(name)?;
+        let failure = status.cause.filter(|_| status.state == PipelineState::Failed);
+        let failure = failure.map(|cause| format!("revision {revision} of {name} failed: {cause}"));
+        let notices = status.notices.iter().map(|notice| format!("note: {notice}"));
+        let remarks: BTreeSet<_> = notices.chain(failure).collect();
+        for remark in remarks.difference(&self.remarks) {
+            note(printable(remark));
+        }
+        self.remarks = remarks;
+        Ok(())
+    }
+
+    fn end(self) {
+        self.background.stop.request();
+        self.results.join();
+        // The catalog is about to go, and with it all that knows of the internal topics.
+        if let Some((name, _)) = self.deployed.filter(|_| self.args.brokers.is_some())
+            && let Err(error) = self.client.delete_pipeline(&name)
+        {
+            note(format_args!("note: the internal topics of {name} remain: {error}"));
+        }
+    }
+}

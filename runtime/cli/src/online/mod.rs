@@ -1,0 +1,53 @@
+//! The commands that talk to a broker or to a node.
+
+mod brokers;
+mod client;
+mod consume;
+mod deploy;
+mod dev;
+mod node;
+mod produce;
+mod sensors;
+mod serve;
+mod simulate;
+mod status;
+mod stop;
+
+use std::process::ExitCode;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Run a pipeline on an embedded broker, print its results, and redeploy on each change
+    Dev(dev::Args),
+    /// Run a node: the REST API, the dashboard and a share of every pipeline
+    Serve(serve::Args),
+    /// Build, upload and register a pipeline, and wait until it runs
+    Deploy(deploy::Args),
+    /// Show the deployed pipelines, or one in detail
+    Status(status::Args),
+    /// Write a file to a topic
+    Produce(produce::Args),
+    /// Print a topic's committed records
+    Consume(consume::Args),
+    /// Write made-up readings to a topic
+    Simulate(simulate::Args),
+}
+
+pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
+    let outcome = match command {
+        Command::Dev(args) => dev::run(&args),
+        Command::Serve(args) => serve::run(args),
+        Command::Deploy(args) => deploy::run(&args),
+        Command::Status(args) => status::run(&args),
+        Command::Produce(args) => produce::run(&args),
+        Command::Consume(args) => consume::run(&args),
+        Command::Simulate(args) => simulate::run(&args),
+    };
+    outcome.map(|()| ExitCode::SUCCESS)
+}
+
+/// Reads a flag's duration, which must not be zero.
+fn positive_span(text: &str) -> Result<brooklet_engine::time::Span, String> {
+    let span: brooklet_engine::time::Span = text.parse()?;
+    if span.0 > 0 { Ok(span) } else { Err("it must be at least 1ms".into()) }
+}

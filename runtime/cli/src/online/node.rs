@@ -1,0 +1,114 @@
+//! What `serve` and `dev` have in common: a node in this process, its flags and its log.
+
+use std::io::{self, IsTerminal};
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use brooklet_engine::definition::check_topic_name;
+use brooklet_kafka::Cluster;
+use brooklet_server::{Node, NodeConfig};
+use tokio::runtime::Runtime;
+use tracing_subscriber::EnvFilter;
+
+pub(super) const DEFAULT_ADDRESS: &str = "127.0.0.1:7070";
+
+#[derive(clap::Args)]
+pub(super) struct NodeArgs {
+    /// The most workers that one pipeline gets on this node [default: one a core]
+    #[arg(long, value_name = "N", env = "BROOKLET_THREADS", hide_env_values = true)]
+    threads: Option<NonZeroUsize>,
+    /// Begins the name of every group, transactional id and topic that Brooklet invents
+    #[arg(long, default_value = "", hide_default_value = true, value_parser = prefix)]
+    #[arg(env = "BROOKLET_PREFIX", hide_env_values = true)]
+    pub(super) prefix: String,
+    /// What to log: a level such as `debug`, or a filter such as `info,brooklet_kafka=debug`
+    #[arg(long, value_name = "FILTER", value_parser = log_filter)]
+    #[arg(env = "BROOKLET_LOG", hide_env_values = true)]
+    log: Option<String>,
+    /// How to write the log, which goes to stderr
+    #[arg(long, value_enum, value_name = "FORMAT", default_value_t = LogFormat::Text)]
+    #[arg(env = "BROOKLET_LOG_FORMAT", hide_env_values = true)]
+    log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+fn prefix(text: &str) -> Result<String, String> {
+    match text.len() {
+        0..=50 if check_topic_name(&format!("{text}topic")).is_ok() => Ok(text.into()),
+        _ => Err("use up to 50 ASCII letters, digits, '.', '_' and '-'".into()),
+    }
+}
+
+fn log_filter(text: &str) -> Result<String, String> {
+    EnvFilter::try_new(text).map(|_| text.into()).map_err(|error| error.to_string())
+}
+
+/// Reads the value of `--listen`.
+pub(super) fn address(text: &str) -> Result<SocketAddr, String> {
+    let first = text.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+    first.ok_or_else(|| format!("write an address and a port, such as {DEFAULT_ADDRESS}"))
+}
+
+impl NodeArgs {
+    pub(super) fn start_logging(&self, default_filter: &str) {
+        let log = tracing_subscriber::fmt()
+            .with_env_filter(EnvFilter::new(self.log.as_deref().unwrap_or(default_filter)))
+            .with_writer(io::stderr)
+            .log_internal_errors(false);
+        match self.log_format {
+            LogFormat::Text => log.with_ansi(io::stderr().is_terminal()).init(),
+            LogFormat::Json => log.json().init(),
+        }
+    }
+
+    pub(super) fn start(
+        &self,
+        cluster: Cluster,
+        database: String,
+        listen: SocketAddr,
+        data_dir: PathBuf,
+    ) -> anyhow::Result<RunningNode> {
+        let threads = self.threads.or_else(|| std::thread::available_parallelism().ok());
+        let config = NodeConfig {
+            cluster,
+            database,
+            listen,
+            data_dir,
+            threads: threads.map_or(1, NonZeroUsize::get),
+            prefix: self.prefix.clone(),
+        };
+        // These threads only serve the API. Records are handled by the workers' own.
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(2)
+            .enable_all()
+            .build()
+            .context("cannot start the node's threads")?;
+        let node = runtime.block_on(Node::start(config))?;
+        Ok(RunningNode { runtime, node })
+    }
+}
+
+pub(super) struct RunningNode {
+    runtime: Runtime,
+    node: Node,
+}
+
+impl RunningNode {
+    pub(super) fn url(&self) -> String {
+        format!("http://{}", self.node.address())
+    }
+
+    /// Commits, and hands this node's tasks over to the others.
+    pub(super) fn stop(self) {
+        self.runtime.block_on(self.node.stop());
+        // What may still run is a request that nobody waits for.
+        self.runtime.shutdown_background();
+    }
+}

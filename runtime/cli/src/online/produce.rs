@@ -1,0 +1,106 @@
+//! `brooklet produce`
+
+use anyhow::{Context, bail, ensure};
+use brooklet_engine::record::Record;
+use brooklet_files::{Item, Reader};
+
+use super::brokers::{BrokerArgs, find_or_create, topic_name};
+use crate::offline::input::{InputArgs, name_of};
+use crate::output::{counted, note, printable};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub(crate) struct Args {
+    /// The topic, which is created if it is missing
+    #[arg(value_parser = topic_name)]
+    topic: String,
+    /// The file, or - for stdin
+    file: String,
+    /// Write to this partition, and not by the hash of the key
+    #[arg(long, value_name = "N")]
+    partition: Option<u32>,
+    /// How many partitions a missing topic gets [default: the broker's]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    partitions: Option<u32>,
+    #[command(flatten)]
+    brokers: BrokerArgs,
+    #[command(flatten)]
+    format: InputArgs,
+}
+
+pub(super) fn run(args: &Args) -> anyhow::Result<()> {
+    let Args { topic, file, .. } = args;
+    let mut rows = Rows::new(args.format.open(file, None)?, file);
+    let cluster = args.brokers.connect()?;
+    let partitions = find_or_create(&cluster, topic, args.partitions)?;
+    if let Some(partition) = args.partition.filter(|&partition| partition >= partitions) {
+        bail!("{topic} has no partition {partition}; its last is {}", partitions - 1);
+    }
+    let mut writer = cluster.writer(topic)?;
+    let mut sent = 0;
+    let mut send_all = || {
+        while let Some((line, record)) = rows.next_record()? {
+            let place = || format!("{}, line {line}", rows.name);
+            writer.send(&record.row(), args.partition).with_context(place)?;
+            sent += 1;
+        }
+        anyhow::Ok(())
+    };
+    // Flushed even after an error, so that the count tells where to go on.
+    let outcome = send_all();
+    writer.flush()?;
+    rows.show_notes();
+    note(format_args!("Wrote {} to {topic}.", counted(sent, "record")));
+    outcome?;
+    ensure!(rows.unreadable == 0, "left out {}", counted(rows.unreadable, "unreadable row"));
+    Ok(())
+}
+
+/// A file's records. Rows that cannot be read are counted, and the first few reported.
+pub(super) struct Rows {
+    reader: Reader,
+    pub(super) name: String,
+    pub(super) unreadable: usize,
+    too_early: usize,
+}
+
+impl Rows {
+    const REPORTED: usize = 10;
+
+    pub(super) fn new(reader: Reader, path: &str) -> Rows {
+        Rows { reader, name: name_of(path).into(), unreadable: 0, too_early: 0 }
+    }
+
+    /// A record and its line.
+    pub(super) fn next_record(&mut self) -> anyhow::Result<Option<(u64, Record)>> {
+        for item in &mut self.reader {
+            match item? {
+                Item::Record { line, record } => {
+                    self.too_early +=
+                        usize::from(record.time.finite().is_some_and(|time| time < 1));
+                    return Ok(Some((line, record)));
+                }
+                Item::Bad { line, reason, .. } => {
+                    self.unreadable += 1;
+                    if self.unreadable <= Self::REPORTED {
+                        note(format_args!("{}, line {line}: {}", self.name, printable(&reason)));
+                    }
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn show_notes(&self) {
+        if self.too_early > 0 {
+            let records = counted(self.too_early, "record");
+            note(format_args!(
+                "note: {}: {records} got the timestamp 1, the earliest there is",
+                self.name
+            ));
+        }
+        for remark in self.reader.notes() {
+            note(format_args!("note: {}: {}", self.name, printable(remark)));
+        }
+    }
+}

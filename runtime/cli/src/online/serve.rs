@@ -1,0 +1,47 @@
+//! `brooklet serve`
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use super::brokers::BrokerArgs;
+use super::node::{self, NodeArgs};
+use super::stop::Stop;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    brokers: BrokerArgs,
+    /// The catalog: postgres://USER@HOST/DATABASE, or sqlite://FILE for a single node
+    #[arg(long, value_name = "URL", env = "BROOKLET_DATABASE", hide_env_values = true)]
+    database: String,
+    /// Where to serve the API and the dashboard; port 0 picks a free one
+    #[arg(long, value_name = "ADDR", default_value = node::DEFAULT_ADDRESS, value_parser = node::address)]
+    #[arg(env = "BROOKLET_LISTEN", hide_env_values = true)]
+    listen: SocketAddr,
+    /// This node's own folder. All that matters in it can be restored from Kafka
+    #[arg(long, value_name = "DIR", default_value = ".brooklet/data")]
+    #[arg(env = "BROOKLET_DATA_DIR", hide_env_values = true)]
+    data_dir: PathBuf,
+    #[command(flatten)]
+    node: NodeArgs,
+}
+
+pub(super) fn run(args: Args) -> anyhow::Result<()> {
+    args.node.start_logging(&format!("warn,brooklet=info,{}=info", brooklet_sandbox::LOG_TARGET));
+    let cluster = args.brokers.connect()?;
+    let node = args.node.start(cluster.clone(), args.database, args.listen, args.data_dir)?;
+    // Only now: while it waits for its database there is nothing to hand over.
+    let stop = Stop::on_signals()?;
+    tracing::info!("the dashboard and the API are at {}", node.url());
+    // Brokers may come up after the node, so this is no reason to stop.
+    std::thread::spawn(move || {
+        if let Err(error) = cluster.topics() {
+            tracing::warn!("{error}. The node keeps trying");
+        }
+    });
+    stop.wait();
+    tracing::info!("stopping; a second signal ends the process at once");
+    node.stop();
+    Ok(())
+}
