@@ -26,10 +26,8 @@ impl Backlog {
     }
 
     /// Adds what arrived from each input, merged in the order of the records that caused it.
-    ///
-    /// `reached` is the node's watermark and `allowed` that of its inputs. Each record's watermark
-    /// is put between the two and never above a later record's, and its clock is raised to it.
-    pub(super) fn accept(&mut self, mut arrivals: Vec<Batch>, reached: Time, allowed: Time) {
+    /// No record keeps a watermark above a later one's, which it could otherwise make late.
+    pub(super) fn accept(&mut self, mut arrivals: Vec<Batch>) {
         arrivals.retain(|batch| !batch.is_empty());
         if arrivals.is_empty() {
             return;
@@ -43,10 +41,20 @@ impl Backlog {
             self.batch = rows.into_iter().collect();
         }
         self.handled = 0;
-        let mut ceiling = allowed;
+        let mut ceiling = Time::END;
         for stamp in self.batch.stamps.iter_mut().rev() {
             ceiling = ceiling.min(stamp.watermark);
-            stamp.watermark = ceiling.max(reached);
+            stamp.watermark = ceiling;
+        }
+    }
+
+    /// Readies the records up to the order `floor`: puts their watermarks between the node's, which
+    /// has `reached` so far, and what all its inputs have `allowed`, and raises their clocks to it.
+    pub(super) fn admit(&mut self, floor: u32, reached: Time, allowed: Time) {
+        for stamp in
+            self.batch.stamps[self.handled..].iter_mut().take_while(|stamp| stamp.order <= floor)
+        {
+            stamp.watermark = stamp.watermark.min(allowed).max(reached);
             stamp.clock = stamp.clock.max(stamp.watermark);
         }
     }

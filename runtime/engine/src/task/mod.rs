@@ -184,7 +184,7 @@ impl Task {
             stamp.clock = stamp.time;
         }
         self.counters.read += batch.len() as u64;
-        self.runners[0].backlog.accept(vec![batch], Time::NONE, Time::NONE);
+        self.runners[0].backlog.accept(vec![batch]);
         self.wake();
     }
 
@@ -215,7 +215,7 @@ impl Task {
             }
         }
         for (runner, batch) in self.runners.iter_mut().zip(batches) {
-            runner.backlog.accept(vec![batch], runner.watermark, Time::END);
+            runner.backlog.accept(vec![batch]);
         }
         self.wake();
         Ok(())
@@ -265,8 +265,7 @@ impl Task {
             if let Some(inbox) = &runner.inbox {
                 incoming.progress = inbox.progress();
             }
-            let arrivals = arrivals(nodes, index, &mut given);
-            runner.backlog.accept(arrivals, runner.watermark, incoming.progress.watermark);
+            runner.backlog.accept(arrivals(nodes, index, &mut given));
             let mut cx = Context {
                 setup: &self.setup,
                 node,

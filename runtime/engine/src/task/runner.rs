@@ -95,22 +95,35 @@ impl Runner {
         cx: &mut Context<'_>,
         interrupted: &dyn Fn() -> bool,
     ) -> Result<Batch, Error> {
+        self.backlog.admit(incoming.floor, self.watermark, incoming.progress.watermark);
         let mut given = Batch::default();
+        let mut has_worked = false;
         loop {
-            self.unfinished = self.piece(incoming, cx)?;
-            if let Some(last) = cx.given.stamps.last() {
-                let outgoing = &mut self.outgoing.progress;
-                outgoing.watermark = outgoing.watermark.max(last.watermark);
-            }
-            given.append(std::mem::take(&mut cx.given));
-            if !self.unfinished
-                || given.len() >= OUTPUT_ROWS
-                || given.bytes() >= OUTPUT_BYTES
-                || interrupted()
-            {
+            // What is due before the next record comes first. Finding nothing due is also what
+            // moves the outgoing watermark, so the node yields only after this.
+            let had_due_work = self.advance(incoming, cx)?;
+            self.collect(cx, &mut given);
+            has_worked |= had_due_work;
+            self.unfinished = had_due_work
+                || self.backlog.next().is_some_and(|next| next.order <= incoming.floor);
+            let has_given_enough = given.len() >= OUTPUT_ROWS || given.bytes() >= OUTPUT_BYTES;
+            if !self.unfinished || (has_worked && (has_given_enough || interrupted())) {
                 self.outgoing.floor = self.floor(incoming);
                 return Ok(given);
             }
+            if !had_due_work {
+                self.receive(incoming, cx)?;
+                self.collect(cx, &mut given);
+                has_worked = true;
+            }
+        }
+    }
+
+    fn collect(&mut self, cx: &mut Context<'_>, given: &mut Batch) {
+        if let Some(last) = cx.given.stamps.last() {
+            let outgoing = &mut self.outgoing.progress;
+            outgoing.watermark = outgoing.watermark.max(last.watermark);
+            given.append(std::mem::take(&mut cx.given));
         }
     }
 
@@ -118,37 +131,37 @@ impl Runner {
         self.backlog.next().map_or(incoming.floor, |next| next.order.min(incoming.floor))
     }
 
-    /// What is due before the next record comes first, then that record and those after it.
-    /// Returns whether there may be more to do.
-    fn piece(&mut self, incoming: Frontier, cx: &mut Context<'_>) -> Result<bool, Error> {
-        let next = self.backlog.next().copied();
-        let target = next
-            .map_or(incoming.progress, |next| Progress { watermark: next.watermark, idle: false });
+    /// Does one piece of what is due before the next record, and returns whether there was any.
+    fn advance(&mut self, incoming: Frontier, cx: &mut Context<'_>) -> Result<bool, Error> {
+        let target = self.backlog.next().map_or(incoming.progress, |next| Progress {
+            watermark: next.watermark.min(incoming.progress.watermark),
+            idle: false,
+        });
         self.watermark = self.watermark.max(target.watermark);
         let progress = Progress { watermark: self.watermark, ..target };
         (cx.limit, cx.isolating) = (self.pace.limit(), self.pace.isolating > 0);
 
         let advanced = self.operator.advance(progress, cx);
-        let order = self.floor(incoming);
-        cx.given.stamps.iter_mut().for_each(|stamp| stamp.order = order);
-        if !matches!(advanced, Ok(0)) {
-            self.outgoing.progress.idle = false;
-            let tried = *advanced.as_ref().unwrap_or(&cx.limit);
-            return self.settle(tried, advanced, cx).map(|()| true);
-        }
-        let outgoing = self.operator.outgoing(progress, cx);
-        let watermark = outgoing.watermark.max(self.outgoing.progress.watermark);
-        self.outgoing.progress = Progress { watermark, ..outgoing };
-        if next.is_none_or(|next| next.order > incoming.floor) {
+        if matches!(advanced, Ok(0)) {
+            let outgoing = self.operator.outgoing(progress, cx);
+            let watermark = outgoing.watermark.max(self.outgoing.progress.watermark);
+            self.outgoing.progress = Progress { watermark, ..outgoing };
             return Ok(false);
         }
+        let order = self.floor(incoming);
+        cx.given.stamps.iter_mut().for_each(|stamp| stamp.order = order);
+        self.outgoing.progress.idle = false;
+        let tried = *advanced.as_ref().unwrap_or(&cx.limit);
+        self.settle(tried, advanced, cx).map(|()| true)
+    }
 
+    fn receive(&mut self, incoming: Frontier, cx: &mut Context<'_>) -> Result<(), Error> {
         let limits = (cx.limit, cx.call_bytes(), incoming.floor);
         let (lent, received) = self.backlog.offer(limits, |batch| {
             cx.isolating |= batch.len() == 1;
             self.operator.receive(batch, cx)
         });
-        self.settle(lent, received, cx).map(|()| true)
+        self.settle(lent, received, cx)
     }
 
     fn settle(

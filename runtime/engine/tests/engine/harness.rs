@@ -1,0 +1,225 @@
+//! Runs a pipeline on native functions and keeps what comes out.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use brooklet_engine::batch::WindowStamp;
+use brooklet_engine::definition::{Draft, Problems, Syntax};
+use brooklet_engine::function::Function;
+use brooklet_engine::local::{Feed, Local, Options};
+use brooklet_engine::plan::Plan;
+use brooklet_engine::record::Record;
+use brooklet_engine::task::{Error, Output, Rejected};
+use brooklet_engine::time::Time;
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::Value;
+
+use crate::functions::{Native, Natives, json_of};
+
+/// The wall clock at the start of a run.
+pub(crate) const NOW: i64 = 1_700_000_000_000;
+
+pub(crate) fn seeded(cases: u32) -> Config {
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(20_240_229),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}
+
+pub(crate) fn plan(text: &str) -> Result<Plan, Problems> {
+    Plan::new(Draft::read(text, Syntax::Toml, &BTreeMap::new()), &mut Natives)
+}
+
+/// A pipeline whose source `in` has `source`'s settings, and whose sink takes the step `out`.
+pub(crate) fn pipeline(source: &str, steps: &str) -> String {
+    format!(
+        "name = 'p'\n[sources.in]\ntopic = 'in'\n{source}\n{steps}\n[sinks.sink]\nfrom = 'out'\ntopic = 'out'\n"
+    )
+}
+
+pub(crate) fn record(key: &str, time: i64, value: impl Into<Value>) -> Record {
+    let value = Some(value.into())
+        .filter(|value| !value.is_null())
+        .map(|value| value.to_string().into_bytes());
+    Record { key: Some(key.into()), value, time: Time(time), ..Record::default() }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Written {
+    pub(crate) sink: usize,
+    pub(crate) key: String,
+    pub(crate) time: i64,
+    pub(crate) window: Option<WindowStamp>,
+    pub(crate) value: Value,
+}
+
+#[derive(Default)]
+pub(crate) struct Seen {
+    pub(crate) written: Vec<Written>,
+    pub(crate) late: Vec<Rejected>,
+    pub(crate) failed: Vec<Rejected>,
+    /// The most records that one call of a task gave.
+    pub(crate) largest_output: usize,
+}
+
+pub(crate) struct Run {
+    pub(crate) local: Local,
+    pub(crate) seen: Seen,
+    feeds: Vec<Feed>,
+    next_offset: i64,
+}
+
+/// How input is cut into batches, and what happens between them.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Delivery {
+    pub(crate) batch: usize,
+    pub(crate) restarts: bool,
+}
+
+impl Run {
+    /// One task, and one partition for each source.
+    pub(crate) fn new(text: &str) -> Run {
+        Run::spread(text, 1, 1)
+    }
+
+    /// Feeds are numbered by source, then by partition.
+    pub(crate) fn spread(text: &str, tasks: u32, partitions: u32) -> Run {
+        let plan = Arc::new(plan(text).unwrap());
+        let functions = plan
+            .functions
+            .iter()
+            .map(|function| Box::new(Native(function.clone())) as Box<dyn Function>)
+            .collect();
+        let mut local = Local::new(
+            plan.clone(),
+            functions,
+            Options { tasks, now: Time(NOW), traced: Vec::new() },
+        )
+        .unwrap();
+        let mut feeds = Vec::new();
+        for (index, source) in plan.pipeline.sources.iter().enumerate() {
+            feeds.extend(
+                (0..partitions)
+                    .map(|partition| local.add_partition(index, &source.name, partition)),
+            );
+        }
+        Run { local, seen: Seen::default(), feeds, next_offset: 0 }
+    }
+
+    fn attempt(
+        &mut self,
+        act: impl FnOnce(&mut Local, &mut dyn FnMut(Output)) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        act(&mut self.local, &mut |output| {
+            self.seen.largest_output = self
+                .seen
+                .largest_output
+                .max(output.sinks.iter().map(|(_, batch)| batch.len()).sum());
+            for (sink, batch) in &output.sinks {
+                self.seen.written.extend(batch.rows().map(|row| Written {
+                    sink: *sink,
+                    key: row.key.unwrap_or_default().escape_ascii().to_string(),
+                    time: row.stamp.time.0,
+                    window: row.stamp.window,
+                    value: json_of(row.value),
+                }));
+            }
+            self.seen.late.extend(output.late);
+            self.seen.failed.extend(output.failed);
+        })
+    }
+
+    /// Offsets count all records of the run, so that each names one.
+    pub(crate) fn try_feed(
+        &mut self,
+        feed: usize,
+        records: impl IntoIterator<Item = Record>,
+    ) -> Result<(), Error> {
+        let records: Vec<_> = (self.next_offset..).zip(records).collect();
+        self.next_offset += records.len() as i64;
+        let feed = self.feeds[feed];
+        self.attempt(|local, emit| local.feed(feed, &records, emit))
+    }
+
+    pub(crate) fn feed(
+        &mut self,
+        feed: usize,
+        records: impl IntoIterator<Item = Record>,
+    ) -> &mut Run {
+        self.try_feed(feed, records).unwrap();
+        self
+    }
+
+    /// Feeds each record to its feed, in order, and ends the input.
+    pub(crate) fn deliver(&mut self, input: &[(usize, Record)], delivery: Delivery) -> &mut Run {
+        if delivery.restarts {
+            self.local.interrupt_often();
+        }
+        for batch in input.chunk_by(|a, b| a.0 == b.0).flat_map(|run| run.chunks(delivery.batch)) {
+            self.feed(batch[0].0, batch.iter().map(|(_, record)| record.clone()));
+            if delivery.restarts {
+                self.restart();
+            }
+        }
+        self.finish()
+    }
+
+    pub(crate) fn commit(&mut self) -> &mut Run {
+        self.attempt(|local, emit| local.commit(emit)).unwrap();
+        self
+    }
+
+    pub(crate) fn restart(&mut self) -> &mut Run {
+        self.attempt(|local, emit| local.restart(emit)).unwrap();
+        self
+    }
+
+    pub(crate) fn finish(&mut self) -> &mut Run {
+        self.attempt(|local, emit| local.finish(emit)).unwrap();
+        self
+    }
+
+    /// Sets the wall clock to so long after the start.
+    pub(crate) fn wait_until(&mut self, millis: i64) -> &mut Run {
+        self.attempt(|local, emit| local.set_time(Time(NOW + millis), emit)).unwrap();
+        self
+    }
+
+    /// What was written since the last call, as `KEY START..END VALUE`; `~` marks an update.
+    pub(crate) fn take(&mut self) -> Vec<String> {
+        let describe = |Written { key, window, value, .. }| match window {
+            Some(WindowStamp { start, end, is_final }) => {
+                format!("{key} {}..{} {}{value}", start.0, end.0, if is_final { "" } else { "~" })
+            }
+            None => format!("{key} {value}"),
+        };
+        self.seen.written.drain(..).map(describe).collect()
+    }
+
+    pub(crate) fn late_offsets(&self) -> Vec<i64> {
+        let mut offsets: Vec<_> =
+            self.seen.late.iter().map(|late| late.origin.as_ref().unwrap().offset).collect();
+        offsets.sort_unstable();
+        offsets
+    }
+
+    /// The last value of each key that has one.
+    pub(crate) fn table(&self) -> BTreeMap<String, Value> {
+        let mut rows: BTreeMap<_, _> = self
+            .seen
+            .written
+            .iter()
+            .map(|written| (written.key.clone(), written.value.clone()))
+            .collect();
+        rows.retain(|_, value| !value.is_null());
+        rows
+    }
+}
+
+pub(crate) fn sorted(values: impl IntoIterator<Item = Value>) -> Vec<String> {
+    let mut texts: Vec<_> = values.into_iter().map(|value| value.to_string()).collect();
+    texts.sort_unstable();
+    texts
+}

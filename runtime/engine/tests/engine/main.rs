@@ -1,0 +1,12 @@
+#![allow(clippy::unwrap_used)]
+
+mod cases;
+mod failures;
+mod functions;
+mod harness;
+mod join_model;
+mod pipeline_file;
+mod process;
+mod tables;
+mod time_rules;
+mod window_model;
