@@ -1,0 +1,13 @@
+//! The real binary, on Apache Kafka and Postgres. `scripts/test` starts both; otherwise run
+//! `eval "$(scripts/services up)"` first.
+#![allow(clippy::unwrap_used)]
+
+mod commands;
+mod delivery;
+mod dev;
+mod examples;
+mod harness;
+mod topologies;
+mod walkthrough;
+mod weather;
+mod window_keys;
