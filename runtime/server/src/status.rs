@@ -76,13 +76,17 @@ fn merge_tasks(reports: &[(&str, &Report)]) -> Vec<TaskStatus> {
     let mut tasks = BTreeMap::new();
     for (node, report) in reports {
         for task in &report.tasks {
-            tasks.entry((&task.stage, task.task)).or_insert_with(|| task_status(node, task));
+            tasks
+                .entry((&task.stage, task.task))
+                .or_insert_with(|| task_status(node, report, task));
         }
     }
     tasks.into_values().collect()
 }
 
-fn task_status(node: &str, task: &TaskReport) -> TaskStatus {
+fn task_status(node: &str, report: &Report, task: &TaskReport) -> TaskStatus {
+    let TaskReport { read_per_second, written_per_second, .. } = *task;
+    let rates = Rates { read_per_second, written_per_second };
     let brooklet_engine::task::Counters { read, written, late, failed, skipped, missed } =
         task.counters;
     TaskStatus {
@@ -91,10 +95,8 @@ fn task_status(node: &str, task: &TaskReport) -> TaskStatus {
         node: node.into(),
         restore_remaining: task.restore_remaining,
         lag: task.lag,
-        rates: Rates {
-            read_per_second: task.read_per_second,
-            written_per_second: task.written_per_second,
-        },
+        // A failed worker's report is frozen at its last figures.
+        rates: if report.failure.is_some() { Rates::default() } else { rates },
         counters: Counters { read, written, late, failed, skipped, missed },
         watermark: task.watermark,
         held_by: task.held_by.clone(),

@@ -166,7 +166,7 @@ pub struct Counters {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct StageWatermark {
     pub stage: String,
-    /// Null until every task has one.
+    /// Null while it waits for a first record.
     pub watermark: Option<i64>,
     /// The partition that holds it back, in words.
     pub held_by: Option<String>,

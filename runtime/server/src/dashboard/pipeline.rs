@@ -61,7 +61,7 @@ async fn content(app: &Arc<App>, name: &str) -> Result<Option<Markup>, Problem> 
             (waiting::section(plan, &revision.deployment, &status))
         }
         @for (sink, latest) in status.sinks.iter().zip(&latest) {
-            (results::section(sink, latest.as_deref(), &status, plan.as_deref()))
+            (results::section(sink, latest.as_deref(), &status, plan.as_deref(), app.cluster.brokers()))
         }
         (tasks(&status))
     }))

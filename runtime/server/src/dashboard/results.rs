@@ -42,8 +42,9 @@ enum Cell {
 
 impl Table {
     pub(super) fn new(records: &[StoredRecord]) -> Table {
-        let records: Vec<_> =
+        let mut records: Vec<_> =
             records.iter().rev().map(|it| (&it.record, fields_of(&it.record))).collect();
+        records.sort_by_key(|&(record, _)| (std::cmp::Reverse(record.time), &record.key));
         let mut fields: Vec<String> = Vec::new();
         for name in records.iter().flat_map(|(_, object)| object.iter().flat_map(Map::keys)) {
             if fields.len() <= FIELD_COLUMNS && !fields.contains(name) {
@@ -159,8 +160,9 @@ pub(super) fn section(
     latest: Option<&Result<Table, String>>,
     status: &PipelineStatus,
     plan: Option<&Plan>,
+    brokers: &str,
 ) -> Markup {
-    let label = format!("Latest results of {}", sink.name);
+    let label = format!("Latest results: {}", sink.name);
     html! {
         section.card.results id={ "sink-" (sink.name) } {
             header {
@@ -173,14 +175,14 @@ pub(super) fn section(
                     p.cause { "The topic cannot be read: " (cause) }
                     p { "Check that Kafka is running; this table recovers by itself." }
                 },
-                Some(Ok(table)) if table.rows.is_empty() => (no_results(status, plan)),
+                Some(Ok(table)) if table.rows.is_empty() => (no_results(status, plan, brokers)),
                 Some(Ok(table)) => (table.render(&label)),
             }
         }
     }
 }
 
-fn no_results(status: &PipelineStatus, plan: Option<&Plan>) -> Markup {
+fn no_results(status: &PipelineStatus, plan: Option<&Plan>, brokers: &str) -> Markup {
     let counters = status.counters;
     let input = plan.and_then(|plan| plan.pipeline.sources.first());
     html! {
@@ -191,7 +193,8 @@ fn no_results(status: &PipelineStatus, plan: Option<&Plan>) -> Markup {
             } @else if counters.read == 0 {
                 p { "Nothing has been read. To send records from a file:" }
                 pre tabindex="0" {
-                    "brooklet produce " (input.map_or("TOPIC", |it| it.subscription.as_str())) " FILE"
+                    "brooklet produce " (input.map_or("TOPIC", |it| it.subscription.as_str()))
+                    " FILE --brokers " (brokers)
                 }
             } @else if counters.failed > 0 {
                 p { "Records are failing. Their reasons are in " code { (status.dead_letter_topic) } "." }

@@ -121,6 +121,7 @@ fn html_in_records_and_causes_is_shown_as_text() {
     browser.await_text("#sink-out", key);
     node.send(&input, [json!({"key": "a", "value": {"at": "<b>noon</b>"}})]);
     browser.await_text("#alerts", "<b>noon</b>");
+    assert_eq!(node.get("/v1/pipelines/copy").expect(200)["rates"]["read_per_second"], 0.0);
     browser.screenshot("pipeline-failed");
     // Once as the script patched it in, and once as the server sends it.
     for _ in 0..2 {
