@@ -85,6 +85,24 @@ impl Node {
         Ok(Node { process, data_dir, agent, pipeline_url })
     }
 
+    fn status(&self) -> Result<Value> {
+        Ok(self.agent.get(&self.pipeline_url).call()?.body_mut().read_json()?)
+    }
+
+    /// Waits until every stage has no lag and a watermark of at least `time`.
+    pub(crate) fn wait_for_watermark(&self, time: i64) -> Result<()> {
+        let started = Instant::now();
+        loop {
+            let status = self.status()?;
+            let mut stages = status["watermarks"].as_array().into_iter().flatten();
+            if status["lag"] == 0 && stages.all(|stage| stage["watermark"].as_i64() >= Some(time)) {
+                return Ok(());
+            }
+            ensure!(started.elapsed() < PATIENCE, "a watermark stays below {time}:\n{status:#}");
+            std::thread::sleep(Duration::from_millis(100));
+        }
+    }
+
     /// Hands each committed result to `take` until that has had `expected`, and tells `progress`
     /// after each batch. Then makes sure that all `inputs` were read and that nothing more came.
     pub(crate) fn collect(
@@ -107,8 +125,7 @@ impl Node {
                 }
             } else if seen >= expected || last_progress.elapsed() > Duration::from_secs(5) {
                 // Asked only now: answering costs the node CPU.
-                let status: Value =
-                    self.agent.get(&self.pipeline_url).call()?.body_mut().read_json()?;
+                let status = self.status()?;
                 let counters = &status["counters"];
                 if seen == expected && counters["read"] == inputs && counters["written"] == seen {
                     ensure!(counters["late"] == 0 && counters["failed"] == 0, "lost: {counters}");

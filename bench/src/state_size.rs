@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use brooklet_kafka::Cluster;
@@ -63,9 +63,9 @@ const JOBS: [Job; 2] = [
 
 pub(crate) fn run(brooklet: &Path, args: &Args) -> Result<()> {
     println!(
-        "| Job | Records | Live changelog entries | Their bytes | On disk, bytes | Peak MiB |"
+        "| Job | Records | Live changelog entries | Their bytes | Most ever | On disk, bytes | Peak MiB |"
     );
-    println!("|---|---|---|---|---|---|");
+    println!("|---|---|---|---|---|---|---|");
     for job in &JOBS {
         for times in [1, 10] {
             measure(brooklet, &args.services, job, args.records / 2 * times)?;
@@ -80,7 +80,8 @@ fn records_of(id: i64) -> [Value; 2] {
 
 fn measure(brooklet: &Path, services: &Services, job: &Job, keys: i64) -> Result<()> {
     let (cluster, name) = services.prepare(&[job.topics[0], job.topics[1], "out"])?;
-    load(&cluster, job.topics.map(|topic| format!("{name}.{topic}")), keys)?;
+    let start = whole_second_ago(keys)?;
+    load(&cluster, job.topics.map(|topic| format!("{name}.{topic}")), start, keys)?;
 
     let node = Node::deploy(brooklet, services, &name, job.pipeline)?;
     let mut is_seen = vec![false; usize::try_from(keys)?];
@@ -94,16 +95,21 @@ fn measure(brooklet: &Path, services: &Services, job: &Job, keys: i64) -> Result
         Ok(())
     };
     node.collect((&cluster, format!("{name}.out")), sizes, check, |_| Ok(()))?;
+    // Results may come before the watermark that expires their state. It ends one grace behind
+    // the last key of the slowest partition, which is among the last hundred.
+    node.wait_for_watermark(start + keys - 1000 - 100)?;
 
-    let peak_mib = node.process.usage()?.peak_mib;
-    let (entries, bytes) = live_changelog(&cluster, &name)?;
+    let partitions = replay_changelog(&cluster, &name)?;
+    let entries: usize = partitions.iter().map(|live| live.bytes_by_key.len()).sum();
+    let bytes: usize = partitions.iter().flat_map(|live| live.bytes_by_key.values()).sum();
+    let most: usize = partitions.iter().map(|live| live.most_entries).sum();
     let on_disk = bytes_under(node.data_dir.path())?;
-    println!("| {} | {} | {entries} | {bytes} | {on_disk} | {peak_mib:.0} |", job.label, 2 * keys);
+    let (label, records, peak_mib) = (job.label, 2 * keys, node.process.usage()?.peak_mib);
+    println!("| {label} | {records} | {entries} | {bytes} | {most} | {on_disk} | {peak_mib:.0} |");
     Ok(())
 }
 
-fn load(cluster: &Cluster, topics: [String; 2], keys: i64) -> Result<()> {
-    let start = whole_second_ago(keys)?;
+fn load(cluster: &Cluster, topics: [String; 2], start: i64, keys: i64) -> Result<()> {
     // A topic has one writer, so that a key's records stay in order.
     let mut writers = vec![cluster.writer(&topics[0])?];
     if topics[1] != topics[0] {
@@ -117,24 +123,38 @@ fn load(cluster: &Cluster, topics: [String; 2], keys: i64) -> Result<()> {
     Ok(writers.iter_mut().try_for_each(|writer| writer.flush())?)
 }
 
-/// The entries that compaction would leave, and their bytes.
-fn live_changelog(cluster: &Cluster, pipeline: &str) -> Result<(usize, usize)> {
+/// The entries of one changelog partition that compaction would leave.
+#[derive(Default)]
+struct Live {
+    bytes_by_key: HashMap<Option<Vec<u8>>, usize>,
+    most_entries: usize,
+}
+
+/// Replays each partition, until the changelog falls quiet: a task deletes a bounded number of
+/// entries in each commit.
+fn replay_changelog(cluster: &Cluster, pipeline: &str) -> Result<Vec<Live>> {
     let is_changelog = |topic: &String| topic.contains(pipeline) && topic.ends_with(".changelog");
     let changelogs: Vec<_> = cluster.topics()?.into_keys().filter(is_changelog).collect();
     ensure!(!changelogs.is_empty(), "{pipeline} has no changelog topic");
     let mut tail = cluster.tail(&changelogs, true)?;
-    let mut live = HashMap::new();
-    while !tail.is_at_end() {
+    let mut partitions: HashMap<_, Live> = HashMap::new();
+    let mut last_change = Instant::now();
+    while !tail.is_at_end() || last_change.elapsed() < Duration::from_secs(5) {
         for stored in tail.poll(Duration::from_millis(100))? {
             let bytes = stored.record.row().bytes();
-            let entry = (stored.topic, stored.partition, stored.record.key);
-            match stored.record.value {
-                Some(_) => live.insert(entry, bytes),
-                None => live.remove(&entry),
+            let live = partitions.entry((stored.topic, stored.partition)).or_default();
+            // A checkpoint only replaces the one before, and may do so for ever.
+            let is_change = match stored.record.value {
+                Some(_) => live.bytes_by_key.insert(stored.record.key, bytes).is_none(),
+                None => live.bytes_by_key.remove(&stored.record.key).is_some(),
             };
+            if is_change {
+                last_change = Instant::now();
+            }
+            live.most_entries = live.most_entries.max(live.bytes_by_key.len());
         }
     }
-    Ok((live.len(), live.values().sum()))
+    Ok(partitions.into_values().collect())
 }
 
 fn bytes_under(path: &Path) -> std::io::Result<u64> {
