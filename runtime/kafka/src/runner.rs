@@ -1,6 +1,5 @@
 //! One node's workers for one pipeline.
 
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
@@ -8,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use brooklet_engine::function::Function;
 use brooklet_engine::plan::Plan;
+use brooklet_store::Stores;
 
 use crate::{Cluster, Layout, Report, lock, worker};
 
@@ -31,7 +31,7 @@ pub struct Job {
     pub revision: u64,
     /// Stable for a data directory, so that a restart at once ends the transactions of a crash.
     pub node_id: String,
-    pub data_dir: PathBuf,
+    pub stores: Stores,
     pub max_workers: usize,
     pub functions: Functions,
 }

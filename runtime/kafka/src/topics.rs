@@ -26,6 +26,13 @@ fn options() -> AdminOptions {
         .operation_timeout(Some(2 * REQUEST_TIMEOUT))
 }
 
+fn new_topic<'a>(name: &'a str, spec: &'a TopicSpec) -> NewTopic<'a> {
+    let or_brokers_default = |count: Option<u32>| count.map_or(-1, |count| count as i32);
+    let replication = TopicReplication::Fixed(or_brokers_default(spec.replication));
+    let topic = NewTopic::new(name, or_brokers_default(spec.partitions), replication);
+    spec.config.iter().fold(topic, |topic, (name, value)| topic.set(name, value))
+}
+
 impl Cluster {
     /// Creates a topic unless it exists, and returns how many partitions it has.
     pub fn ensure_topic(&self, name: &str, spec: &TopicSpec) -> Result<u32> {
@@ -62,31 +69,40 @@ impl Cluster {
         Ok(existing)
     }
 
-    fn create_topics(&self, topics: &BTreeMap<&str, &TopicSpec>) -> Result<()> {
-        let or_brokers_default = |count: Option<u32>| count.map_or(-1, |count| count as i32);
-        let topics: Vec<NewTopic<'_>> = topics
-            .iter()
-            .map(|(name, spec)| {
-                let topic = NewTopic::new(
-                    name,
-                    or_brokers_default(spec.partitions),
-                    TopicReplication::Fixed(or_brokers_default(spec.replication)),
-                );
-                spec.config.iter().fold(topic, |topic, (name, value)| topic.set(name, value))
-            })
-            .collect();
+    fn create_topics(&self, specs: &BTreeMap<&str, &TopicSpec>) -> Result<()> {
+        let topics: Vec<_> = specs.iter().map(|(name, spec)| new_topic(name, spec)).collect();
         for outcome in self.answer(block_on(self.admin().create_topics(&topics, &options())))? {
             let Err((name, code)) = outcome else { continue };
             let message = format!("Kafka did not create the topic {name:?}: {code}");
-            match code {
-                RDKafkaErrorCode::TopicAlreadyExists => {}
-                RDKafkaErrorCode::RequestTimedOut | RDKafkaErrorCode::NotController => {
+            match (code, specs.get(name.as_str())) {
+                (RDKafkaErrorCode::TopicAlreadyExists, _) => {}
+                (RDKafkaErrorCode::RequestTimedOut | RDKafkaErrorCode::NotController, _) => {
                     return Err(Error::Unavailable(message));
+                }
+                (RDKafkaErrorCode::InvalidConfig, Some(spec)) => {
+                    return Err(Error::Refused(format!(
+                        "{message}{}",
+                        self.blame_setting(&name, spec)
+                    )));
                 }
                 _ => return Err(Error::Refused(message)),
             }
         }
         Ok(())
+    }
+
+    /// The wrapper drops the broker's own words, so each setting is tried alone to find the wrong one.
+    fn blame_setting(&self, name: &str, spec: &TopicSpec) -> String {
+        let is_refused = |(setting, value): &(&String, &String)| {
+            let topic = NewTopic { config: vec![(setting, value)], ..new_topic(name, spec) };
+            let outcomes =
+                block_on(self.admin().create_topics([&topic], &options().validate_only(true)));
+            outcomes.is_ok_and(|outcomes| outcomes.iter().any(Result::is_err))
+        };
+        let refused = spec.config.iter().take(64).find(is_refused);
+        refused.map_or_else(String::new, |(setting, value)| {
+            format!("; it does not take {setting:?} = {value:?}")
+        })
     }
 
     /// The embedded broker cannot delete; its topics go when it does.

@@ -1,19 +1,26 @@
-//! The folder that gives a node its identity, and that only one node may use at a time.
+//! The folder that holds a node's identity and local state, and that only one node may use at a time.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use brooklet_engine::definition::check_name;
+use brooklet_store::Stores;
 
 use crate::Error;
 
 const ID_FILE: &str = "node-id";
+/// What the state of all tasks together may keep in memory.
+const STATE_CACHE_BYTES: usize = 192 << 20;
+/// A task that comes back within this long replays only the tail of its changelog.
+const UNUSED_STATE_KEPT: Duration = Duration::from_secs(3600);
 
 pub(crate) struct DataDir {
-    pub(crate) path: PathBuf,
+    path: PathBuf,
     /// Transactional ids derive from it, so a restart fences the node's own earlier life at once.
     pub(crate) node_id: String,
+    pub(crate) stores: Stores,
     lock: File,
 }
 
@@ -28,7 +35,19 @@ impl DataDir {
             Err(TryLockError::Error(cause)) => return Err(unusable(cause)),
         }
         let node_id = read_or_create_id(&path).map_err(unusable)?;
-        Ok(DataDir { path, node_id, lock })
+        let stores = Stores::open(&path.join("state"), STATE_CACHE_BYTES)
+            .map_err(|error| unusable(io::Error::other(error)))?;
+        Ok(DataDir { path, node_id, stores, lock })
+    }
+
+    /// Deletes, from time to time, the local state of tasks that have left this node.
+    pub(crate) async fn keep_tidy(stores: Stores) {
+        loop {
+            tokio::time::sleep(UNUSED_STATE_KEPT / 12).await;
+            let stores = stores.clone();
+            crate::blocking::blocking(move || stores.remove_unused(UNUSED_STATE_KEPT, |_| false))
+                .await;
+        }
     }
 
     /// For a clean stop, which must not wait until the last idle connection lets go of this value.

@@ -96,9 +96,7 @@ impl InputArgs {
 
 /// The value's fields that `field` reads. It prints as quoted names with ` + ` between them.
 fn names_in(field: &Field) -> Vec<String> {
-    let printed = field.to_string();
-    let names = printed.split(" + ").filter_map(|name| serde_json::from_str::<String>(name).ok());
-    names.filter(|name| !name.starts_with('$')).collect()
+    field.value_names().map(Into::into).collect()
 }
 
 fn bytes_of(path: &str) -> Result<Box<dyn Read + Send>> {

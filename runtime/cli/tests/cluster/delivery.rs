@@ -1,7 +1,5 @@
 //! Every record counts once: beside bad records, and when nodes come and go.
 
-use std::collections::BTreeSet;
-
 use serde_json::{Value, json};
 
 use crate::harness::{Node, Reading, Site, Stored, an_hour_ago, assert_summaries, record};
@@ -104,14 +102,6 @@ impl SensorJob {
     }
 }
 
-fn wait_for_owners(node: &Node, count: usize) {
-    node.wait_for_status(&format!("{count} nodes to own the tasks"), |status| {
-        let tasks = status["tasks"].as_array().unwrap();
-        let owners: BTreeSet<_> = tasks.iter().map(|task| task["node"].as_str()).collect();
-        status["state"] == "running" && tasks.len() == 4 && owners.len() == count
-    });
-}
-
 #[test]
 fn sigterm_hands_open_windows_over_to_a_second_node() {
     let (mut job, mut first) = SensorJob::start("handover");
@@ -119,13 +109,13 @@ fn sigterm_hands_open_windows_over_to_a_second_node() {
     first.wait_until_read(job.readings.len());
     let mut second = job.site.start_node();
     job.feed(4);
-    wait_for_owners(&second, 2);
+    second.wait_for_owners(2);
     job.feed(10);
     first.stop();
     // It signed off, and did not leave that to a timeout.
     assert_eq!(second.get("nodes")["items"].as_array().unwrap().len(), 1);
     job.feed(4);
-    wait_for_owners(&second, 1);
+    second.wait_for_owners(1);
     job.assert_exact(&second);
     second.stop();
 }
@@ -142,7 +132,7 @@ fn a_node_that_wakes_after_losing_its_tasks_repeats_nothing() {
     second.wait_until_read(job.readings.len());
     first.thaw();
     job.feed(4);
-    wait_for_owners(&second, 2);
+    second.wait_for_owners(2);
     job.feed(2);
     job.assert_exact(&second);
 }

@@ -68,3 +68,87 @@ fn a_pattern_takes_in_a_new_topic_from_its_first_record() {
     let all: Vec<_> = (0..600).map(|n| json!({"n": n})).collect();
     assert_eq!(sorted_by("/n", &site.wait_for_records("out", 600)), all);
 }
+
+#[test]
+fn a_stream_waits_until_its_table_is_loaded_on_every_node() {
+    const ROWS: i64 = 30_000;
+    for broadcast in [false, true] {
+        let site = Site::new("lookup");
+        site.create_topic("orders", 2, &[]);
+        site.create_topic("prices", 3, &[]);
+        // The rows that the orders need are the table's last, and the orders are far fewer.
+        let time = an_hour_ago();
+        site.produce("prices", (0..ROWS).map(|id| record(&id.to_string(), time, id.to_string())));
+        let wanted = ROWS - 20..ROWS;
+        site.produce(
+            "orders",
+            wanted.clone().map(|id| record("shop", time, format!(r#"{{"item":{id}}}"#))),
+        );
+
+        let (node, _other) = (site.start_node(), site.start_node());
+        node.deploy(&site.pipeline(&format!(
+            r#"
+            sources.orders = {{ topic = "${{site}}.orders" }}
+            sources.prices = {{ topic = "${{site}}.prices", table = true, broadcast = {broadcast} }}
+            steps.priced = {{ from = "orders", key = "item", with = "prices", join = "toolkit/pair", kind = "left" }}
+            sinks.out = {{ from = "priced", topic = "${{site}}.out" }}
+            "#
+        )));
+        let expected: Vec<_> =
+            wanted.map(|id| json!({ "left": { "item": id }, "right": id })).collect();
+        assert_eq!(sorted_by("/left/item", &site.wait_for_records("out", 20)), expected);
+    }
+}
+
+#[test]
+fn each_source_starts_where_it_says_even_on_a_shared_topic() {
+    let (site, time) = (Site::new("start"), an_hour_ago());
+    site.create_topic("in", 1, &[]);
+    site.produce("in", (0..3).map(|number| record("a", time + number, number.to_string())));
+    let starts = [
+        ("earliest", json!("earliest")),
+        ("latest", json!("latest")),
+        ("timed", json!(time + 1)),
+        ("future", json!(time + 99)),
+    ];
+    let copies = starts.map(|(name, start)| {
+        format!("sources.{name} = {{ topic = '${{site}}.in', start = {start} }}\nsinks.{name} = {{ from = '{name}', topic = '${{site}}.{name}' }}\n")
+    });
+    let mut node = site.start_node();
+    node.deploy(&site.pipeline(&copies.concat()));
+    node.stop();
+    // Written while no node runs: `latest` was fixed at deployment, and must not skip it.
+    site.produce("in", [record("a", time + 3, "3")]);
+    let _node = site.start_node();
+    for (name, numbers) in [("earliest", 0..4), ("latest", 3..4), ("timed", 1..4), ("future", 3..4)]
+    {
+        let copied: Vec<_> =
+            site.wait_for_records(name, numbers.len()).iter().map(Stored::json).collect();
+        assert_eq!(copied, numbers.map(Value::from).collect::<Vec<_>>(), "{name}");
+    }
+}
+
+#[test]
+fn results_older_than_their_topics_retention_bring_a_notice_unless_stamped_now() {
+    let (site, time) = (Site::new("stamps"), an_hour_ago());
+    site.create_topic("in", 1, &[]);
+    ["event", "now"]
+        .into_iter()
+        .for_each(|sink| site.create_topic(sink, 1, &[("retention.ms", "600000")]));
+    let node = site.start_node();
+    node.deploy(&site.pipeline(
+        r#"
+        sources.in = { topic = "${site}.in" }
+        sinks.event = { from = "in", topic = "${site}.event" }
+        sinks.now = { from = "in", topic = "${site}.now", timestamp = "now" }
+        "#,
+    ));
+    site.produce("in", [record("a", time, "1")]);
+    assert!(site.wait_for_records("now", 1)[0].time >= Some(time + 3_600_000));
+    let status = node.wait_for_status("a notice", |status| status["notices"] != json!([]));
+    let notices = status["notices"].as_array().unwrap();
+    assert!(
+        notices.len() == 1 && notices[0].as_str().unwrap().contains("sink \"event\""),
+        "{notices:?}"
+    );
+}

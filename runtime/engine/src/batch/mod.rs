@@ -23,9 +23,13 @@ pub struct Topics {
 }
 
 impl Topics {
+    pub(crate) fn find(&self, name: &str) -> Option<TopicId> {
+        self.ids.get(name).copied()
+    }
+
     pub fn id(&mut self, name: &str) -> TopicId {
-        if let Some(id) = self.ids.get(name) {
-            return *id;
+        if let Some(id) = self.find(name) {
+            return id;
         }
         let id = TopicId(self.names.len() as u32);
         let name = Arc::<str>::from(name);

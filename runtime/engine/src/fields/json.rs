@@ -35,7 +35,7 @@ impl<'a> Json<'a> {
     }
 
     /// A string's contents, or any other value as it is written. None if an escape is invalid.
-    #[inline]
+    #[inline(always)]
     pub fn text(self) -> Option<Cow<'a, [u8]>> {
         match self.raw {
             [b'"', ..] if self.has_escapes => {
@@ -76,7 +76,10 @@ pub(super) fn member_names(document: &[u8]) -> Vec<String> {
 
 #[inline]
 fn member<'a>(object: &'a [u8], wanted: &str) -> Result<Option<Json<'a>>, Unreadable> {
-    search(object, |name| name.text().is_some_and(|name| *name == *wanted.as_bytes()))
+    search(object, |name| match name.has_escapes {
+        false => name.raw[1..name.raw.len() - 1] == *wanted.as_bytes(),
+        true => name.text().is_some_and(|name| *name == *wanted.as_bytes()),
+    })
 }
 
 #[inline]
@@ -110,6 +113,25 @@ fn search<'a>(
     }
 }
 
+/// Most strings end within two words, sooner than a vector search gets going.
+#[inline(always)]
+fn quote_or_backslash(bytes: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    // The lowest bit that this sets is in the first byte of `word` that equals `byte`.
+    let marks = |word: u64, byte: u8| {
+        let difference = word ^ (ONES * u64::from(byte));
+        difference.wrapping_sub(ONES) & !difference & (ONES << 7)
+    };
+    for (index, word) in bytes.as_chunks::<8>().0.iter().take(2).enumerate() {
+        let word = u64::from_le_bytes(*word);
+        let found = marks(word, b'"') | marks(word, b'\\');
+        if found != 0 {
+            return Some(8 * index + found.trailing_zeros() as usize / 8);
+        }
+    }
+    memchr::memchr2(b'"', b'\\', bytes)
+}
+
 struct Scanner<'a> {
     bytes: &'a [u8],
     at: usize,
@@ -131,7 +153,7 @@ impl<'a> Scanner<'a> {
         self.peek().inspect(|_| self.at += 1)
     }
 
-    #[inline]
+    #[inline(always)]
     fn value(&mut self) -> Result<Json<'a>, Unreadable> {
         let first = self.peek().ok_or(Unreadable::Invalid)?;
         let start = self.at;
@@ -148,18 +170,14 @@ impl<'a> Scanner<'a> {
         Ok(Json { raw: &self.bytes[start..self.at], has_escapes: false })
     }
 
-    #[inline]
+    #[inline(always)]
     fn string(&mut self) -> Result<Json<'a>, Unreadable> {
-        /// Most names and values end within this, sooner than a vector search gets going.
-        const SHORT: usize = 16;
         let start = self.at;
         let mut has_escapes = false;
         self.at += 1;
         loop {
             let rest = self.bytes.get(self.at..).ok_or(Unreadable::Invalid)?;
-            let nearby = rest.iter().take(SHORT).position(|byte| matches!(byte, b'"' | b'\\'));
-            let stop =
-                nearby.or_else(|| memchr::memchr2(b'"', b'\\', rest)).ok_or(Unreadable::Invalid)?;
+            let stop = quote_or_backslash(rest).ok_or(Unreadable::Invalid)?;
             self.at += stop + 1;
             if rest[stop] == b'"' {
                 return Ok(Json { raw: &self.bytes[start..self.at], has_escapes });

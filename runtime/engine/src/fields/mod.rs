@@ -38,9 +38,12 @@ impl Field {
         Ok(Field { places })
     }
 
-    /// Whether a delete, which has no value, lacks this field.
-    pub(crate) fn is_in_value(&self) -> bool {
-        self.places.iter().any(|place| matches!(place, Place::Value(_)))
+    /// The fields of the value that it names.
+    pub fn value_names(&self) -> impl Iterator<Item = &str> {
+        self.places.iter().filter_map(|place| match place {
+            Place::Value(name) => Some(name.as_str()),
+            _ => None,
+        })
     }
 
     /// Whether this is the record's key as it is.

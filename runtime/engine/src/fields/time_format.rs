@@ -79,6 +79,11 @@ impl TimeReader {
             TimeFormat::Pattern(_) => None,
         };
         match shift.and_then(|shift| epoch_millis(text, shift)) {
+            // Nobody counts fractions of a millisecond in the first minutes of 1970.
+            Some(1..100_000) if shift == Some(0) && text.contains(&b'.') => Err(format!(
+                "{} looks like a spreadsheet's day number, or like seconds; export the column as dates, or set time_format",
+                quote(text)
+            )),
             Some(millis) => Ok(Time(millis)),
             None => self.read_spelled(text),
         }
@@ -208,6 +213,12 @@ mod tests {
     #[test]
     fn day_first_and_month_first_are_never_guessed() {
         assert!(read("millis", None, "01/02/2024").unwrap_err().contains("set time_format"));
+    }
+
+    #[test]
+    fn a_spreadsheets_day_number_is_not_taken_for_milliseconds() {
+        assert!(read("millis", None, "45364.04").unwrap_err().contains("spreadsheet"));
+        assert_eq!(read("seconds", None, "45.5"), Ok(45_500));
     }
 
     #[test]

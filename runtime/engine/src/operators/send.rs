@@ -10,12 +10,17 @@ use crate::task::{Envelope, Message, Output, Progress};
 /// A message is closed once it has this much, so it holds at most one more record than that.
 const MESSAGE_BYTES: usize = 256 << 10;
 
+/// A task that gets no records still hears of the watermark after this many rows for each task.
+/// Were it told only at commits, it would keep the state of a whole commit's worth of backlog.
+const ROWS_BETWEEN_WATERMARKS: usize = 256;
+
 pub(super) struct Send {
     /// Its progress is what every task has been told.
     envelope: Envelope,
     stage: usize,
     tasks: u32,
     broadcast: bool,
+    rows_since_all_heard: usize,
 }
 
 impl Send {
@@ -30,6 +35,7 @@ impl Send {
             stage,
             tasks,
             broadcast,
+            rows_since_all_heard: 0,
         }
     }
 
@@ -60,7 +66,14 @@ impl Operator for Send {
                 open[share as usize] = (Vec::new(), Cursor::new());
             }
         }
-        for (share, (bytes, _)) in (0..).zip(&open).filter(|(_, (bytes, _))| !bytes.is_empty()) {
+        self.rows_since_all_heard += input.len();
+        let tells_all = self.rows_since_all_heard >= ROWS_BETWEEN_WATERMARKS * self.tasks as usize;
+        if tells_all {
+            self.rows_since_all_heard = 0;
+        }
+        for (share, (bytes, _)) in
+            (0..).zip(&open).filter(|(_, (bytes, _))| tells_all || !bytes.is_empty())
+        {
             self.post((!self.broadcast).then_some(share), progress, bytes, cx.output);
         }
         // Those tasks now take this one for busy, whatever all were told before.

@@ -49,7 +49,7 @@ fn named_time(
 ) -> Result<Option<Time>, String> {
     let Some(field) = &source.time else { return Ok(Some(row.stamp.time)) };
     let text = match field_text(field, row, payload, source.value.is_some()) {
-        Err(_) if payload.is_none() && field.is_in_value() => return Ok(None),
+        Err(_) if payload.is_none() && field.value_names().next().is_some() => return Ok(None),
         text => text.map_err(|problem| format!("the time {problem}"))?,
     };
     match source.time_reader.read(&text) {

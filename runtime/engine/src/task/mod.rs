@@ -19,6 +19,8 @@ mod failures;
 mod inbox;
 mod output;
 mod runner;
+mod watermark;
+mod wiring;
 
 use std::sync::Arc;
 
@@ -35,10 +37,11 @@ use self::backlog::Backlog;
 use self::checkpoint::NodeCheckpoint;
 use self::inbox::Inbox;
 use self::runner::{Frontier, Runner};
+use self::wiring::{arrivals, frontier};
 use crate::batch::{Batch, Origin, Topics};
 use crate::function::Function;
 use crate::operators::{self, Context};
-use crate::plan::{Input, Node, Operation, Plan};
+use crate::plan::{Operation, Plan};
 use crate::state::space::Space;
 use crate::state::{State, StateError};
 use crate::time::Time;
@@ -326,103 +329,4 @@ impl Task {
         }
         Ok(checkpoint)
     }
-
-    /// The partitions that have given no usable record for their source's `idle`.
-    pub fn quiet_partitions(&self, now: Time) -> Vec<(Arc<str>, u32)> {
-        self.clocks
-            .quiet(now)
-            .map(|(topic, partition)| (self.topics.name(topic).clone(), partition))
-            .collect()
-    }
-
-    /// When each partition turns quiet, if it gives nothing more.
-    pub(crate) fn idle_moments(&self) -> impl Iterator<Item = Time> {
-        self.clocks.quiet_from()
-    }
-
-    /// Declares which partitions are idle: those that are quiet and were just seen at their end.
-    pub fn set_idle(&mut self, partitions: &[(Arc<str>, u32)]) {
-        let ids: Vec<_> = partitions
-            .iter()
-            .map(|(topic, partition)| (self.topics.id(topic), *partition))
-            .collect();
-        self.clocks.set_idle(&ids);
-    }
-
-    pub fn activity(&self) -> Activity {
-        self.clocks.activity()
-    }
-
-    /// Raises the watermark past idle partitions. `all` is the activity of every task of the
-    /// stage's clock peers.
-    pub fn follow(&mut self, all: Activity, now: Time) {
-        let before = self.clocks.progress();
-        self.clocks.follow(all, now);
-        if self.clocks.progress() != before {
-            self.wake();
-        }
-    }
-
-    /// The clock of one of its source partitions.
-    pub fn highest_time(&mut self, topic: &str, partition: u32) -> Time {
-        self.clocks.highest((self.topics.id(topic), partition))
-    }
-
-    /// The watermark of its input, and in words what holds that back.
-    pub fn watermark(&self) -> (Time, Option<String>) {
-        let (plan, first) = (&self.setup.plan, &self.runners[0]);
-        let Some(inbox) = &first.inbox else {
-            return (self.clocks.progress().watermark, self.clocks.holder(&self.topics));
-        };
-        let busy = inbox.senders.iter().filter(|(_, progress)| !progress.idle);
-        let holder =
-            busy.min_by_key(|(_, progress)| progress.watermark).and_then(|((id, task), _)| {
-                let stage = plan.stages.iter().find(|stage| Space::named(&stage.name).0 == *id)?;
-                Some(format!("task {task} of stage {}", stage.name))
-            });
-        (inbox.progress().watermark, holder)
-    }
-}
-
-/// How far `inputs` have come, together.
-fn frontier(runners: &[Runner], inputs: &[Input]) -> Frontier {
-    let outgoing = |input: &Input| runners[input.node].outgoing;
-    Frontier {
-        progress: Progress::lowest(
-            inputs
-                .iter()
-                .filter(|input| input.holds_watermark)
-                .map(|input| outgoing(input).progress),
-        ),
-        floor: inputs.iter().map(|input| outgoing(input).floor).min().unwrap_or(u32::MAX),
-    }
-}
-
-/// What the node at `index` takes of what earlier nodes have `given`.
-fn arrivals(nodes: &[Node], index: usize, given: &mut [Batch]) -> Vec<Batch> {
-    let inputs = &nodes[index].inputs;
-    let take = |(position, input): (usize, &Input)| {
-        let batch = &mut given[input.node];
-        if batch.is_empty() {
-            return Batch::default();
-        }
-        let mut later = inputs[position + 1..]
-            .iter()
-            .chain(nodes[index + 1..].iter().flat_map(|node| &node.inputs));
-        let mut batch = if !batch.stamps.iter().all(|stamp| stamp.output == input.output) {
-            batch.rows().filter(|row| row.stamp.output == input.output).collect()
-        } else if later.any(|other| other.node == input.node) {
-            batch.clone()
-        } else {
-            std::mem::take(batch)
-        };
-        for stamp in &mut batch.stamps {
-            (stamp.output, stamp.side) = (0, input.side.unwrap_or(stamp.side));
-            if !input.holds_watermark {
-                stamp.watermark = Time::END;
-            }
-        }
-        batch
-    };
-    inputs.iter().enumerate().map(take).collect()
 }

@@ -1,10 +1,15 @@
 //! Clocks, idleness and odd times, one behaviour a test. Times are milliseconds.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use brooklet_engine::record::Record;
+use brooklet_engine::state::MemoryState;
+use brooklet_engine::task::{Checkpoint, Means, Output, Setup, Task};
 use brooklet_engine::time::Time;
 use serde_json::json;
 
-use crate::harness::{NOW, Run, pipeline, record};
+use crate::harness::{NOW, Run, pipeline, plan, record};
 
 /// Tumbling windows of 10 s with no grace.
 fn windows(source: &str, step: &str) -> String {
@@ -131,6 +136,23 @@ fn each_idle_mode_keeps_its_promise() {
     assert_eq!(closed("wait", 3_600_000), 0);
     assert_eq!(closed("skip", 3_600_000), 1);
     assert_eq!([closed("advance", 8_999), closed("advance", 9_000)], [1, 2]);
+}
+
+#[test]
+fn tasks_that_get_no_records_hear_of_the_watermark_between_commits() {
+    let plan = Arc::new(plan(&windows("", "key = 'k'")).unwrap());
+    let setup = Setup { plan, task_counts: vec![1, 4], sink_bytes: vec![1000], traced: Vec::new() };
+    let (mut state, mut output, now) = (MemoryState::default(), Output::default(), Time(NOW));
+    let mut task =
+        Task::restore(setup.into(), (0, 0), &Checkpoint::default(), &mut state, now).unwrap();
+    let mut means = Means { state: &mut state, functions: &mut [], now, interrupted: &|| false };
+    task.work(&mut means, &mut output).unwrap();
+
+    let records: Vec<_> = (0..2000).map(|time| record("a", time, json!({ "k": "one" }))).collect();
+    task.receive("in", 0, records.iter().map(Record::row).collect());
+    task.work(&mut means, &mut output).unwrap();
+    let told: BTreeSet<_> = output.messages.iter().map(|message| message.task).collect();
+    assert_eq!(told, [0, 1, 2, 3].into());
 }
 
 #[test]

@@ -161,7 +161,7 @@ impl Producer {
                     Ok(()) => return Ok(()),
                     // Queued records time out, so this wait ends even if the broker is gone.
                     Err(fault) if fault.code == RDKafkaErrorCode::QueueFull => {
-                        drop(sys::rd_kafka_flush(self.client.native_ptr(), 1))
+                        sys::rd_kafka_flush(self.client.native_ptr(), 1);
                     }
                     Err(fault) => {
                         if !headers.is_null() {

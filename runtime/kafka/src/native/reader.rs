@@ -47,6 +47,8 @@ pub struct Fetched {
     pub batch: Batch,
     /// Where reading goes on.
     pub next_offset: i64,
+    /// The partition had nothing more to give just then.
+    pub reaches_end: bool,
 }
 
 /// A consumer of assigned partitions, which belongs to no group.
@@ -194,6 +196,7 @@ impl Reader {
                         partition: message.partition as u32,
                         batch,
                         next_offset: 0,
+                        reaches_end: false,
                     });
                     open.insert(id, fetched.len() - 1);
                     fetched.len() - 1
@@ -201,6 +204,7 @@ impl Reader {
             current = Some((id, index));
             let run = &mut fetched[index];
             run.next_offset = run.next_offset.max(message.offset + i64::from(!is_end));
+            run.reaches_end = is_end;
             if !is_end {
                 run.batch.push(row_of(message, &mut self.packed_headers));
             }

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use brooklet_engine::definition::Subscription;
 
+use super::every::Every;
 use super::restore::state_is_lost;
-use super::session::{Every, Session};
+use super::session::Session;
 use super::{Outcome, Setback};
 use crate::cluster::Mark;
 use crate::{Partition, Result};
@@ -183,15 +184,14 @@ impl Session<'_> {
 
     /// Starts on each input that may be read and is not yet.
     pub(super) fn start_reading(&mut self) -> Outcome {
-        let mut wanted = BTreeSet::new();
+        let (mut wanted, room) = (BTreeSet::new(), self.queue_limit() / 2);
         for slot in self.slots.values_mut() {
             let is_waiting = !slot.loaded && !self.job.plan.stages[slot.id.0].waits_for.is_empty();
-            for partition in slot
-                .positions
-                .keys()
-                .filter(|partition| !is_waiting || slot.inbox.as_ref() == Some(partition))
-            {
-                if slot.reading.insert(partition.clone()) {
+            for (partition, queue) in &mut slot.queues {
+                let may_read = !is_waiting || slot.inbox.as_ref() == Some(partition);
+                if may_read && !slot.reading.contains(partition) && queue.bytes() <= room {
+                    queue.expect_more();
+                    slot.reading.insert(partition.clone());
                     wanted.insert(partition.clone());
                 }
             }
@@ -200,7 +200,7 @@ impl Session<'_> {
         for slot in self.slots.values() {
             for partition in slot.reading.intersection(&wanted) {
                 let start = starts.entry(partition.clone()).or_insert(i64::MAX);
-                *start = slot.positions[partition].min(*start);
+                *start = slot.queues[partition].end(slot.positions[partition]).min(*start);
             }
         }
         self.reader.stop(self.inputs.fetching.intersection(&wanted))?;

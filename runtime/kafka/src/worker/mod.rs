@@ -5,13 +5,16 @@
 //! After an error that leaves a commit's outcome unknown, it is the changelog that knows, so the
 //! worker begins a new session and restores from there.
 
+mod every;
 mod inputs;
 mod membership;
+mod ownership;
+mod pacing;
 mod peers;
+mod queue;
 mod restore;
 mod session;
 mod slot;
-mod state;
 mod status;
 mod transaction;
 
@@ -57,6 +60,12 @@ impl From<Fault> for Setback {
             Fault { abortable: true, message, .. } => Setback::Abort(message),
             Fault { message, .. } => Setback::Restart(message),
         }
+    }
+}
+
+impl From<brooklet_store::Error> for Setback {
+    fn from(error: brooklet_store::Error) -> Setback {
+        Setback::Restart(error.to_string())
     }
 }
 

@@ -1,4 +1,5 @@
-//! What tasks need to know of each other: whose partitions are idle, and which tables are loaded.
+//! What tasks need to know of each other: whose partitions are idle or behind, and which tables
+//! are loaded.
 //!
 //! Each task commits a short note with the offset of its changelog partition. Any worker can read
 //! those from the group, so there is no channel between nodes, and waiting writes nothing.
@@ -7,10 +8,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use brooklet_engine::plan::Plan;
 use brooklet_engine::task::Activity;
+use brooklet_engine::time::Time;
 use serde::{Deserialize, Serialize};
 
 use super::Outcome;
-use super::session::{Every, Session};
+use super::every::Every;
+use super::session::Session;
 use super::slot::TaskId;
 use crate::cluster::Mark;
 use crate::{Partition, Result, now};
@@ -18,11 +21,13 @@ use crate::{Partition, Result, now};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Note {
     pub(super) activity: Activity,
+    /// The lowest time among its partitions that have a backlog.
+    pub(super) behind: Option<Time>,
     pub(super) loaded: bool,
 }
 
 impl Note {
-    const UNKNOWN: Note = Note { activity: Activity::UNKNOWN, loaded: false };
+    const UNKNOWN: Note = Note { activity: Activity::UNKNOWN, behind: None, loaded: false };
 
     pub(super) fn encode(self) -> String {
         serde_json::to_string(&self).expect("a note is plain data")
@@ -58,7 +63,8 @@ impl Session<'_> {
             return Ok(());
         }
         // While Kafka does not answer, nothing is known to be idle or loaded, which is safe.
-        if let Err(error) = self.settle_idleness().and_then(|()| self.settle_loading()) {
+        let settled = self.settle_idleness().and_then(|()| self.settle_loading());
+        if let Err(error) = settled.and_then(|()| self.compare_with_other_workers()) {
             self.status.trouble = Some(format!("retrying: {error}"));
             self.peers.earlier.clear();
         }
@@ -66,7 +72,7 @@ impl Session<'_> {
     }
 
     /// The notes of every task of `stages`: this worker's as they are, and others' as committed.
-    fn notes(&self, stages: &BTreeSet<usize>) -> Result<BTreeMap<TaskId, Note>> {
+    pub(super) fn notes(&self, stages: &BTreeSet<usize>) -> Result<BTreeMap<TaskId, Note>> {
         let tasks = stages
             .iter()
             .flat_map(|stage| (0..self.setup.task_counts[*stage]).map(|number| (*stage, number)));
@@ -116,8 +122,7 @@ impl Session<'_> {
             let Some(slot) = self.slots.get_mut(&id) else { continue };
             partitions.retain(|partition| slot.positions.get(partition) >= ends.get(partition));
             slot.task.set_idle(&partitions);
-            self.is_dirty |=
-                slot.committed_note.is_none_or(|note| note.activity != slot.task.activity());
+            self.is_dirty |= slot.committed_note != Some(slot.note());
             if !partitions.is_empty() || slot.task.activity().busy.is_none() {
                 following.insert(id);
             }

@@ -8,15 +8,15 @@ use brooklet_engine::function::Function;
 use brooklet_engine::task::Setup;
 use rdkafka::{Offset, TopicPartitionList};
 
+use super::every::Every;
 use super::inputs::Inputs;
-use super::membership::{Change, Membership};
+use super::membership::Membership;
 use super::peers::Peers;
 use super::restore::Restore;
 use super::slot::{Slot, TaskId};
 use super::status::Status;
 use super::transaction::Transaction;
 use super::{Outcome, Setback};
-use crate::cluster::Mark;
 use crate::runner::Link;
 use crate::{Error, Fetched, Job, Partition, Reader, now};
 
@@ -24,33 +24,8 @@ const READ_RECORDS: usize = 4096;
 /// How long tasks may work, or the reader wait, before the worker looks at anything else.
 const TURN: Duration = Duration::from_millis(100);
 const LONGEST_COMMIT_INTERVAL: Duration = Duration::from_secs(1);
-/// A commit comes early once this many entries have changed, which bounds its size.
-const CHANGED_ENTRIES: usize = 200_000;
-
-/// Something to do now and then.
-pub(super) struct Every {
-    period: Duration,
-    due: Instant,
-}
-
-impl Every {
-    pub(super) fn millis(period: u64) -> Every {
-        Every { period: Duration::from_millis(period), due: Instant::now() }
-    }
-
-    pub(super) fn is_due(&mut self) -> bool {
-        let now = Instant::now();
-        let is_due = now >= self.due;
-        if is_due {
-            self.due = now + self.period;
-        }
-        is_due
-    }
-
-    pub(super) fn hasten(&mut self) {
-        self.due = Instant::now();
-    }
-}
+/// A commit comes early once this much state has changed, which bounds its size.
+const CHANGED_BYTES: usize = 24 << 20;
 
 pub(super) struct Session<'a> {
     pub(super) job: &'a Job,
@@ -72,11 +47,25 @@ pub(super) struct Session<'a> {
     /// The last read came back full, so more input is waiting.
     has_backlog: bool,
     group_poll: Every,
+    disk_check: Every,
+}
+
+/// A worker with state leaves its group while its disk is full, so that other nodes can take over.
+fn require_room(job: &Job) -> Outcome {
+    let has_state = job.plan.stages.iter().any(|stage| stage.keyed_in_place || stage.has_inbox());
+    if has_state && !job.stores.has_room() {
+        return Err(Setback::Restart(format!(
+            "the disk of node {} is nearly full; make room in its data directory",
+            job.node_id
+        )));
+    }
+    Ok(())
 }
 
 impl<'a> Session<'a> {
     pub(super) fn open(job: &'a Job, index: usize, link: &'a Link) -> Outcome<Session<'a>> {
         let (plan, layout) = (&job.plan, &job.layout);
+        require_room(job)?;
         job.cluster.topics()?;
         let changelogs: Vec<String> =
             plan.stages.iter().map(|stage| layout.changelog(&stage.name)).collect();
@@ -106,6 +95,7 @@ impl<'a> Session<'a> {
             commit_at: Instant::now(),
             has_backlog: false,
             group_poll: Every::millis(25),
+            disk_check: Every::millis(1_000),
         })
     }
 
@@ -127,6 +117,7 @@ impl<'a> Session<'a> {
             drop(self.transaction.abort());
         }
         self.publish_status();
+        self.slots.into_values().for_each(Slot::close);
         outcome
     }
 
@@ -137,12 +128,15 @@ impl<'a> Session<'a> {
         self.review_inputs()?;
         self.review_peers()?;
         self.review_status();
+        if self.disk_check.is_due() {
+            require_room(self.job)?;
+        }
         if !self.slots.values().any(Slot::has_work) {
             self.read()?;
         }
         self.work()?;
         let is_large =
-            || self.slots.values().map(Slot::changed_entries).sum::<usize>() >= CHANGED_ENTRIES;
+            || self.slots.values().map(Slot::changed_bytes).sum::<usize>() >= CHANGED_BYTES;
         if self.is_dirty && (Instant::now() >= self.commit_at || is_large()) {
             self.commit()?;
             self.follow_group()?;
@@ -150,91 +144,8 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    pub(super) fn changelog_of(&self, (stage, number): TaskId) -> Partition {
-        (self.job.layout.changelog(&self.job.plan.stages[stage].name).into(), number)
-    }
-
-    fn task_of(&self, (topic, number): &Partition) -> Option<TaskId> {
-        let stage = self
-            .job
-            .plan
-            .stages
-            .iter()
-            .position(|stage| *self.job.layout.changelog(&stage.name) == **topic)?;
-        (*number < self.setup.task_counts[stage]).then_some((stage, *number))
-    }
-
-    fn follow_group(&mut self) -> Outcome {
-        for change in self.membership.poll()? {
-            match change {
-                Change::Gained(changelogs) => self.gain(changelogs)?,
-                Change::Lost(changelogs) => {
-                    changelogs.iter().try_for_each(|changelog| self.lose(changelog))?
-                }
-            }
-            self.status.hasten();
-        }
-        Ok(())
-    }
-
-    fn gain(&mut self, changelogs: Vec<Partition>) -> Outcome {
-        let cluster = &self.job.cluster;
-        let (ends, beginnings) = (
-            cluster.offsets(&changelogs, Mark::End)?,
-            cluster.offsets(&changelogs, Mark::Beginning)?,
-        );
-        let mut starts = BTreeMap::new();
-        for changelog in changelogs {
-            let Some(id) = self.task_of(&changelog) else { continue };
-            let restore =
-                Restore::begin(changelog.clone(), beginnings[&changelog], ends[&changelog]);
-            tracing::info!(
-                stage = self.job.plan.stages[id.0].name,
-                task = id.1,
-                offsets = restore.remaining(),
-                "restoring a task"
-            );
-            starts.insert(changelog, restore.position);
-            self.restores.insert(id, restore);
-        }
-        self.reader.start(&starts)?;
-        self.finish_restores()
-    }
-
-    fn lose(&mut self, changelog: &Partition) -> Outcome {
-        let Some(id) = self.task_of(changelog) else { return Ok(()) };
-        tracing::info!(stage = self.job.plan.stages[id.0].name, task = id.1, "giving up a task");
-        if self.restores.remove(&id).is_some() {
-            self.reader.stop([changelog])?;
-        }
-        self.slots.remove(&id);
-        self.stop_unread_inputs()
-    }
-
-    fn finish_restores(&mut self) -> Outcome {
-        let finished: Vec<_> =
-            self.restores.extract_if(.., |_, restore| restore.remaining() == 0).collect();
-        for (id, restore) in finished {
-            let (stage, changelog) = (&self.job.plan.stages[id.0], restore.changelog.clone());
-            self.reader.stop([&changelog])?;
-            let restored = restore.finish()?;
-            if restored.committed.revision > self.job.revision {
-                let newer = restored.committed.revision;
-                return Err(Setback::Restart(format!(
-                    "revision {newer} has run already, and this node has not loaded it yet"
-                )));
-            }
-            let inbox =
-                stage.has_inbox().then(|| (self.job.layout.inbox(&stage.name).into(), id.1));
-            self.slots.insert(id, Slot::new(id, &self.setup, changelog, inbox, restored)?);
-            tracing::info!(stage = stage.name, task = id.1, "running a task");
-            self.inputs.hasten();
-            self.status.hasten();
-        }
-        Ok(())
-    }
-
     fn read(&mut self) -> Outcome {
+        self.fetch_where_there_is_room()?;
         let until_timer = self
             .slots
             .values()
@@ -244,12 +155,18 @@ impl<'a> Session<'a> {
         let until_commit =
             self.is_dirty.then(|| self.commit_at.saturating_duration_since(Instant::now()));
         let wait = until_timer.into_iter().chain(until_commit).fold(TURN, Duration::min);
+        let began = Instant::now();
         let fetched = match self.reader.read(wait, READ_RECORDS) {
             Err(Error::OutOfRange { topic, partition }) => {
                 return Err(self.explain_gap((topic, partition)));
             }
             fetched => fetched?,
         };
+        let waited = began.elapsed();
+        self.slots
+            .values_mut()
+            .flat_map(|slot| slot.queues.values_mut())
+            .for_each(|queue| queue.note_wait(waited));
         self.has_backlog =
             fetched.iter().map(|run| run.batch.len()).sum::<usize>() >= READ_RECORDS / 2;
         fetched.into_iter().try_for_each(|run| self.deliver(run))?;
@@ -268,10 +185,10 @@ impl<'a> Session<'a> {
             self.slots.values_mut().filter(|slot| slot.reading.contains(&partition)).peekable();
         while let Some(slot) = readers.next() {
             if readers.peek().is_none() {
-                slot.enqueue(run);
+                slot.enqueue(&partition, run);
                 break;
             }
-            slot.enqueue(run.clone());
+            slot.enqueue(&partition, run.clone());
         }
         Ok(())
     }
@@ -282,17 +199,18 @@ impl<'a> Session<'a> {
             if slot.task.deadline().is_some_and(|due| due <= now) {
                 slot.task.wake();
             }
-            while slot.has_work() {
-                self.is_dirty = true;
+        }
+        self.hold_those_ahead();
+        while self.slots.values().any(Slot::has_work) && Instant::now() < deadline {
+            self.is_dirty = true;
+            for slot in self.slots.values_mut() {
                 slot.feed()?;
                 if slot.task.has_work() {
                     slot.work(&mut self.functions, deadline, &mut self.transaction.buffer)?;
                     self.transaction.write_if_full()?;
                 }
-                if Instant::now() >= deadline {
-                    break;
-                }
             }
+            self.hold_those_ahead();
         }
         Ok(())
     }

@@ -1,17 +1,18 @@
 //! A running task, with its place in its input and what it last committed.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
-use brooklet_engine::batch::Stamp;
 use brooklet_engine::function::Function;
 use brooklet_engine::task::{Means, Output, Setup, Task};
+use brooklet_engine::time::Time;
+use brooklet_store::TaskStore;
 
 use super::Outcome;
 use super::peers::Note;
+use super::queue::Queue;
 use super::restore::Restored;
-use super::state::TaskState;
 use super::transaction::Transaction;
 use crate::changelog::{CHECKPOINT_KEY, Committed, STATE_PREFIX};
 use crate::{Fetched, Partition, now};
@@ -22,7 +23,7 @@ pub(super) type TaskId = (usize, u32);
 pub(super) struct Slot {
     pub(super) id: TaskId,
     pub(super) task: Task,
-    state: TaskState,
+    state: TaskStore,
     pub(super) changelog: Partition,
     pub(super) inbox: Option<Partition>,
     /// No lower than the changelog's end at the restore, and no higher than its end now.
@@ -36,7 +37,8 @@ pub(super) struct Slot {
     pub(super) reading: BTreeSet<Partition>,
     /// The inputs whose topic, which a pattern matched, has been deleted. They count as at their end.
     pub(super) vanished: BTreeSet<Partition>,
-    pub(super) queue: VecDeque<Fetched>,
+    /// One for each of its inputs.
+    pub(super) queues: BTreeMap<Partition, Queue>,
     pub(super) loaded: bool,
     /// How far it must read before it is loaded.
     pub(super) load_targets: Option<BTreeMap<Partition, i64>>,
@@ -71,7 +73,7 @@ impl Slot {
             positions: BTreeMap::new(),
             reading: BTreeSet::new(),
             vanished: BTreeSet::new(),
-            queue: VecDeque::new(),
+            queues: BTreeMap::new(),
             load_targets: None,
             committed,
         };
@@ -97,32 +99,18 @@ impl Slot {
         if self.inbox.as_ref() != Some(&partition) {
             self.task.add_partition(&partition.0, partition.1, now());
         }
+        self.queues.entry(partition.clone()).or_default();
         self.positions.insert(partition, offset);
     }
 
-    /// Queues the part of `run` that it has not had. Where two tasks read one partition, the reader
-    /// fetches from the earlier of their places.
-    pub(super) fn enqueue(&mut self, mut run: Fetched) {
-        let queued = self
-            .queue
-            .iter()
-            .rev()
-            .find(|queued| queued.topic == run.topic && queued.partition == run.partition);
-        let next = queued.map_or_else(
-            || self.positions[&(run.topic.clone(), run.partition)],
-            |queued| queued.next_offset,
-        );
-        let is_new = |stamp: &Stamp| stamp.origin.is_some_and(|origin| origin.offset >= next);
-        if !run.batch.stamps().first().is_none_or(is_new) {
-            run.batch = run.batch.rows().filter(|row| is_new(&row.stamp)).collect();
-        }
-        if run.next_offset > next {
-            self.queue.push_back(run);
+    pub(super) fn enqueue(&mut self, partition: &Partition, run: Fetched) {
+        if let Some(queue) = self.queues.get_mut(partition) {
+            queue.push(run, self.positions[partition]);
         }
     }
 
     pub(super) fn has_work(&self) -> bool {
-        self.task.has_work() || !self.queue.is_empty()
+        self.task.has_work() || self.queues.values().any(Queue::is_ready)
     }
 
     /// Hands the task its next input, unless it is busy with the last.
@@ -130,7 +118,9 @@ impl Slot {
         if self.task.has_work() {
             return Ok(());
         }
-        let Some(Fetched { topic, partition, batch, next_offset }) = self.queue.pop_front() else {
+        let ready = self.queues.values_mut().find(|queue| queue.is_ready());
+        let Some(Fetched { topic, partition, batch, next_offset, .. }) = ready.and_then(Queue::pop)
+        else {
             return Ok(());
         };
         let partition = (topic, partition);
@@ -156,12 +146,25 @@ impl Slot {
         Ok(self.task.work(&mut means, output)?)
     }
 
-    pub(super) fn changed_entries(&self) -> usize {
-        self.state.change_count()
+    pub(super) fn changed_bytes(&self) -> usize {
+        self.state.changed_bytes()
+    }
+
+    /// Saves its committed state, so that a later restore here replays only what others add.
+    pub(super) fn close(self) {
+        self.state.close();
+    }
+
+    /// The lowest time among its source partitions that have more to read.
+    pub(super) fn behind(&self) -> Option<Time> {
+        let with_backlog = self.queues.iter().filter(|(partition, queue)| {
+            queue.has_backlog() && self.inbox.as_ref() != Some(partition)
+        });
+        with_backlog.map(|((topic, number), _)| self.task.highest_time(topic, *number)).min()
     }
 
     pub(super) fn note(&self) -> Note {
-        Note { activity: self.task.activity(), loaded: self.loaded }
+        Note { activity: self.task.activity(), behind: self.behind(), loaded: self.loaded }
     }
 
     /// Writes its changed state and its checkpoint to the changelog. None if nothing changed.
@@ -172,7 +175,7 @@ impl Slot {
         transaction: &mut Transaction<'_>,
     ) -> Outcome<Option<Prepared>> {
         let task = self.task.checkpoint(&mut self.state, &mut transaction.buffer)?;
-        let (entries, loaded) = (self.state.len() as u64, self.loaded);
+        let (entries, loaded) = (self.state.entry_count(), self.loaded);
         let mut committed = Committed {
             format: self.committed.format,
             revision,
@@ -186,28 +189,27 @@ impl Slot {
             .for_each(|(partition, offset)| committed.set_position(partition, *offset));
         let note = self.note();
         if committed == self.committed
-            && self.state.change_count() == 0
+            && self.state.changed_bytes() == 0
             && (!has_peers || self.committed_note == Some(note))
         {
             return Ok(None);
         }
         let (mut records, mut key) = (1, Vec::new());
-        for (state_key, value) in self.state.changes() {
+        self.state.for_each_change(|state_key, value| {
             STATE_PREFIX.clone_into(&mut key);
             key.extend_from_slice(state_key);
-            transaction.write(&self.changelog, Some(&key), value)?;
             records += 1;
-        }
+            transaction.write(&self.changelog, Some(&key), value)
+        })?;
         transaction.write(&self.changelog, Some(CHECKPOINT_KEY), Some(&committed.encode()))?;
         Ok(Some(Prepared { committed, note, records }))
     }
 
     /// The transaction that held `prepared` has committed.
     pub(super) fn confirm(&mut self, prepared: Prepared) -> Outcome {
-        self.state.commit();
         self.changelog_end = prepared.changelog_end(self);
         (self.committed, self.committed_note) = (prepared.committed, Some(prepared.note));
-        Ok(())
+        Ok(self.state.commit(self.changelog_end, &self.committed.encode())?)
     }
 }
 

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use brooklet_engine::task::Counters;
 
-use super::session::{Every, Session};
+use super::every::Every;
+use super::session::Session;
 use super::slot::{Slot, TaskId};
 use crate::{Report, TaskReport, lock};
 

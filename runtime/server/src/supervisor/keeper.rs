@@ -70,7 +70,7 @@ async fn load(app: &App, pipeline: &str, id: i64) -> Result<Option<(Revision, Jo
         layout: layout_of(&revision.deployment.layout)?,
         revision: revision.number,
         node_id: app.data_dir.node_id.clone(),
-        data_dir: app.data_dir.path.clone(),
+        stores: app.data_dir.stores.clone(),
         max_workers: app.threads,
         functions: Arc::new(move || modules.instantiate(&plan)),
     };

@@ -85,7 +85,7 @@ fn topics_are_created_and_carry_records() {
     node.get(&path).problem(404, "no registered topic");
     assert_eq!(node.put(&path, "").expect(201)["partitions"], 3);
     let unknown_setting = r#"{"config": {"retention.years": 1}}"#;
-    node.put(&format!("{path}2"), unknown_setting).problem(422, "did not create");
+    node.put(&format!("{path}2"), unknown_setting).problem(422, "retention.years");
 }
 
 #[test]

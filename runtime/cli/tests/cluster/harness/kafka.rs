@@ -5,6 +5,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
 use rdkafka::message::{BorrowedMessage, DeliveryResult, Headers};
@@ -103,14 +104,30 @@ impl Site {
     }
 
     pub(crate) fn create_topic(&self, short: &str, partitions: i32, config: &[(&str, &str)]) {
-        let (name, admin) = (self.topic(short), self.client_config().create::<AdminClient<_>>());
-        let mut topic = NewTopic::new(&name, partitions, TopicReplication::Fixed(1));
+        self.create_topic_named(&self.topic(short), partitions, config);
+    }
+
+    pub(crate) fn create_topic_named(&self, name: &str, partitions: i32, config: &[(&str, &str)]) {
+        let mut topic = NewTopic::new(name, partitions, TopicReplication::Fixed(1));
         topic.config = config.into();
-        let (admin, options) =
-            (admin.unwrap(), AdminOptions::new().operation_timeout(Some(TIMEOUT)));
-        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-        runtime.block_on(admin.create_topics([&topic], &options)).unwrap().remove(0).unwrap();
+        let mut outcomes = self.administer(async |admin, options| {
+            admin.create_topics([&topic], options).await.unwrap()
+        });
+        outcomes.remove(0).unwrap();
+        let short = name.strip_prefix(&self.topic("")).unwrap_or(name);
         wait_for("the topic to show", || self.topics(), |topics| topics.contains(short));
+    }
+
+    pub(crate) fn administer<T>(
+        &self,
+        request: impl AsyncFnOnce(&AdminClient<DefaultClientContext>, &AdminOptions) -> T,
+    ) -> T {
+        let admin = self.client_config().create().unwrap();
+        let options = AdminOptions::new().operation_timeout(Some(TIMEOUT));
+        tokio::runtime::Builder::new_current_thread()
+            .build()
+            .unwrap()
+            .block_on(request(&admin, &options))
     }
 
     /// Its topics by their short names, and its pipeline's internal ones by their full names.

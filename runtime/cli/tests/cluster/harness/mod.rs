@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-pub(crate) use kafka::{Stored, record};
+pub(crate) use kafka::{Outgoing, Stored, record};
 pub(crate) use node::Node;
 pub(crate) use process::{Process, brooklet, run};
 pub(crate) use summaries::{Reading, assert_summaries};

@@ -1,5 +1,7 @@
 //! A `brooklet serve` process, and its API.
 
+use std::collections::BTreeSet;
+
 use rustix::process::Signal;
 use serde_json::Value;
 
@@ -93,6 +95,16 @@ impl Node {
         );
         assert!(is_right(&status), "the pipeline failed: {}", status["cause"]);
         status
+    }
+
+    /// Waits until every task runs, shared among this many nodes.
+    #[track_caller]
+    pub(crate) fn wait_for_owners(&self, count: usize) {
+        self.wait_for_status(&format!("{count} nodes to own the tasks"), |status| {
+            let tasks = status["tasks"].as_array().unwrap();
+            let owners: BTreeSet<_> = tasks.iter().map(|task| task["node"].as_str()).collect();
+            status["state"] == "running" && owners.len() == count
+        });
     }
 
     /// Waits until exactly this many input records are committed. Returns the counters.

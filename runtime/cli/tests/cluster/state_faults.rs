@@ -1,0 +1,179 @@
+//! State that must survive its owner, and losses that must not pass unseen.
+
+use std::time::Duration;
+
+use rdkafka::admin::NewPartitions;
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::{Offset, TopicPartitionList};
+
+use crate::harness::{Node, wait_for};
+use crate::time_faults::{Counting, TUMBLING};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+impl Counting {
+    fn changelog(&self) -> String {
+        self.site.topics().into_iter().find(|topic| topic.ends_with(".changelog")).unwrap()
+    }
+
+    #[track_caller]
+    fn wait_for_total(&self, total: u64) {
+        let totals = || {
+            self.site
+                .read("out")
+                .iter()
+                .map(|stored| stored.json()["count"].as_u64().unwrap())
+                .collect::<Vec<_>>()
+        };
+        let totals = wait_for("the total", totals, |totals| totals.last() >= Some(&total));
+        assert!(totals.is_sorted_by(|a, b| a < b) && totals.last() == Some(&total), "{totals:?}");
+    }
+
+    /// Plays an owner that has written to the changelog, and has not committed.
+    fn spoil_changelog(&self) -> BaseProducer {
+        let mut config = self.site.client_config();
+        let producer: BaseProducer =
+            config.set("transactional.id", &self.site.name).create().unwrap();
+        producer.init_transactions(PATIENCE).and_then(|()| producer.begin_transaction()).unwrap();
+        let topic = self.changelog();
+        producer
+            .send(BaseRecord::to(&topic).partition(0).key(&[0]).payload("never committed"))
+            .unwrap();
+        producer.flush(PATIENCE).unwrap();
+        producer
+    }
+}
+
+fn cause_of_failure(node: &Node) -> String {
+    node.wait_for_status("it to fail", |status| status["state"] == "failed")["cause"]
+        .as_str()
+        .unwrap()
+        .into()
+}
+
+#[test]
+fn a_restore_on_an_empty_disk_ends_even_after_an_aborted_transaction() {
+    let job = Counting::new("wiped", 1);
+    let mut node = job.deploy("", "", &[]);
+    job.send(0, "a", 1..=5);
+    job.wait_for_total(5);
+    node.stop();
+    job.spoil_changelog().abort_transaction(PATIENCE).unwrap();
+    let _node = job.site.start_node();
+    job.send(0, "a", [6]);
+    job.wait_for_total(6);
+}
+
+#[test]
+fn a_restore_waits_for_the_commits_behind_a_dead_owners_transaction() {
+    let job = Counting::new("hidden", 1);
+    let mut node = job.deploy("", "", &[]);
+    job.send(0, "a", 1..=5);
+    job.wait_for_total(5);
+    let dead_owner = job.spoil_changelog();
+    job.send(0, "a", 6..=8);
+    job.wait_for_total(8);
+    node.stop();
+
+    let successor = job.site.start_node();
+    job.send(0, "a", [9]);
+    successor.wait_for_status("the restore", |status| status["state"] == "restoring");
+    dead_owner.abort_transaction(PATIENCE).unwrap();
+    job.wait_for_total(9);
+}
+
+#[test]
+fn a_node_that_comes_back_to_its_disk_replays_what_others_added() {
+    let job = Counting::new("tail", 1);
+    job.deploy("", "", &[]).stop();
+    for (disk, total) in [("first", 2), ("second", 4), ("first", 6), ("first", 8)] {
+        let mut node = job.site.start_node_on(disk, &[]);
+        job.send(0, "a", [1, 2]);
+        job.wait_for_total(total);
+        node.stop();
+        if total == 8 {
+            assert!(node.process.stderr().contains("offsets=0"), "its own disk needs no replay");
+        }
+    }
+}
+
+#[test]
+fn a_successor_closes_a_killed_owners_window_once_and_keeps_its_watermark() {
+    let job = Counting::new("killed", 1);
+    let mut node = job.deploy("", "", &[TUMBLING]);
+    job.send(0, "a", [1, 2]);
+    node.wait_until_read(2);
+    node.kill();
+    let mut node = job.site.start_node();
+    job.send(0, "b", [25]);
+    assert_eq!(job.results(1), ["a@0=2"]);
+    node.stop();
+
+    let node = job.site.start_node();
+    job.send(0, "a", [3, 45]);
+    assert_eq!(job.results(2), ["a@0=2", "b@20=1"]);
+    assert_eq!(node.wait_until_read(5)["late"], 1);
+}
+
+#[test]
+fn input_that_was_deleted_unread_fails_the_pipeline_and_is_named() {
+    let job = Counting::new("gap", 1);
+    let mut node = job.deploy("", "", &[]);
+    job.send(0, "a", 0..10);
+    node.wait_until_read(10);
+    node.stop();
+    job.send(0, "a", 10..60);
+    let mut before = TopicPartitionList::new();
+    before.add_partition_offset(&job.site.topic("in"), 0, Offset::Offset(50)).unwrap();
+    job.site
+        .administer(async |admin, options| admin.delete_records(&before, options).await.unwrap());
+
+    let cause = cause_of_failure(&job.site.start_node());
+    assert!(cause.contains("offsets 10 to 49 of partition 0"), "{cause}");
+}
+
+#[test]
+fn a_changelog_that_is_deleted_or_made_anew_fails_the_pipeline() {
+    let job = Counting::new("lost", 1);
+    let mut node = job.deploy("", "", &[]);
+    job.send(0, "a", 1..=5);
+    job.wait_for_total(5);
+    let changelog = job.changelog();
+    job.site.administer(async |admin, options| {
+        admin.delete_topics(&[&changelog], options).await.unwrap()
+    });
+    assert!(cause_of_failure(&node).starts_with("state is lost"));
+    node.stop();
+
+    job.site.create_topic_named(&changelog, 1, &[]);
+    assert!(cause_of_failure(&job.site.start_node()).contains("has no checkpoint"));
+}
+
+fn grow(job: &Counting) {
+    let topic = job.site.topic("in");
+    job.site.administer(async |admin, options| {
+        admin.create_partitions([&NewPartitions::new(&topic, 3)], options).await.unwrap()
+    });
+}
+
+#[test]
+fn an_input_that_grows_is_followed_behind_a_repartition() {
+    let job = Counting::new("grown", 2);
+    let _node = job.deploy("", "", &["key = 'k'"]);
+    job.send(0, "a", [1]);
+    grow(&job);
+    job.send(2, "a", [2, 3]);
+    job.wait_for_total(3);
+}
+
+#[test]
+fn an_input_that_grows_under_state_keyed_in_place_fails_before_a_wrong_result() {
+    let job = Counting::new("moved", 2);
+    let node = job.deploy("", "", &[]);
+    job.send(0, "a", [1, 2]);
+    job.wait_for_total(2);
+    grow(&job);
+    job.send(1, "a", [3]);
+    assert!(cause_of_failure(&node).contains("grown from 2 partitions to 3"));
+    job.wait_for_total(2);
+}

@@ -1,0 +1,65 @@
+//! What a task's driver needs for settling idleness, and for saying what holds a watermark back.
+
+use std::sync::Arc;
+
+use super::{Activity, Task};
+use crate::state::space::Space;
+use crate::time::Time;
+
+impl Task {
+    /// The partitions that have given no usable record for their source's `idle`.
+    pub fn quiet_partitions(&self, now: Time) -> Vec<(Arc<str>, u32)> {
+        self.clocks
+            .quiet(now)
+            .map(|(topic, partition)| (self.topics.name(topic).clone(), partition))
+            .collect()
+    }
+
+    /// When each partition turns quiet, if it gives nothing more.
+    pub(crate) fn idle_moments(&self) -> impl Iterator<Item = Time> {
+        self.clocks.quiet_from()
+    }
+
+    /// Declares which partitions are idle: those that are quiet and were just seen at their end.
+    pub fn set_idle(&mut self, partitions: &[(Arc<str>, u32)]) {
+        let ids: Vec<_> = partitions
+            .iter()
+            .map(|(topic, partition)| (self.topics.id(topic), *partition))
+            .collect();
+        self.clocks.set_idle(&ids);
+    }
+
+    pub fn activity(&self) -> Activity {
+        self.clocks.activity()
+    }
+
+    /// Raises the watermark past idle partitions. `all` is the activity of every task of the
+    /// stage's clock peers.
+    pub fn follow(&mut self, all: Activity, now: Time) {
+        let before = self.clocks.progress();
+        self.clocks.follow(all, now);
+        if self.clocks.progress() != before {
+            self.wake();
+        }
+    }
+
+    /// The highest time that one of its source partitions has given.
+    pub fn highest_time(&self, topic: &str, partition: u32) -> Time {
+        self.topics.find(topic).map_or(Time::NONE, |topic| self.clocks.highest((topic, partition)))
+    }
+
+    /// The watermark of its input, and in words what holds that back.
+    pub fn watermark(&self) -> (Time, Option<String>) {
+        let (plan, first) = (&self.setup.plan, &self.runners[0]);
+        let Some(inbox) = &first.inbox else {
+            return (self.clocks.progress().watermark, self.clocks.holder(&self.topics));
+        };
+        let busy = inbox.senders.iter().filter(|(_, progress)| !progress.idle);
+        let holder =
+            busy.min_by_key(|(_, progress)| progress.watermark).and_then(|((id, task), _)| {
+                let stage = plan.stages.iter().find(|stage| Space::named(&stage.name).0 == *id)?;
+                Some(format!("task {task} of stage {}", stage.name))
+            });
+        (inbox.progress().watermark, holder)
+    }
+}

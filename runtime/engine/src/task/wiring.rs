@@ -1,0 +1,50 @@
+//! What passes from a stage's nodes to those that read them.
+
+use super::Progress;
+use super::runner::{Frontier, Runner};
+use crate::batch::Batch;
+use crate::plan::{Input, Node};
+use crate::time::Time;
+
+/// How far `inputs` have come, together.
+pub(super) fn frontier(runners: &[Runner], inputs: &[Input]) -> Frontier {
+    let outgoing = |input: &Input| runners[input.node].outgoing;
+    Frontier {
+        progress: Progress::lowest(
+            inputs
+                .iter()
+                .filter(|input| input.holds_watermark)
+                .map(|input| outgoing(input).progress),
+        ),
+        floor: inputs.iter().map(|input| outgoing(input).floor).min().unwrap_or(u32::MAX),
+    }
+}
+
+/// What the node at `index` takes of what earlier nodes have `given`.
+pub(super) fn arrivals(nodes: &[Node], index: usize, given: &mut [Batch]) -> Vec<Batch> {
+    let inputs = &nodes[index].inputs;
+    let take = |(position, input): (usize, &Input)| {
+        let batch = &mut given[input.node];
+        if batch.is_empty() {
+            return Batch::default();
+        }
+        let mut later = inputs[position + 1..]
+            .iter()
+            .chain(nodes[index + 1..].iter().flat_map(|node| &node.inputs));
+        let mut batch = if !batch.stamps.iter().all(|stamp| stamp.output == input.output) {
+            batch.rows().filter(|row| row.stamp.output == input.output).collect()
+        } else if later.any(|other| other.node == input.node) {
+            batch.clone()
+        } else {
+            std::mem::take(batch)
+        };
+        for stamp in &mut batch.stamps {
+            (stamp.output, stamp.side) = (0, input.side.unwrap_or(stamp.side));
+            if !input.holds_watermark {
+                stamp.watermark = Time::END;
+            }
+        }
+        batch
+    };
+    inputs.iter().enumerate().map(take).collect()
+}

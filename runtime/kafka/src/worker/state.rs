@@ -1,1 +1,0 @@
-pub(super) use brooklet_engine::state::MemoryState as TaskState;
