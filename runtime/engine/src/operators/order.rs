@@ -44,7 +44,10 @@ impl Operator for Order {
             if progress.idle { progress.watermark } else { progress.watermark - Span::MILLISECOND };
         let held = self.space.area(Area::Held);
         let released = held.range(cx.state, i64::MIN..=last.0, cx.limit.min(256))?;
-        for (time, found) in &released {
+        for (done, (time, found)) in released.iter().enumerate() {
+            if cx.is_full() {
+                return Ok(done);
+            }
             let mut row = decode_row(&found.value, cx.topics)?;
             (row.stamp.clock, row.stamp.watermark) = (Time(*time), Time(*time));
             cx.given.push(row);

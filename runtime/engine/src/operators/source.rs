@@ -6,8 +6,9 @@ use super::{Context, Operator, Stop};
 use crate::batch::{Batch, Row};
 use crate::definition;
 use crate::fields::{self, Field};
+use crate::limits::RECORD_BYTES;
 use crate::task::Progress;
-use crate::text::quote;
+use crate::text::{quote, size};
 use crate::time::Time;
 
 pub(super) struct Source {
@@ -83,6 +84,12 @@ impl Source {
         row: &Row<'a>,
         now: Time,
     ) -> Result<Usable<'a>, String> {
+        if row.bytes() > RECORD_BYTES {
+            let (bytes, limit) = (row.bytes(), size(RECORD_BYTES));
+            return Err(format!(
+                "the record has {bytes} bytes, past the limit of {limit}; split it"
+            ));
+        }
         let payload = payload(source, row)?;
         let time = match named_time(source, row, payload)? {
             Some(Time::NONE) if self.needs_time => {

@@ -8,9 +8,10 @@ use super::{Context, Operator, Stop};
 use crate::batch::codec::{decode_row, encode_row};
 use crate::batch::{Batch, Row, Stamp};
 use crate::definition::JoinKind;
-use crate::limits::OUTPUTS_PER_INPUT;
+use crate::limits::{OUTPUT_BYTES_PER_INPUT, OUTPUTS_PER_INPUT};
 use crate::state::space::{Area, Space, StateKey, reserve_sequence};
 use crate::task::Progress;
+use crate::text::size;
 use crate::time::{Span, Time};
 
 pub(super) struct StreamJoin {
@@ -48,8 +49,13 @@ impl StreamJoin {
             earliest.0..=wait_ends.0,
             OUTPUTS_PER_INPUT + 1,
         )?;
-        if partners.len() > OUTPUTS_PER_INPUT {
-            cx.fail(index, &row, format!("it has more partners than the limit of {OUTPUTS_PER_INPUT}; narrow the join's window or key"));
+        let bytes: usize = partners.iter().map(|(_, found)| found.value.len() + row.bytes()).sum();
+        if partners.len() > OUTPUTS_PER_INPUT || bytes > OUTPUT_BYTES_PER_INPUT {
+            let reason = format!(
+                "its pairs pass the limit of {OUTPUTS_PER_INPUT} records or {}; narrow the join's window or key",
+                size(OUTPUT_BYTES_PER_INPUT)
+            );
+            cx.fail(index, &row, reason);
             return Ok(None);
         }
         for (partner_time, found) in &partners {
@@ -100,6 +106,9 @@ impl StreamJoin {
                     let time = wait_ends - self.waits[usize::from(side)];
                     let waiting = self.prefix(Area::Waiting, key, side).time(time);
                     for found in waiting.first(cx.state, usize::MAX)? {
+                        if cx.is_full() {
+                            return Ok(ended + 1);
+                        }
                         cx.state.delete(&waiting.clone().raw(&found.rest))?;
                         let matched =
                             self.prefix(Area::Matched, key, side).time(time).raw(&found.rest);

@@ -114,3 +114,22 @@ fn outputs_of_one_input_are_limited() {
     assert!(run.seen.written.iter().map(|written| written.value.as_u64().unwrap()).eq(0..100_000));
     assert!(run.seen.failed[0].reason.contains("limit of 100000"), "{}", run.seen.failed[0].reason);
 }
+
+#[test]
+fn a_record_past_the_size_limit_is_a_dead_letter_at_its_source() {
+    let mut run = filter("");
+    run.feed(0, [record("a", 0, "x".repeat(16 << 20)), record("a", 0, 1)]);
+    assert_eq!(run.take(), ["a 1"]);
+    assert_eq!(run.seen.failed[0].step, "in");
+    assert!(run.seen.failed[0].reason.contains("limit of 16 MiB"));
+}
+
+#[test]
+fn the_pairs_of_one_record_are_limited_in_bytes() {
+    let steps = "[sources.other]\ntopic = 'other'\ngrace = '0s'\n\
+                 [steps.out]\nfrom = 'in'\nwith = 'other'\njoin = 't/pair'\nwithin = '1s'";
+    let mut run = Run::new(&pipeline("grace = '0s'", steps));
+    run.feed(1, (0..65).map(|time| record("a", time, 1)));
+    run.feed(0, [record("a", 0, "x".repeat(1 << 20)), record("a", 0, 2)]);
+    assert_eq!((failed_offsets(&run), run.seen.written.len()), (vec![65], 65));
+}
