@@ -212,7 +212,7 @@ impl Local {
 
     /// How many entries all tasks hold in state.
     pub fn state_entries(&self) -> usize {
-        self.slots.iter().map(|slot| slot.state.len()).sum()
+        self.slots.iter().map(|slot| slot.state.entry_count()).sum()
     }
 
     fn restore(&mut self, index: usize) -> Result<(), Error> {
@@ -286,7 +286,6 @@ impl Local {
             let messages = std::mem::take(&mut output.messages);
             emit(output);
             slot.checkpoint = worked?;
-            slot.state.commit();
             if interrupts && slot.task.has_work() && self.interruptions.is_multiple_of(61) {
                 self.restore(index)?;
                 gives_updates = wanted_updates;

@@ -2,7 +2,7 @@
 
 use std::error::Error;
 
-use brooklet_engine::state::{MemoryState, State};
+use brooklet_engine::state::State;
 use brooklet_store::Stores;
 use rustix::time::{ClockId, clock_gettime};
 
@@ -29,19 +29,6 @@ fn main() -> Outcome {
         Ok(())
     })?;
     assert_eq!(store.count_entries()?, keys);
-    drop(store);
-
-    if keys <= 1_000_000 {
-        let mut memory = MemoryState::default();
-        (0..keys).for_each(|number| memory.restore(&key(number), Some(&[0; 40])));
-        measure("update in MemoryState", UPDATES, |number| {
-            update(&mut memory, keys)?;
-            if number % UPDATES_A_COMMIT == 0 {
-                memory.commit();
-            }
-            Ok(())
-        })?;
-    }
     Ok(())
 }
 
