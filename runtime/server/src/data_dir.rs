@@ -3,6 +3,7 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use brooklet_engine::definition::check_name;
@@ -20,7 +21,8 @@ pub(crate) struct DataDir {
     path: PathBuf,
     /// Transactional ids derive from it, so a restart fences the node's own earlier life at once.
     pub(crate) node_id: String,
-    pub(crate) stores: Stores,
+    /// Holds a lock of its own, so it is given up at a clean stop too.
+    stores: Mutex<Option<Stores>>,
     lock: File,
 }
 
@@ -37,14 +39,19 @@ impl DataDir {
         let node_id = read_or_create_id(&path).map_err(unusable)?;
         let stores = Stores::open(&path.join("state"), STATE_CACHE_BYTES)
             .map_err(|error| unusable(io::Error::other(error)))?;
-        Ok(DataDir { path, node_id, stores, lock })
+        Ok(DataDir { path, node_id, stores: Mutex::new(Some(stores)), lock })
+    }
+
+    /// None once the node has stopped.
+    pub(crate) fn stores(&self) -> Option<Stores> {
+        self.stores.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// Deletes, from time to time, the local state of tasks that have left this node.
-    pub(crate) async fn keep_tidy(stores: Stores) {
+    pub(crate) async fn keep_tidy(&self) {
         loop {
             tokio::time::sleep(UNUSED_STATE_KEPT / 12).await;
-            let stores = stores.clone();
+            let Some(stores) = self.stores() else { return };
             crate::blocking::blocking(move || stores.remove_unused(UNUSED_STATE_KEPT, |_| false))
                 .await;
         }
@@ -52,6 +59,7 @@ impl DataDir {
 
     /// For a clean stop, which must not wait until the last idle connection lets go of this value.
     pub(crate) fn release(&self) {
+        self.stores.lock().unwrap_or_else(PoisonError::into_inner).take();
         if let Err(error) = self.lock.unlock() {
             tracing::warn!("cannot unlock {}: {error}", self.path.display());
         }

@@ -123,7 +123,8 @@ impl Node {
         let mut chores = JoinSet::new();
         chores.spawn(heartbeat::keep_beating(app.clone()));
         chores.spawn(retire::keep_sweeping(app.clone()));
-        chores.spawn(DataDir::keep_tidy(app.data_dir.stores.clone()));
+        let tidied = app.clone();
+        chores.spawn(async move { tidied.data_dir.keep_tidy().await });
         chores.spawn(register_stock_modules(app.clone()));
         let supervisor = Stoppable::spawn(|stop| supervisor::follow_catalog(app.clone(), stop));
         let server = Stoppable::spawn(|stop| serve(app.clone(), listener, stop));

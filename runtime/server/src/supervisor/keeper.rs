@@ -64,13 +64,14 @@ async fn load(app: &App, pipeline: &str, id: i64) -> Result<Option<(Revision, Jo
     let current = app.catalog.pipeline(pipeline).await?;
     let Some(revision) = current.filter(|current| current.id == id) else { return Ok(None) };
     let Prepared { plan, modules } = app.library.prepare(&revision.deployment).await?;
+    let Some(stores) = app.data_dir.stores() else { return Ok(None) };
     let job = Job {
         cluster: app.cluster.clone(),
         plan: plan.clone(),
         layout: layout_of(&revision.deployment.layout)?,
         revision: revision.number,
         node_id: app.data_dir.node_id.clone(),
-        stores: app.data_dir.stores.clone(),
+        stores,
         max_workers: app.threads,
         functions: Arc::new(move || modules.instantiate(&plan)),
     };
