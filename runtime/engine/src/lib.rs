@@ -9,6 +9,7 @@ pub mod batch;
 pub mod definition;
 pub mod fields;
 pub mod function;
+pub mod inspect;
 pub mod limits;
 pub mod local;
 mod operators;

@@ -69,7 +69,7 @@ impl Local {
             .into_iter()
             .map(|count| count.min(options.tasks.max(1)))
             .collect();
-        let sink_bytes = vec![RECORD_BYTES; plan.pipeline.sinks.len()];
+        let sink_bytes = vec![RECORD_BYTES.get(); plan.pipeline.sinks.len()];
         let setup = Arc::new(Setup { plan, task_counts, sink_bytes, traced: options.traced });
         let mut slots = Vec::new();
         for (stage, count) in setup.task_counts.iter().enumerate() {

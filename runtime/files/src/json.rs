@@ -118,7 +118,7 @@ fn value(input: &mut Input) -> Result<Item, Stop> {
             }
         }
     }
-    if scan.compact.len() > RECORD_BYTES {
+    if scan.compact.len() > RECORD_BYTES.get() {
         return Ok(oversized(line, scan.compact));
     }
     input.decode(&mut scan.compact, line);
@@ -180,7 +180,7 @@ impl Scan {
     }
 
     fn keep(&mut self, byte: u8) {
-        if self.compact.len() <= RECORD_BYTES {
+        if self.compact.len() <= RECORD_BYTES.get() {
             self.compact.push(byte);
         }
     }

@@ -111,7 +111,7 @@ impl Input {
             let length = end.unwrap_or(ahead.len());
             if !line.is_cut {
                 line.bytes.extend_from_slice(&ahead[..length]);
-                line.is_cut = line.bytes.len() > RECORD_BYTES;
+                line.is_cut = line.bytes.len() > RECORD_BYTES.get();
             }
             self.consumed += length + usize::from(end.is_some());
             self.after_cr = end.is_some() && self.buffer[self.consumed - 1] == b'\r';
@@ -155,7 +155,7 @@ fn beginning(bytes: &[u8]) -> Vec<u8> {
 pub(crate) fn oversized(line: u64, bytes: Vec<u8>) -> Item {
     let reason = format!(
         "the record is longer than the limit of {}; split it into smaller records",
-        size(RECORD_BYTES)
+        size(RECORD_BYTES.get())
     );
     Item::Bad { line, bytes: beginning(&bytes), reason }
 }

@@ -116,7 +116,7 @@ impl Reader {
 
 impl Item {
     pub(crate) fn payload(line: u64, value: Vec<u8>) -> Item {
-        if value.len() > RECORD_BYTES {
+        if value.len() > RECORD_BYTES.get() {
             return oversized(line, value);
         }
         Item::Record { line, record: Record { value: Some(value), ..Record::default() } }

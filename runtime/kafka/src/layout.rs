@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::changelog::{CHANGELOG_FORMAT, CHECKPOINT_KEY, Committed};
 use crate::cluster::Mark;
 use crate::native::Producer;
-use crate::writer::{INTERNAL_MESSAGE_BYTES, producer_config};
+use crate::writer::{internal_message_bytes, producer_config};
 use crate::{Cluster, Error, Partition, Result};
 
 /// How long a changelog remembers deletes. A local store must be younger than half of this.
@@ -162,7 +162,7 @@ impl Layout {
                 source.subscription.matches(topic) && !(is_pattern && is_own(topic))
             })
             .collect();
-        if read.len() > TOPICS_PER_PATTERN {
+        if read.len() > TOPICS_PER_PATTERN.get() {
             return Err(Error::Refused(format!(
                 "source {:?}: the pattern matches {} topics, past the limit of {TOPICS_PER_PATTERN}; narrow it",
                 source.name,
@@ -197,14 +197,15 @@ impl Layout {
         }
         wanted.extend(pipeline.sinks.iter().map(|sink| (sink.topic.clone(), TopicSpec::default())));
         // A rejected record keeps its bytes, so these take whatever the host does.
-        let rejects = topic_spec(1, &[("max.message.bytes", &INTERNAL_MESSAGE_BYTES.to_string())]);
+        let rejects =
+            topic_spec(1, &[("max.message.bytes", &internal_message_bytes().to_string())]);
         wanted.extend([(self.dead_letter_topic(), rejects.clone()), (self.late_topic(), rejects)]);
         cluster.ensure_topics(&wanted)
     }
 
     fn internal_topics(&self) -> Vec<(String, TopicSpec)> {
         let (largest, tombstones) =
-            (INTERNAL_MESSAGE_BYTES.to_string(), TOMBSTONE_RETENTION.as_millis().to_string());
+            (internal_message_bytes().to_string(), TOMBSTONE_RETENTION.as_millis().to_string());
         // Only closed segments are compacted or purged, so they are kept small.
         let both = [
             ("max.message.bytes", &*largest),
@@ -237,7 +238,7 @@ impl Layout {
     ) -> Result<()> {
         let mut producer = Producer::new(producer_config(
             cluster,
-            INTERNAL_MESSAGE_BYTES,
+            internal_message_bytes(),
             &[("message.timeout.ms", "20000")],
         ))?;
         for (index, stage) in plan.stages.iter().enumerate() {

@@ -12,6 +12,7 @@ mod layout;
 mod native;
 mod report;
 mod runner;
+pub mod state_copy;
 mod tail;
 mod topics;
 mod worker;

@@ -15,11 +15,13 @@ use crate::{Cluster, Error, Result};
 const FRAMING_BYTES: usize = 320;
 
 /// The largest message on Brooklet's own topics: a full record, with whatever it is packed beside.
-pub(crate) const INTERNAL_MESSAGE_BYTES: usize = 2 * RECORD_BYTES + (2 << 20);
+pub(crate) fn internal_message_bytes() -> usize {
+    2 * RECORD_BYTES.get() + (2 << 20)
+}
 
 /// The largest record that fits in a message of `message_bytes`.
 pub(crate) fn record_bytes(message_bytes: usize) -> usize {
-    message_bytes.saturating_sub(FRAMING_BYTES + message_bytes / 4096).min(RECORD_BYTES)
+    message_bytes.saturating_sub(FRAMING_BYTES + message_bytes / 4096).min(RECORD_BYTES.get())
 }
 
 /// A batch of several records is refused whole if it passes a topic's limit, so batches stay under
@@ -31,7 +33,7 @@ pub(crate) fn producer_config(
 ) -> ClientConfig {
     let (batch, message) = (
         record_bytes(smallest_limit).clamp(1, 256 << 10).to_string(),
-        INTERNAL_MESSAGE_BYTES.to_string(),
+        internal_message_bytes().to_string(),
     );
     let common = [
         ("enable.idempotence", "true"),

@@ -86,7 +86,9 @@ fn check_names<'a>(
     let mut seen = BTreeSet::new();
     for name in names {
         let quoted = quote(name.as_bytes());
-        if !(1..=NAME_CHARACTERS).contains(&name.chars().count()) || !name.chars().all(is_allowed) {
+        if !(1..=NAME_CHARACTERS.get()).contains(&name.chars().count())
+            || !name.chars().all(is_allowed)
+        {
             return Err(format!(
                 "declares the {what} {quoted}; name it with 1 to {NAME_CHARACTERS} {allowed}"
             ));

@@ -8,7 +8,7 @@ pub enum Error {
     Runtime(String),
     #[error(
         "the module has {bytes} bytes, past the limit of {}; build it with --release, or split it",
-        size(MODULE_BYTES)
+        size(MODULE_BYTES.get())
     )]
     TooLarge { bytes: usize },
     #[error("the file is not WebAssembly; use the .wasm file that `brooklet build` prints")]

@@ -90,7 +90,7 @@ impl fmt::Debug for Sandbox {
 
 fn check_preamble(bytes: &[u8]) -> Result<(), Error> {
     match bytes {
-        _ if bytes.len() > MODULE_BYTES => Err(Error::TooLarge { bytes: bytes.len() }),
+        _ if bytes.len() > MODULE_BYTES.get() => Err(Error::TooLarge { bytes: bytes.len() }),
         // After the magic number come a version and a layer, which is 0 for a core module.
         [0, b'a', b's', b'm', _, _, 0, 0, ..] => Err(Error::CoreModule),
         [0, b'a', b's', b'm', ..] => Ok(()),

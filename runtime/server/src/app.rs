@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 use brooklet_catalog::Catalog;
 use brooklet_kafka::Cluster;
 
-use crate::dashboard::LatestResults;
 use crate::data_dir::DataDir;
+use crate::inspect::Inspection;
 use crate::library::Library;
 use crate::supervisor::Runners;
 
@@ -15,7 +15,8 @@ pub(crate) struct App {
     pub(crate) cluster: Cluster,
     pub(crate) library: Library,
     pub(crate) runners: Runners,
-    pub(crate) latest_results: LatestResults,
+    pub(crate) dashboard: crate::dashboard::Memory,
+    pub(crate) inspection: Inspection,
     pub(crate) data_dir: DataDir,
     pub(crate) address: SocketAddr,
     pub(crate) threads: usize,

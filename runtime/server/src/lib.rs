@@ -6,10 +6,12 @@
 pub mod api;
 mod app;
 mod blocking;
+mod control;
 mod dashboard;
 mod data_dir;
 mod deploy;
 mod heartbeat;
+mod inspect;
 mod library;
 mod module_set;
 mod node;

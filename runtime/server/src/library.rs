@@ -13,6 +13,7 @@ use tokio::sync::OnceCell;
 
 use crate::ModuleSet;
 use crate::blocking::blocking;
+use crate::data_dir::DataDir;
 
 /// Long enough for an upload to be followed by its deployment.
 const KEEP_UNUSED: Duration = Duration::from_secs(120);
@@ -52,9 +53,13 @@ pub(crate) fn is_stock(name: &str) -> bool {
 }
 
 impl Library {
-    pub(crate) fn new(sandbox: Sandbox, catalog: Catalog) -> Library {
+    pub(crate) async fn open(
+        _: &DataDir,
+        catalog: Catalog,
+    ) -> Result<Library, brooklet_sandbox::Error> {
+        let sandbox = blocking(Sandbox::new).await?;
         let stock_registered = stock::MODULES.iter().map(|_| OnceCell::new()).collect();
-        Library { sandbox, catalog, compiled: Mutex::default(), stock_registered }
+        Ok(Library { sandbox, catalog, compiled: Mutex::default(), stock_registered })
     }
 
     /// Makes sure that the catalog has this release's bytes of the wanted stock modules.

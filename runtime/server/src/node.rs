@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 
 use brooklet_catalog::Catalog;
 use brooklet_kafka::Cluster;
-use brooklet_sandbox::Sandbox;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, JoinSet};
@@ -18,7 +17,7 @@ use crate::app::App;
 use crate::blocking::blocking;
 use crate::data_dir::DataDir;
 use crate::library::Library;
-use crate::{api, heartbeat, retire, supervisor};
+use crate::{api, dashboard, heartbeat, retire, supervisor};
 
 /// How long a node waits at its start for a database that is starting too.
 const DATABASE_PATIENCE: Duration = Duration::from_secs(60);
@@ -108,11 +107,12 @@ impl Node {
         let address = listener.local_addr().map_err(cannot_listen)?;
         let catalog = open_catalog(&database).await?;
         let app = Arc::new(App {
-            library: Library::new(blocking(Sandbox::new).await?, catalog.clone()),
+            library: Library::open(&data_dir, catalog.clone()).await?,
             catalog,
             cluster,
             runners: Default::default(),
-            latest_results: Default::default(),
+            dashboard: Default::default(),
+            inspection: Default::default(),
             data_dir,
             address,
             threads: threads.max(1),
@@ -123,6 +123,7 @@ impl Node {
         let mut chores = JoinSet::new();
         chores.spawn(heartbeat::keep_beating(app.clone()));
         chores.spawn(retire::keep_sweeping(app.clone()));
+        chores.spawn(dashboard::keep_history(app.clone()));
         let tidied = app.clone();
         chores.spawn(async move { tidied.data_dir.keep_tidy().await });
         chores.spawn(register_stock_modules(app.clone()));

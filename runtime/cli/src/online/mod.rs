@@ -3,8 +3,10 @@
 mod brokers;
 mod client;
 mod consume;
+mod control;
 mod deploy;
 mod dev;
+mod inspect;
 mod node;
 mod produce;
 mod sensors;
@@ -25,6 +27,8 @@ pub(crate) enum Command {
     Deploy(deploy::Args),
     /// Show the deployed pipelines, or one in detail
     Status(status::Args),
+    #[command(flatten)]
+    Inspect(inspect::Command),
     /// Write a file to a topic
     Produce(produce::Args),
     /// Print a topic's committed records
@@ -39,6 +43,7 @@ pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Serve(args) => serve::run(args),
         Command::Deploy(args) => deploy::run(&args),
         Command::Status(args) => status::run(&args),
+        Command::Inspect(command) => inspect::run(command),
         Command::Produce(args) => produce::run(&args),
         Command::Consume(args) => consume::run(&args),
         Command::Simulate(args) => simulate::run(&args),

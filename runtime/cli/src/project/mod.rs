@@ -38,7 +38,7 @@ impl PipelineFile {
     pub(crate) fn load(path: &Path, vars: &[String]) -> Result<PipelineFile> {
         let vars = vars.iter().map(|var| assignment("--var", var)).collect::<Result<_>>()?;
         let path = locate(path)?;
-        let text = text_file::read(&path, PIPELINE_FILE_BYTES)?;
+        let text = text_file::read(&path, PIPELINE_FILE_BYTES.get())?;
         let is_json = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
         let syntax = if is_json { Syntax::Json } else { Syntax::Toml };
         let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty());
@@ -93,10 +93,13 @@ pub(crate) fn module_bytes(name: &str, path: &Path) -> Result<Vec<u8>> {
         let bytes = fs::metadata(&file)
             .with_context(|| format!("{shown} must be a Cargo project or a .wasm file"))?
             .len();
-        if bytes > MODULE_BYTES as u64 {
-            bail!("{shown} has {bytes} bytes, past the limit of {}; split it", size(MODULE_BYTES));
+        if bytes > MODULE_BYTES.get() as u64 {
+            bail!(
+                "{shown} has {bytes} bytes, past the limit of {}; split it",
+                size(MODULE_BYTES.get())
+            );
         }
-        text_file::read_bytes(&file, MODULE_BYTES)
+        text_file::read_bytes(&file, MODULE_BYTES.get())
     };
     read().with_context(|| format!("module {name:?}"))
 }

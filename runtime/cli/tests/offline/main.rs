@@ -5,7 +5,10 @@
 mod binary;
 mod check;
 mod examples;
+mod limits;
 mod projects;
 mod public_data;
+mod python;
+mod released;
 mod run;
 mod test_files;

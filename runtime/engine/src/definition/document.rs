@@ -63,8 +63,8 @@ impl Item {
 
 pub(super) fn parse(text: &str, syntax: Syntax, problems: &mut Problems) -> Item {
     let text = text.trim_start_matches('\u{feff}');
-    if text.len() > PIPELINE_FILE_BYTES {
-        let (size, limit) = (text.len(), text::size(PIPELINE_FILE_BYTES));
+    if text.len() > PIPELINE_FILE_BYTES.get() {
+        let (size, limit) = (text.len(), text::size(PIPELINE_FILE_BYTES.get()));
         problems.add(1, format!("the file has {size} bytes, past the limit of {limit}; split it"));
         return Item { line: 1, value: Value::Broken };
     }
@@ -109,7 +109,7 @@ impl Builder<'_> {
     }
 
     fn too_deep(&mut self, line: u32) -> Item {
-        let limit = PIPELINE_FILE_NESTING;
+        let limit = PIPELINE_FILE_NESTING.get();
         self.broken(
             line,
             format!("values nest deeper than the limit of {limit} levels; flatten them"),
@@ -127,7 +127,7 @@ impl Builder<'_> {
 
     fn toml(&mut self, value: &Spanned<DeValue<'_>>, line: u32, depth: usize) -> Item {
         let scalar = match value.get_ref() {
-            DeValue::Array(_) | DeValue::Table(_) if depth == PIPELINE_FILE_NESTING => {
+            DeValue::Array(_) | DeValue::Table(_) if depth == PIPELINE_FILE_NESTING.get() => {
                 return self.too_deep(line);
             }
             DeValue::Array(items) => {
@@ -155,7 +155,9 @@ impl Builder<'_> {
         let raw = raw.get();
         let line = self.line_at(raw.as_ptr().addr() - self.text.as_ptr().addr());
         let value = match raw.as_bytes().first() {
-            Some(b'[' | b'{') if depth == PIPELINE_FILE_NESTING => return self.too_deep(line),
+            Some(b'[' | b'{') if depth == PIPELINE_FILE_NESTING.get() => {
+                return self.too_deep(line);
+            }
             Some(b'[') => serde_json::from_str(raw).map(|items: Vec<&RawValue>| {
                 Value::List(items.into_iter().map(|item| self.json(item, depth + 1)).collect())
             }),

@@ -142,7 +142,7 @@ impl Pipeline {
             name: name.unwrap_or_default().into(),
             on_error: table.get("on_error", OnError::read).unwrap_or_default(),
             max_errors: max_errors.unwrap_or(Some(1000)),
-            tasks: table.get("tasks", |item| count(item, limits::TASKS_PER_STAGE)),
+            tasks: table.get("tasks", |item| count(item, limits::TASKS_PER_STAGE.get())),
             limits: table.nested("limits", FunctionLimits::read).unwrap_or_default(),
             modules: read_modules(&mut table),
             topics: read_each(&mut table, "topics", check_topic_name, |name, mut table| {
@@ -176,8 +176,8 @@ fn read_each<T, All: FromIterator<T>>(
     read: impl Fn(&str, Table<'_>) -> T,
 ) -> All {
     let entries = parent.named(key);
-    if entries.len() > limits::STEPS {
-        let (found, limit) = (entries.len(), limits::STEPS);
+    if entries.len() > limits::STEPS.get() {
+        let (found, limit) = (entries.len(), limits::STEPS.get());
         parent.report(
             key,
             format!("there are {found} {key}, past the limit of {limit}; split the pipeline"),
@@ -191,7 +191,7 @@ fn read_each<T, All: FromIterator<T>>(
         }
         Some(read(name, table))
     };
-    entries.iter().take(limits::STEPS).filter_map(one).collect()
+    entries.iter().take(limits::STEPS.get()).filter_map(one).collect()
 }
 
 fn read_modules(table: &mut Table<'_>) -> BTreeMap<String, String> {
@@ -239,18 +239,18 @@ impl OnError {
 impl FunctionLimits {
     fn read(table: &mut Table<'_>) -> Option<FunctionLimits> {
         let memory = table.get("memory", |item| match parse_size(text(item)?)? {
-            bytes @ ..=limits::FUNCTION_MEMORY_CEILING => Ok(bytes),
+            bytes if bytes <= limits::FUNCTION_MEMORY_CEILING.get() => Ok(bytes),
             bytes => Err(format!(
                 "{} is past the ceiling of {}; ask for less",
                 size(bytes),
-                size(limits::FUNCTION_MEMORY_CEILING)
+                size(limits::FUNCTION_MEMORY_CEILING.get())
             )),
         });
         let time = table.get("time", |item| match positive_span(item)? {
-            time if time <= limits::FUNCTION_TIME_CEILING => Ok(time),
+            time if time <= limits::FUNCTION_TIME_CEILING.get() => Ok(time),
             time => Err(format!(
                 "{time} is past the ceiling of {}; ask for less",
-                limits::FUNCTION_TIME_CEILING
+                limits::FUNCTION_TIME_CEILING.get()
             )),
         });
         let default = FunctionLimits::default();

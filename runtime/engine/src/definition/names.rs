@@ -27,7 +27,7 @@ fn check(name: &str, longest: usize, punctuation: &str) -> Result<(), String> {
 
 /// Checks the name of a pipeline, source, step, sink, module, function or window.
 pub fn check_name(name: &str) -> Result<(), String> {
-    check(name, NAME_CHARACTERS, "-_")
+    check(name, NAME_CHARACTERS.get(), "-_")
 }
 
 /// Checks a topic's name by Kafka's rules.

@@ -37,7 +37,7 @@ pub(super) fn substitute(
             unused.push(name);
         }
     }
-    let mut vars = Vars { values, unused, room: PIPELINE_FILE_BYTES };
+    let mut vars = Vars { values, unused, room: PIPELINE_FILE_BYTES.get() };
     vars.visit(root, problems);
     for name in vars.unused {
         let hint = suggest(name, declared.iter().map(String::as_str));
@@ -97,7 +97,7 @@ impl Vars<'_> {
         if self.room == 0 {
             return Err(format!(
                 "variables add more than the limit of {}",
-                size(PIPELINE_FILE_BYTES)
+                size(PIPELINE_FILE_BYTES.get())
             ));
         }
         Ok(item.clone())

@@ -49,7 +49,7 @@ impl Window {
                     "\"every\" ({every}) is longer than the window ({size}), so records would fall between windows"
                 )
             }
-            (Some(size), Some(every)) if size.0 / every.0 > HOPS_WITH_PANES => format!(
+            (Some(size), Some(every)) if size.0 / every.0 > HOPS_WITH_PANES.get() => format!(
                 "size ÷ every is {}, past the limit of {HOPS_WITH_PANES}; lengthen \"every\"",
                 size.0 / every.0
             ),

@@ -202,7 +202,7 @@ impl<'a> Scanner<'a> {
             self.at += 1;
             match depth {
                 0 => return Ok(()),
-                PAYLOAD_NESTING => return Err(Unreadable::TooDeep),
+                deep if deep == PAYLOAD_NESTING.get() => return Err(Unreadable::TooDeep),
                 _ => {}
             }
         }

@@ -137,13 +137,13 @@ fn refuse(reason: String) -> Result<(), Crash> {
 }
 
 fn check_state(values: &Column) -> Result<(), Crash> {
-    if values.data().len() <= STATE_VALUE_BYTES {
+    if values.data().len() <= STATE_VALUE_BYTES.get() {
         return Ok(());
     }
-    match values.iter().flatten().map(<[u8]>::len).find(|bytes| *bytes > STATE_VALUE_BYTES) {
+    match values.iter().flatten().map(<[u8]>::len).find(|bytes| *bytes > STATE_VALUE_BYTES.get()) {
         Some(bytes) => refuse(format!(
             "its key's state would grow to {bytes} bytes, past the limit of {}; keep less for each key",
-            size(STATE_VALUE_BYTES)
+            size(STATE_VALUE_BYTES.get())
         )),
         None => Ok(()),
     }
@@ -157,8 +157,8 @@ fn check_outputs(outputs: &Outputs, inputs: &Batch, sets_time: bool) -> Result<(
         run = if index > 0 && outputs.parents[index - 1] == *parent { run + 1 } else { 1 };
         most_of_one = most_of_one.max(run);
         total += row.bytes();
-        if row.bytes() > RECORD_BYTES {
-            let (bytes, limit) = (row.bytes(), size(RECORD_BYTES));
+        if row.bytes() > RECORD_BYTES.get() {
+            let (bytes, limit) = (row.bytes(), size(RECORD_BYTES.get()));
             return refuse(format!(
                 "it gives a record of {bytes} bytes, past the limit of {limit}; split that record"
             ));
@@ -167,11 +167,11 @@ fn check_outputs(outputs: &Outputs, inputs: &Batch, sets_time: bool) -> Result<(
             return refuse("it sets a record's time, which only a source's decode may do".into());
         }
     }
-    if most_of_one > OUTPUTS_PER_INPUT || total > OUTPUT_BYTES_PER_INPUT {
+    if most_of_one > OUTPUTS_PER_INPUT.get() || total > OUTPUT_BYTES_PER_INPUT.get() {
         return refuse(format!(
             "it gives {most_of_one} records of {total} bytes for one input, past the limit of {OUTPUTS_PER_INPUT} \
              records or {}; give fewer",
-            size(OUTPUT_BYTES_PER_INPUT)
+            size(OUTPUT_BYTES_PER_INPUT.get())
         ));
     }
     Ok(())

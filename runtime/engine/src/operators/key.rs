@@ -22,11 +22,11 @@ impl Key {
                 "the record's key is null; name a field with \"key\", or put all records in one group with global = true",
             )?),
         };
-        if key.len() > KEY_BYTES {
+        if key.len() > KEY_BYTES.get() {
             return Err(format!(
                 "its key has {} bytes, past the limit of {}; choose a shorter key",
                 key.len(),
-                size(KEY_BYTES)
+                size(KEY_BYTES.get())
             ));
         }
         Ok(key)
@@ -36,7 +36,7 @@ impl Key {
 impl Operator for Key {
     fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop> {
         let keys_are_fine =
-            || input.keys.iter().all(|key| key.is_some_and(|key| key.len() <= KEY_BYTES));
+            || input.keys.iter().all(|key| key.is_some_and(|key| key.len() <= KEY_BYTES.get()));
         let has_skips = self.skips_nulls && input.values.iter().any(|value| value.is_none());
         if self.rekey.is_none() && !has_skips && keys_are_fine() {
             return Ok(cx.pass_on(input));

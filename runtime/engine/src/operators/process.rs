@@ -188,7 +188,7 @@ impl Process {
             let count = &mut counts[*slot as usize];
             *count = (*count + u32::from(*set)).saturating_sub(was_set.into());
         }
-        if counts.iter().any(|count| *count > TIMERS_PER_KEY) {
+        if counts.iter().any(|count| *count > TIMERS_PER_KEY.get()) {
             return Ok(Err(format!(
                 "its key would have more timers than the limit of {TIMERS_PER_KEY}; cancel those that are not needed"
             )));

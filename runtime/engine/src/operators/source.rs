@@ -84,8 +84,8 @@ impl Source {
         row: &Row<'a>,
         now: Time,
     ) -> Result<Usable<'a>, String> {
-        if row.bytes() > RECORD_BYTES {
-            let (bytes, limit) = (row.bytes(), size(RECORD_BYTES));
+        if row.bytes() > RECORD_BYTES.get() {
+            let (bytes, limit) = (row.bytes(), size(RECORD_BYTES.get()));
             return Err(format!(
                 "the record has {bytes} bytes, past the limit of {limit}; split it"
             ));

@@ -47,13 +47,13 @@ impl StreamJoin {
         let partners = self.prefix(Area::Waiting, key, other).range(
             cx.state,
             earliest.0..=wait_ends.0,
-            OUTPUTS_PER_INPUT + 1,
+            OUTPUTS_PER_INPUT.get() + 1,
         )?;
         let bytes: usize = partners.iter().map(|(_, found)| found.value.len() + row.bytes()).sum();
-        if partners.len() > OUTPUTS_PER_INPUT || bytes > OUTPUT_BYTES_PER_INPUT {
+        if partners.len() > OUTPUTS_PER_INPUT.get() || bytes > OUTPUT_BYTES_PER_INPUT.get() {
             let reason = format!(
                 "its pairs pass the limit of {OUTPUTS_PER_INPUT} records or {}; narrow the join's window or key",
-                size(OUTPUT_BYTES_PER_INPUT)
+                size(OUTPUT_BYTES_PER_INPUT.get())
             );
             cx.fail(index, &row, reason);
             return Ok(None);

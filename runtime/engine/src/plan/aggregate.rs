@@ -119,7 +119,7 @@ impl Builder<'_> {
             Window::Hopping { size, every } if used.info.merges && !step.emit_updates => {
                 Some(size > every)
             }
-            Window::Hopping { size, every } if size.0 / every.0 > HOPS_WITHOUT_PANES => {
+            Window::Hopping { size, every } if size.0 / every.0 > HOPS_WITHOUT_PANES.get() => {
                 let message = format!(
                     "size ÷ every is {}, past the limit of {HOPS_WITHOUT_PANES} for updates or a function that cannot \
                      merge; lengthen \"every\"",

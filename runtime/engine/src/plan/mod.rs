@@ -93,7 +93,7 @@ impl Plan {
             };
             let count =
                 if stage.single_task { 1 } else { self.pipeline.tasks.unwrap_or(largest_input) };
-            counts.push(count.clamp(1, TASKS_PER_STAGE));
+            counts.push(count.clamp(1, TASKS_PER_STAGE.get()));
         }
         counts
     }

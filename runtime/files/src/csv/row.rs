@@ -62,7 +62,7 @@ impl Row {
                 Ok(()) if open.is_none() => break None,
                 Ok(()) => self.text.push('\n'),
             }
-            let may_go_on = bytes <= RECORD_BYTES
+            let may_go_on = bytes <= RECORD_BYTES.get()
                 && self.lines.len() < LINES_PER_ROW
                 && multiline_cells <= MULTILINE_CELLS_PER_ROW;
             match if may_go_on { more()? } else { None } {

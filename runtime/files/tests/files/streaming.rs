@@ -45,7 +45,7 @@ fn a_record_past_the_limit_is_bad_and_not_kept() {
     ] {
         let input = before
             .as_bytes()
-            .chain(io::repeat(b'x').take(RECORD_BYTES as u64 + 1))
+            .chain(io::repeat(b'x').take(RECORD_BYTES.get() as u64 + 1))
             .chain(after.as_bytes());
         let items: Vec<_> =
             Reader::new(Box::new(input), "in", format(kind)).unwrap().map(Result::unwrap).collect();

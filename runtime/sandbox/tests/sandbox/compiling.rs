@@ -21,7 +21,7 @@ fn what_is_no_module_is_named_for_what_it_is() {
     assert_eq!(refusal(b"\0asm\x01\0\0\0"), Error::CoreModule);
     assert_eq!(refusal(b"\0asm\x0d\0\x01\0"), Error::OtherWorld);
     assert!(matches!(refusal(&stock::FAULTY[..5000]), Error::Invalid(_)));
-    assert!(refusal(&vec![0; MODULE_BYTES + 1]).to_string().contains("limit of 128 MiB"));
+    assert!(refusal(&vec![0; MODULE_BYTES.get() + 1]).to_string().contains("limit of 128 MiB"));
 }
 
 #[test]

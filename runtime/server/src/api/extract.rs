@@ -16,9 +16,9 @@ use super::types::Page;
 const PAGE_ITEMS: u32 = 1000;
 
 /// The `{name}` of a module, window or pipeline.
-pub(super) struct Name(pub(super) String);
+pub(crate) struct Name(pub(crate) String);
 
-pub(super) struct TopicName(pub(super) String);
+pub(crate) struct TopicName(pub(crate) String);
 
 async fn name(parts: &mut Parts, check: fn(&str) -> Result<(), String>) -> Result<String, Problem> {
     let Path(name) = Path::<String>::from_request_parts(parts, &())
@@ -45,7 +45,7 @@ impl<S: Sync> FromRequestParts<S> for TopicName {
 }
 
 /// The query string, in which a name may repeat.
-pub(super) struct Parameters(Vec<(String, String)>);
+pub(crate) struct Parameters(Vec<(String, String)>);
 
 impl<S: Sync> FromRequestParts<S> for Parameters {
     type Rejection = Problem;
@@ -58,7 +58,7 @@ impl<S: Sync> FromRequestParts<S> for Parameters {
 
 impl Parameters {
     /// A misspelt parameter that was ignored would look as if it had worked.
-    pub(super) fn only(self, known: &[&str]) -> Result<Parameters, Problem> {
+    pub(crate) fn only(self, known: &[&str]) -> Result<Parameters, Problem> {
         match self.0.iter().find(|(name, _)| !known.contains(&name.as_str())) {
             None => Ok(self),
             Some((name, _)) => Err(Problem::bad_request(format!(
@@ -70,7 +70,7 @@ impl Parameters {
     }
 
     /// Every value of `name`. `expected` says what `parse` accepts.
-    pub(super) fn all<T>(
+    pub(crate) fn all<T>(
         &self,
         name: &str,
         expected: &str,
@@ -85,7 +85,7 @@ impl Parameters {
         self.0.iter().filter(|(key, _)| key == name).map(read).collect()
     }
 
-    pub(super) fn last<T>(
+    pub(crate) fn last<T>(
         &self,
         name: &str,
         expected: &str,
@@ -94,7 +94,7 @@ impl Parameters {
         Ok(self.all(name, expected, parse)?.pop())
     }
 
-    pub(super) fn limit(&self) -> Result<Option<u32>, Problem> {
+    pub(crate) fn limit(&self) -> Result<Option<u32>, Problem> {
         self.last("limit", &format!("a number from 1 to the limit of {PAGE_ITEMS}"), |text| {
             text.parse().ok().filter(|limit| (1..=PAGE_ITEMS).contains(limit))
         })
@@ -103,10 +103,10 @@ impl Parameters {
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct Paging {
+pub(crate) struct Paging {
     /// The `next` of the page before.
     #[param(required = false)]
-    pub(super) after: String,
+    pub(crate) after: String,
     #[param(required = false, minimum = 1, maximum = 1000, default = 100)]
     limit: u32,
 }
@@ -126,11 +126,11 @@ impl<S: Sync> FromRequestParts<S> for Paging {
 
 impl Paging {
     /// One item more than a page, which tells whether another page follows.
-    pub(super) fn range(&self) -> Range<'_> {
+    pub(crate) fn range(&self) -> Range<'_> {
         Range { after: &self.after, limit: self.limit + 1 }
     }
 
-    pub(super) fn page<T>(&self, mut items: Vec<T>, cursor: impl Fn(&T) -> String) -> Page<T> {
+    pub(crate) fn page<T>(&self, mut items: Vec<T>, cursor: impl Fn(&T) -> String) -> Page<T> {
         let has_more = items.len() > self.limit as usize;
         items.truncate(self.limit as usize);
         Page { next: items.last().filter(|_| has_more).map(cursor), items }
@@ -138,14 +138,14 @@ impl Paging {
 }
 
 /// The most that a request may carry, and the words for refusing more.
-pub(super) struct BodyLimit {
-    pub(super) bytes: usize,
-    pub(super) what: &'static str,
-    pub(super) remedy: &'static str,
+pub(crate) struct BodyLimit {
+    pub(crate) bytes: usize,
+    pub(crate) what: &'static str,
+    pub(crate) remedy: &'static str,
 }
 
 impl BodyLimit {
-    pub(super) const DEFINITION: BodyLimit =
+    pub(crate) const DEFINITION: BodyLimit =
         BodyLimit { bytes: 1 << 20, what: "the definition", remedy: "send only its settings" };
 
     fn refusal(&self, length: &str) -> Problem {
@@ -155,7 +155,7 @@ impl BodyLimit {
     }
 
     /// Refuses a request that declares too much, before any of it is read.
-    pub(super) fn check_declared(&self, request: &Request) -> Result<(), Problem> {
+    pub(crate) fn check_declared(&self, request: &Request) -> Result<(), Problem> {
         let declared = request.headers().get(CONTENT_LENGTH);
         match declared.and_then(|length| length.to_str().ok()?.parse::<u64>().ok()) {
             Some(length) if length > self.bytes as u64 => {
@@ -165,7 +165,7 @@ impl BodyLimit {
         }
     }
 
-    pub(super) async fn read(&self, mut request: Request) -> Result<Bytes, Problem> {
+    pub(crate) async fn read(&self, mut request: Request) -> Result<Bytes, Problem> {
         self.check_declared(&request)?;
         DefaultBodyLimit::max(self.bytes).apply(&mut request);
         Bytes::from_request(request, &()).await.map_err(|rejection| match rejection.status() {
@@ -174,7 +174,7 @@ impl BodyLimit {
         })
     }
 
-    pub(super) async fn read_text(&self, request: Request) -> Result<String, Problem> {
+    pub(crate) async fn read_text(&self, request: Request) -> Result<String, Problem> {
         String::from_utf8(self.read(request).await?.into()).map_err(|error| {
             let byte = error.utf8_error().valid_up_to();
             Problem::bad_request(format!("{} is not UTF-8 text, from byte {byte}", self.what))

@@ -1,7 +1,9 @@
 //! The REST API.
 
-mod extract;
+mod control;
+pub(crate) mod extract;
 mod guard;
+mod inspect;
 mod modules;
 mod nodes;
 mod pipelines;
@@ -51,6 +53,8 @@ pub(crate) fn router(app: Arc<App>) -> Router {
             pipelines::get_pipeline,
             pipelines::delete_pipeline
         ))
+        .merge(control::routes())
+        .merge(inspect::routes())
         .routes(routes!(nodes::list_nodes))
         .routes(routes!(nodes::healthz))
         .routes(routes!(nodes::readyz))

@@ -12,11 +12,13 @@ use super::{AppState, Problem, created_if};
 use crate::blocking::to_the_end;
 use crate::library::is_stock;
 
-const MODULE: BodyLimit = BodyLimit {
-    bytes: MODULE_BYTES,
-    what: "the module",
-    remedy: "build it with `brooklet build`, or split it",
-};
+pub(super) fn module_limit() -> BodyLimit {
+    BodyLimit {
+        bytes: MODULE_BYTES.get(),
+        what: "the module",
+        remedy: "build it with `brooklet build`, or split it",
+    }
+}
 
 /// Each upload is held in memory until it has had its turn to compile.
 static UPLOADS: Semaphore = Semaphore::const_new(4);
@@ -72,7 +74,7 @@ pub(super) async fn put_module(
 ) -> Result<(StatusCode, Json<ModuleVersion>), Problem> {
     MODULE.check_declared(&request)?;
     let turn = UPLOADS.acquire().await;
-    let bytes = MODULE.read(request).await?;
+    let bytes = module_limit().read(request).await?;
     let upload = async move {
         let _turn = turn;
         app.library.upload(&name, bytes).await

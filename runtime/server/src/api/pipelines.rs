@@ -11,11 +11,13 @@ use super::{AppState, Problem, created_if};
 use crate::blocking::to_the_end;
 use crate::{deploy, retire, status};
 
-const FILE: BodyLimit = BodyLimit {
-    bytes: PIPELINE_FILE_BYTES,
-    what: "the pipeline file",
-    remedy: "split the pipeline",
-};
+pub(super) fn file_limit() -> BodyLimit {
+    BodyLimit {
+        bytes: PIPELINE_FILE_BYTES.get(),
+        what: "the pipeline file",
+        remedy: "split the pipeline",
+    }
+}
 
 /// List the pipelines, each with its status
 #[utoipa::path(get, path = "/v1/pipelines", tag = "pipelines", params(Paging),
@@ -55,7 +57,7 @@ pub(super) async fn put_pipeline(
     })?;
     let reset = parameters.last("reset", "true or false", |text| text.parse().ok())?;
     let declared = declared_syntax(&request);
-    let text = FILE.read_text(request).await?;
+    let text = file_limit().read_text(request).await?;
     // curl calls every body a form unless told otherwise, and no TOML file begins with a brace.
     let apparent = if text.trim_start().starts_with('{') { Syntax::Json } else { Syntax::Toml };
     let request = deploy::Request {

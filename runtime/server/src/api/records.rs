@@ -66,8 +66,8 @@ fn parse(line: &[u8], partitions: u32) -> Result<(Record, Option<u32>), String> 
         partition: Option<u32>,
     }
 
-    if line.len() > RECORD_BYTES {
-        let (length, limit) = (line.len(), size(RECORD_BYTES));
+    if line.len() > RECORD_BYTES.get() {
+        let (length, limit) = (line.len(), size(RECORD_BYTES.get()));
         return Err(format!("the line has {length} bytes, past the limit of {limit}; split it"));
     }
     let record = Record::parse(line).map_err(|problem| shorten(&problem, 500).to_owned())?;

@@ -66,7 +66,7 @@ pub(super) async fn of_topics(app: &Arc<App>, topics: Vec<&str>) -> Vec<Latest> 
 
 fn watch_topic(app: &Arc<App>, topic: &str) -> watch::Receiver<Latest> {
     let asked_for = Instant::now();
-    let mut topics = app.latest_results.topics();
+    let mut topics = app.dashboard.latest_results.topics();
     let watched = topics.entry(topic.into()).or_insert_with(|| {
         let (sender, latest) = watch::channel(None);
         tokio::spawn(keep_reading(app.clone(), topic.into(), sender));
@@ -78,8 +78,8 @@ fn watch_topic(app: &Arc<App>, topic: &str) -> watch::Receiver<Latest> {
 
 async fn keep_reading(app: Arc<App>, topic: String, latest: watch::Sender<Latest>) {
     loop {
-        let turn = app.latest_results.reads.acquire().await;
-        if !app.latest_results.still_wanted(&topic) {
+        let turn = app.dashboard.latest_results.reads.acquire().await;
+        if !app.dashboard.latest_results.still_wanted(&topic) {
             return;
         }
         let topic = topic.clone();

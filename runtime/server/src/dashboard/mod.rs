@@ -15,8 +15,15 @@ use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::{MethodRouter, get};
 
-pub(crate) use self::latest::LatestResults;
+use self::latest::LatestResults;
 use crate::app::App;
+
+#[derive(Default)]
+pub(crate) struct Memory {
+    latest_results: LatestResults,
+}
+
+pub(crate) async fn keep_history(_: Arc<App>) {}
 
 pub(crate) fn routes() -> Router<Arc<App>> {
     Router::new()

@@ -95,7 +95,7 @@ const VERBS: [(&str, &[&str]); 10] = [
 
 impl TestFile {
     pub(super) fn load(path: &Path) -> Result<TestFile> {
-        let text = text_file::read(path, PIPELINE_FILE_BYTES)?;
+        let text = text_file::read(path, PIPELINE_FILE_BYTES.get())?;
         let at =
             |offset, message: &str| anyhow!(point_at(path, &text, line_at(&text, offset), message));
         let document: Document = toml::from_str(&text)
@@ -113,7 +113,7 @@ impl TestFile {
             actions.iter().filter_map(|(_, action)| action.partition()).max().unwrap_or(0);
         let partitions = match document.partitions {
             None => highest + 1,
-            Some(count) if (highest + 1..=TASKS_PER_STAGE).contains(count.get_ref()) => {
+            Some(count) if (highest + 1..=TASKS_PER_STAGE.get()).contains(count.get_ref()) => {
                 count.into_inner()
             }
             Some(count) => {
@@ -229,7 +229,7 @@ impl Keys {
 
     fn partition(&mut self) -> Result<Option<u32>, String> {
         match self.take("partition")? {
-            Some(TASKS_PER_STAGE..) => {
+            Some(number) if number >= TASKS_PER_STAGE.get() => {
                 Err(format!("\"partition\" must be below {TASKS_PER_STAGE}"))
             }
             partition => Ok(partition),

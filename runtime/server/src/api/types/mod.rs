@@ -1,5 +1,7 @@
 //! What the REST API answers, for its clients too. Times are milliseconds since 1970 UTC.
 
+pub mod inspect;
+
 use std::collections::BTreeMap;
 use std::fmt;
 

@@ -1,0 +1,1 @@
+//! Reading a task's state from outside.

@@ -1,0 +1,1 @@
+//! Copies of a task's state, read from its changelog.

@@ -1,0 +1,1 @@
+//! What the routes that look into a pipeline answer.

@@ -1,0 +1,4 @@
+//! Looking into a pipeline.
+
+#[derive(Default)]
+pub(crate) struct Inspection {}
