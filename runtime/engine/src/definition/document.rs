@@ -64,8 +64,12 @@ impl Item {
 pub(super) fn parse(text: &str, syntax: Syntax, problems: &mut Problems) -> Item {
     let text = text.trim_start_matches('\u{feff}');
     if text.len() > PIPELINE_FILE_BYTES.get() {
-        let (size, limit) = (text.len(), text::size(PIPELINE_FILE_BYTES.get()));
-        problems.add(1, format!("the file has {size} bytes, past the limit of {limit}; split it"));
+        let problem = format!(
+            "the file has {} bytes, past the limit of {PIPELINE_FILE_BYTES}; split it, or raise {}",
+            text.len(),
+            PIPELINE_FILE_BYTES.flag()
+        );
+        problems.add(1, problem);
         return Item { line: 1, value: Value::Broken };
     }
     let line_ends = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
@@ -109,11 +113,12 @@ impl Builder<'_> {
     }
 
     fn too_deep(&mut self, line: u32) -> Item {
-        let limit = PIPELINE_FILE_NESTING.get();
-        self.broken(
-            line,
-            format!("values nest deeper than the limit of {limit} levels; flatten them"),
-        )
+        let problem = format!(
+            "values nest deeper than the limit of {PIPELINE_FILE_NESTING} levels; flatten them, \
+             or raise {}",
+            PIPELINE_FILE_NESTING.flag()
+        );
+        self.broken(line, problem)
     }
 
     fn toml_table(&mut self, table: &DeTable<'_>, depth: usize) -> Value {

@@ -76,7 +76,10 @@ pub struct FunctionLimits {
 
 impl Default for FunctionLimits {
     fn default() -> Self {
-        FunctionLimits { memory_bytes: 64 << 20, time: Span::seconds(1) }
+        FunctionLimits {
+            memory_bytes: limits::FUNCTION_MEMORY_CEILING.get().min(64 << 20),
+            time: limits::FUNCTION_TIME_CEILING.get().min(Span::seconds(1)),
+        }
     }
 }
 
@@ -142,7 +145,11 @@ impl Pipeline {
             name: name.unwrap_or_default().into(),
             on_error: table.get("on_error", OnError::read).unwrap_or_default(),
             max_errors: max_errors.unwrap_or(Some(1000)),
-            tasks: table.get("tasks", |item| count(item, limits::TASKS_PER_STAGE.get())),
+            tasks: table.get("tasks", |item| {
+                count(item, limits::TASKS_PER_STAGE.get()).map_err(|problem| {
+                    format!("{problem}; {} sets that limit", limits::TASKS_PER_STAGE.flag())
+                })
+            }),
             limits: table.nested("limits", FunctionLimits::read).unwrap_or_default(),
             modules: read_modules(&mut table),
             topics: read_each(&mut table, "topics", check_topic_name, |name, mut table| {
@@ -177,10 +184,13 @@ fn read_each<T, All: FromIterator<T>>(
 ) -> All {
     let entries = parent.named(key);
     if entries.len() > limits::STEPS.get() {
-        let (found, limit) = (entries.len(), limits::STEPS.get());
+        let (found, limit, flag) = (entries.len(), limits::STEPS.get(), limits::STEPS.flag());
         parent.report(
             key,
-            format!("there are {found} {key}, past the limit of {limit}; split the pipeline"),
+            format!(
+                "there are {found} {key}, past the limit of {limit}; split the pipeline, \
+                 or raise {flag}"
+            ),
         );
     }
     let one = |(name, item): &(String, Item)| {
@@ -241,16 +251,18 @@ impl FunctionLimits {
         let memory = table.get("memory", |item| match parse_size(text(item)?)? {
             bytes if bytes <= limits::FUNCTION_MEMORY_CEILING.get() => Ok(bytes),
             bytes => Err(format!(
-                "{} is past the ceiling of {}; ask for less",
+                "{} is past the ceiling of {}; ask for less, or raise {}",
                 size(bytes),
-                size(limits::FUNCTION_MEMORY_CEILING.get())
+                limits::FUNCTION_MEMORY_CEILING,
+                limits::FUNCTION_MEMORY_CEILING.flag()
             )),
         });
         let time = table.get("time", |item| match positive_span(item)? {
             time if time <= limits::FUNCTION_TIME_CEILING.get() => Ok(time),
             time => Err(format!(
-                "{time} is past the ceiling of {}; ask for less",
-                limits::FUNCTION_TIME_CEILING.get()
+                "{time} is past the ceiling of {}; ask for less, or raise {}",
+                limits::FUNCTION_TIME_CEILING,
+                limits::FUNCTION_TIME_CEILING.flag()
             )),
         });
         let default = FunctionLimits::default();

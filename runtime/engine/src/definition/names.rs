@@ -5,7 +5,7 @@ use std::fmt;
 use crate::limits::NAME_CHARACTERS;
 use crate::text::quote;
 
-fn check(name: &str, longest: usize, punctuation: &str) -> Result<(), String> {
+fn check(name: &str, longest: usize, punctuation: &str, remedy: &str) -> Result<(), String> {
     let quoted = quote(name.as_bytes());
     if !name.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
         || name.is_empty()
@@ -19,7 +19,7 @@ fn check(name: &str, longest: usize, punctuation: &str) -> Result<(), String> {
     if name.len() > longest {
         let length = name.len();
         return Err(format!(
-            "{quoted} has {length} characters, past the limit of {longest}; shorten it"
+            "{quoted} has {length} characters, past the limit of {longest}; {remedy}"
         ));
     }
     Ok(())
@@ -27,7 +27,8 @@ fn check(name: &str, longest: usize, punctuation: &str) -> Result<(), String> {
 
 /// Checks the name of a pipeline, source, step, sink, module, function or window.
 pub fn check_name(name: &str) -> Result<(), String> {
-    check(name, NAME_CHARACTERS.get(), "-_")
+    let remedy = format!("shorten it, or raise {}", NAME_CHARACTERS.flag());
+    check(name, NAME_CHARACTERS.get(), "-_", &remedy)
 }
 
 /// Checks a topic's name by Kafka's rules.
@@ -35,7 +36,7 @@ pub fn check_topic_name(name: &str) -> Result<(), String> {
     if name == "." || name == ".." {
         return Err(format!("Kafka allows no topic called {name:?}"));
     }
-    check(name, 249, ".-_")
+    check(name, 249, ".-_", "shorten it")
 }
 
 /// `module/function`, or `module/function@3` to pin a version.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::Problems;
 use super::document::{Item, Value};
 use crate::fields::Field;
+use crate::limits::DURATION;
 use crate::text::{quote, suggest};
 use crate::time::Span;
 
@@ -161,7 +162,15 @@ pub(super) fn count(item: &Item, most: u32) -> Result<u32, String> {
 }
 
 pub(super) fn span(item: &Item) -> Result<Span, String> {
-    item.scalar().as_str().map_or_else(|| expected("a duration such as \"30s\"", item), str::parse)
+    let Some(text) = item.scalar().as_str() else {
+        return expected("a duration such as \"30s\"", item);
+    };
+    let span: Span = text.parse()?;
+    if span > DURATION.get() {
+        let flag = DURATION.flag();
+        return Err(format!("{span} is past the limit of {DURATION}; shorten it, or raise {flag}"));
+    }
+    Ok(span)
 }
 
 pub(super) fn positive_span(item: &Item) -> Result<Span, String> {

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use super::Problems;
 use super::document::{Item, Value};
 use crate::limits::PIPELINE_FILE_BYTES;
-use crate::text::{quote, size, suggest};
+use crate::text::{quote, suggest};
 
 /// Takes `[vars]` out of `root`, and replaces every reference in the rest.
 pub(super) fn substitute(
@@ -96,8 +96,8 @@ impl Vars<'_> {
         }
         if self.room == 0 {
             return Err(format!(
-                "variables add more than the limit of {}",
-                size(PIPELINE_FILE_BYTES.get())
+                "variables add more than the limit of {PIPELINE_FILE_BYTES}; use fewer, or raise {}",
+                PIPELINE_FILE_BYTES.flag()
             ));
         }
         Ok(item.clone())

@@ -50,8 +50,10 @@ impl Window {
                 )
             }
             (Some(size), Some(every)) if size.0 / every.0 > HOPS_WITH_PANES.get() => format!(
-                "size ÷ every is {}, past the limit of {HOPS_WITH_PANES}; lengthen \"every\"",
-                size.0 / every.0
+                "size ÷ every is {}, past the limit of {HOPS_WITH_PANES}; lengthen \"every\", \
+                 or raise {}",
+                size.0 / every.0,
+                HOPS_WITH_PANES.flag()
             ),
             (Some(size), Some(every)) => return Some(Window::Hopping { size, every }),
             _ => {

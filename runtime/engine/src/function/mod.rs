@@ -3,9 +3,13 @@
 //! Every call takes a batch, and any state that it touches, and returns the new state. A call has
 //! no side effect, so one that crashed can be run again on fewer records.
 
+mod declarations;
+mod replies;
+
 use serde::{Deserialize, Serialize};
 
-use crate::batch::{Batch, Column, Topics, headers};
+pub use self::declarations::check_declarations;
+use crate::batch::{Batch, Column, Topics};
 use crate::time::Time;
 
 /// The key of a step under which a function may be named.
@@ -172,68 +176,4 @@ pub trait Function {
         events: &[Event],
         now: Time,
     ) -> Result<Processed, Crash>;
-}
-
-fn require(holds: bool, problem: &str) -> Result<(), Crash> {
-    if holds { Ok(()) } else { Err(Crash::malformed(problem)) }
-}
-
-fn check_failures(failures: &[Failure], count: usize) -> Result<(), Crash> {
-    let in_range = failures.iter().all(|failure| (failure.index as usize) < count);
-    require(in_range, "an error names a record that the call did not hold")
-}
-
-impl Outputs {
-    pub(crate) fn check(&self, rows: usize, function: &FunctionInfo) -> Result<(), Crash> {
-        let parents = &self.parents;
-        require(
-            parents.is_sorted() && parents.last().is_none_or(|last| (*last as usize) < rows),
-            "an output names a record out of order, or one that the call did not hold",
-        )?;
-        let columns = [&self.values, &self.keys, &self.headers];
-        let lengths = (columns.into_iter().flatten().map(Column::len))
-            .chain(self.times.as_ref().map(Vec::len))
-            .chain(self.routes.as_ref().map(Vec::len));
-        require({ lengths }.all(|length| length == parents.len()), "its columns differ in length")?;
-        let mut cells = self.headers.iter().flat_map(Column::iter).flatten();
-        require(cells.all(headers::is_well_formed), "an output's headers are cut short")?;
-        let mut routes = self.routes.iter().flatten();
-        require(
-            routes.all(|route| usize::from(*route) <= function.outputs.len()),
-            "a record goes to an output that the function did not declare",
-        )?;
-        require(
-            function.changes_keys || self.keys.is_none(),
-            "it sets keys, and did not declare that it may",
-        )?;
-        require(
-            function.gives_many || parents.is_sorted_by(|a, b| a < b),
-            "it gives several records for one, and did not declare that it may",
-        )?;
-        check_failures(&self.failures, rows)
-    }
-}
-
-impl Accumulators {
-    /// `failable` counts the things that a failure may name.
-    pub(crate) fn check(&self, groups: usize, failable: usize) -> Result<(), Crash> {
-        require(self.accumulators.len() == groups, "it does not hold one accumulator a group")?;
-        check_failures(&self.failures, failable)
-    }
-}
-
-impl Processed {
-    pub(crate) fn check(&self, keys: usize, rows: usize, info: &FunctionInfo) -> Result<(), Crash> {
-        require(self.states.len() == keys, "it does not hold one state a key")?;
-        require(
-            self.timers.is_sorted_by_key(|timer| timer.row)
-                && self.timers.last().is_none_or(|last| (last.row as usize) < rows),
-            "a timer names a record out of order, or one that the call did not hold",
-        )?;
-        require(
-            self.timers.iter().all(|timer| timer.time.is_valid()),
-            "a timer is outside the years 1 to 9999",
-        )?;
-        self.outputs.check(rows, info)
-    }
 }
