@@ -52,15 +52,22 @@ use crate::{Meta, Params, Result, Window};
 ///
 /// export! { aggregate total = Total }
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an aggregate",
+    label = "needs `impl Aggregate for {Self}`",
+    note = "a type that implements `Process` is exported as `process`"
+)]
 pub trait Aggregate: Default + Serialize + DeserializeOwned + 'static {
     /// A value, or a tuple of a value and then [`Params`], [`Meta`] or both.
     type Input;
     /// A value or a [`Record`](crate::Record), or an `Option` or `Vec` of those.
     type Output;
 
-    /// An error fails this record and undoes whatever it changed.
+    /// Takes in one record. An error fails this record and undoes whatever it changed.
     fn add(&mut self, input: Self::Input) -> Result<()>;
 
+    /// Makes the result, when a window closes or an update is due. It works on a copy, so the
+    /// stored accumulator stays as it is.
     fn finish(self, group: &Group) -> Result<Self::Output>;
 }
 
@@ -80,6 +87,23 @@ pub trait Retract: Aggregate {
 ///
 /// It serialises as `{key, windowStart, windowEnd}`, or `{key}` without a window, so a result can
 /// include it with `#[serde(flatten)]`.
+///
+/// ```
+/// use brooklet_sdk::prelude::*;
+///
+/// #[derive(Serialize)]
+/// struct Counted {
+///     #[serde(flatten)]
+///     group: Group,
+///     count: u64,
+/// }
+///
+/// let group = Sample::new().key("A1").window(0, 1000).group();
+/// assert_eq!(
+///     json!(Counted { group, count: 3 }),
+///     json!({ "key": "A1", "windowStart": 0, "windowEnd": 1000, "count": 3 })
+/// );
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Group(pub(crate) Meta);
 
@@ -89,10 +113,12 @@ impl Group {
         self.0.key().unwrap_or_default()
     }
 
+    /// The key, exactly.
     pub fn key_bytes(&self) -> &[u8] {
         self.0.key_bytes().unwrap_or_default()
     }
 
+    /// None if the step has no window.
     pub fn window(&self) -> Option<Window> {
         self.0.window()
     }

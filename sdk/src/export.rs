@@ -44,7 +44,25 @@
 #[macro_export]
 macro_rules! export {
     ($($kind:ident $name:ident $(= $target:path)? $(=> [$($output:literal),+ $(,)?])?),+ $(,)?) => {
+        // Exported macros share one namespace, so a second `export!` is an error with this name.
+        #[cfg(target_arch = "wasm32")]
+        #[doc(hidden)]
+        #[macro_export]
+        macro_rules! a_crate_lists_all_its_functions_in_one_export {
+            () => {};
+        }
+
         const _: () = {
+            let names = &[$(::std::stringify!($name)),+];
+            $(::std::assert!(
+                $crate::glue::is_listed_once(::std::stringify!($name), names),
+                ::std::concat!(
+                    "two functions are named `",
+                    ::std::stringify!($name),
+                    "`; rename one, as in `KIND other_name = PATH`"
+                )
+            );)+
+
             struct __BrookletModule;
 
             impl $crate::glue::Module for __BrookletModule {
@@ -62,6 +80,13 @@ macro_rules! export {
             #[cfg(target_arch = "wasm32")]
             $crate::glue::bindings::export_module!(__BrookletModule with_types_in $crate::glue::bindings);
         };
+    };
+    ($($unreadable:tt)*) => {
+        ::std::compile_error!(
+            "`export!` takes `KIND NAME` or `KIND NAME = PATH` for each function, with commas \
+             between them, as in `export! { filter is_long, aggregate takings = Takings, \
+             map route = rules::route => [\"large\"] }`"
+        );
     };
 }
 
@@ -82,10 +107,10 @@ macro_rules! __function {
     };
     (aggregate $name:ident = $target:path) => {{
         use $crate::glue::{PickMerge as _, PickRetract as _};
-        $crate::glue::aggregate::<$target, _, _>(
+        $crate::glue::aggregate(
             (&&$crate::glue::Probe::<$target>::NEW).merge(),
             (&&$crate::glue::Probe::<$target>::NEW).retract(),
-            $crate::__shape!($crate::glue::Probe::<<$target as $crate::Aggregate>::Output>::NEW),
+            $crate::__shape!($crate::glue::aggregate_returns::<$target>()),
         )
     }};
     (process $name:ident = $target:path) => {

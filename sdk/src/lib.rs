@@ -37,6 +37,8 @@
 //! [`export!`] describes each kind of function, and what it may take and return. [`Sample`] makes
 //! the arguments for calling one in a test.
 
+#![deny(missing_docs)]
+
 mod aggregate;
 mod export;
 #[doc(hidden)]
@@ -61,9 +63,24 @@ pub use span::Span;
 /// Why a record failed. `?` makes one from any error, and from text.
 pub type Error = Box<dyn std::error::Error + Send + Sync>;
 
+/// What a function that may fail returns. An error fails one record, not the pipeline.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Returns an [`Error`] with a formatted message.
+///
+/// ```
+/// use brooklet_sdk::prelude::*;
+///
+/// fn percent(line: String) -> Result<u8> {
+///     let percent: u8 = line.trim().parse()?;
+///     if percent > 100 {
+///         bail!("{percent} is over 100");
+///     }
+///     Ok(percent)
+/// }
+///
+/// assert_eq!(percent("140".into()).unwrap_err().to_string(), "140 is over 100");
+/// ```
 #[macro_export]
 macro_rules! bail {
     ($($message:tt)+) => {

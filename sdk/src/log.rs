@@ -7,6 +7,17 @@ macro_rules! debug {
 }
 
 /// Logs a line, formatted as by `format!`.
+///
+/// ```
+/// use brooklet_sdk::prelude::*;
+///
+/// fn is_whole(line: &str) -> bool {
+///     info!("checking {} bytes", line.len());
+///     line.ends_with(';')
+/// }
+///
+/// export! { filter is_whole }
+/// ```
 #[macro_export]
 macro_rules! info {
     ($($message:tt)+) => { $crate::glue::log($crate::glue::Level::Info, ::std::format_args!($($message)+)) };

@@ -13,6 +13,16 @@ pub(crate) const WINDOW_UPDATE: u8 = 1;
 pub(crate) const WINDOW_FINAL: u8 = 2;
 
 /// A record's key, time, headers and origin. Take it as an argument after the value.
+///
+/// ```
+/// use brooklet_sdk::prelude::*;
+///
+/// fn is_urgent(_: &IgnoredAny, meta: Meta) -> bool {
+///     meta.header("priority") == Some(b"high")
+/// }
+///
+/// assert!(is_urgent(&IgnoredAny, Sample::new().header("priority", "high").meta()));
+/// ```
 #[derive(Clone, Default)]
 pub struct Meta {
     pub(crate) scope: Rc<Scope>,
@@ -22,15 +32,21 @@ pub struct Meta {
 /// Where a record was first read. Under `brooklet run`, the topic is a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Origin<'a> {
+    /// The topic's name.
     pub topic: &'a str,
+    /// The partition's number, from 0.
     pub partition: u32,
+    /// The record's offset in that partition.
     pub offset: i64,
 }
 
 /// The window that a result summarises, in milliseconds since 1970.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Window {
+    /// Its first millisecond.
     pub start: i64,
+    /// Where it ends. Tumbling and hopping windows hold times before this; sliding and session
+    /// windows hold this time too.
     pub end: i64,
     /// False for an update of a window that is still open.
     pub is_final: bool,
@@ -42,6 +58,7 @@ impl Meta {
         self.key_bytes().map(String::from_utf8_lossy)
     }
 
+    /// The key, exactly. None for a null key.
     pub fn key_bytes(&self) -> Option<&[u8]> {
         self.scope.metadata.keys.get(self.row)
     }

@@ -10,6 +10,22 @@ use serde_json::{Map, Value};
 ///
 /// The fields of `P` are the parameters: any other is refused. To check more than their types, use
 /// `#[serde(try_from = "...")]`.
+///
+/// ```
+/// use brooklet_sdk::prelude::*;
+///
+/// #[derive(Debug, Deserialize)]
+/// struct Longest { bytes: usize }
+///
+/// fn fits(line: &str, longest: Params<Longest>) -> bool {
+///     line.len() <= longest.bytes
+/// }
+///
+/// assert!(fits("brook", Params::from_json(json!({ "bytes": 5 }))?));
+/// let refusal = Params::<Longest>::from_json(json!({})).unwrap_err();
+/// assert_eq!(refusal, r#"needs the parameter "bytes""#);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Debug, Default)]
 pub struct Params<P>(pub(crate) Rc<P>);
 

@@ -42,6 +42,11 @@ use crate::{Meta, Params, Result};
 ///
 /// export! { process watchdog = Watchdog }
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a process function",
+    label = "needs `impl Process for {Self}`",
+    note = "a type that implements `Aggregate` is exported as `aggregate`"
+)]
 pub trait Process: Default + Serialize + DeserializeOwned + 'static {
     /// A value, or a tuple of a value and then [`Params`], [`Meta`] or both. A null value fails
     /// unless this is an `Option`.
@@ -49,8 +54,10 @@ pub trait Process: Default + Serialize + DeserializeOwned + 'static {
     /// A value or a [`Record`](crate::Record). A `None` is a null value.
     type Output;
 
+    /// Handles one record of this key.
     fn on_record(&mut self, input: Self::Input, context: &mut Context<Self::Output>) -> Result<()>;
 
+    /// Handles a timer that this key set. By default it does nothing.
     fn on_timer(&mut self, timer: Timer, context: &mut Context<Self::Output>) -> Result<()> {
         let _ = (timer, context);
         Ok(())
@@ -67,6 +74,7 @@ pub enum Timer {
 }
 
 impl Timer {
+    /// Its moment, whichever clock it follows.
     pub fn time(self) -> i64 {
         match self {
             Timer::Event(time) | Timer::Wall(time) => time,
@@ -74,14 +82,28 @@ impl Timer {
     }
 }
 
+/// What a process function did to a timer, as [`Context::timer_changes`] shows a test.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TimerChange {
+    /// It called [`Context::set_timer`].
     Set(Timer),
+    /// It called [`Context::cancel_timer`].
     Cancel(Timer),
 }
 
 /// Where a process function emits records and sets timers. It dereferences to the [`Meta`] of the
 /// record or timer at hand.
+///
+/// ```
+/// use brooklet_sdk::prelude::*;
+///
+/// let mut context: Context<String> = Sample::new().key("A1").time(500).context();
+/// context.emit("seen".into());
+/// context.set_timer(Timer::Event(context.time() + 1000));
+///
+/// assert_eq!(context.emitted(), ["seen"]);
+/// assert_eq!(context.timer_changes(), [TimerChange::Set(Timer::Event(1500))]);
+/// ```
 #[derive(Debug)]
 pub struct Context<Output> {
     pub(crate) meta: Meta,
@@ -95,10 +117,12 @@ impl<Output> Context<Output> {
         Context { meta, now, outputs: Vec::new(), timers: Vec::new() }
     }
 
+    /// Gives a record. Unless it is a [`Record`](crate::Record) that sets one, it keeps the key.
     pub fn emit(&mut self, output: Output) {
         self.outputs.push(output);
     }
 
+    /// Has [`Process::on_timer`] called once for this key, at that moment.
     pub fn set_timer(&mut self, timer: Timer) {
         self.timers.push(TimerChange::Set(timer));
     }

@@ -21,11 +21,15 @@ use std::borrow::Cow;
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Record<T, Key = SameKey> {
+    /// Text and bytes are written raw, `None` as a null value, and anything else as JSON.
     pub value: T,
+    /// [`SameKey`], or the [`NewKey`] that it sets.
     pub key: Key,
     /// Each replaces the headers of its name. `None` only removes them.
     pub headers: Vec<(Cow<'static, str>, Option<Vec<u8>>)>,
+    /// The time that it sets, if any.
     pub time: Option<i64>,
+    /// The named output that it goes to. None is the step's main output.
     pub output: Option<&'static str>,
 }
 
@@ -41,16 +45,19 @@ pub struct SameKey;
 pub struct NewKey(pub Option<Vec<u8>>);
 
 impl<T> Record<T> {
+    /// A record that changes nothing but the value.
     pub fn new(value: T) -> Self {
         Record { value, key: SameKey, headers: Vec::new(), time: None, output: None }
     }
 }
 
 impl<T, Key> Record<T, Key> {
+    /// Sets the key.
     pub fn key(self, key: impl Into<Vec<u8>>) -> Record<T, NewKey> {
         self.with_key(Some(key.into()))
     }
 
+    /// Sets a null key.
     pub fn null_key(self) -> Record<T, NewKey> {
         self.with_key(None)
     }
@@ -65,6 +72,7 @@ impl<T, Key> Record<T, Key> {
         self.change_header(name.into(), Some(value.into()))
     }
 
+    /// Removes every header of that name.
     pub fn without_header(self, name: impl Into<Cow<'static, str>>) -> Self {
         self.change_header(name.into(), None)
     }

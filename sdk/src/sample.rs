@@ -32,25 +32,30 @@ pub struct Sample {
 }
 
 impl Sample {
+    /// A record with a null key, time 0 and no headers.
     pub fn new() -> Sample {
         Sample::default()
     }
 
+    /// What [`Meta::key`] and [`Group::key`] give.
     pub fn key(mut self, key: impl AsRef<[u8]>) -> Sample {
         self.metadata.keys = one_cell(key.as_ref());
         self
     }
 
+    /// What [`Meta::time`] gives.
     pub fn time(mut self, time: i64) -> Sample {
         self.metadata.times = vec![time];
         self
     }
 
+    /// Adds a header, after any of that name.
     pub fn header(mut self, name: &str, value: impl AsRef<[u8]>) -> Sample {
         headers::push(&mut self.headers, name.as_bytes(), Some(value.as_ref()));
         self
     }
 
+    /// What [`Meta::origin`] gives.
     pub fn origin(mut self, origin: Origin<'_>) -> Sample {
         self.metadata.topic_names = one_cell(origin.topic.as_bytes());
         self.metadata.origin_topics = vec![0];
@@ -73,6 +78,7 @@ impl Sample {
         sample
     }
 
+    /// What [`Meta::input`] gives.
     pub fn input(mut self, name: &str) -> Sample {
         self.setup.inputs = vec![name.into()];
         self
@@ -89,15 +95,18 @@ impl Sample {
         Sample { now, ..self }
     }
 
+    /// The argument of a function that takes a [`Meta`].
     pub fn meta(self) -> Meta {
         let metadata = Metadata { headers: one_cell(&self.headers), ..self.metadata };
         Meta { scope: Rc::new(Scope { metadata, setup: Rc::new(self.setup) }), row: 0 }
     }
 
+    /// The argument of [`Aggregate::finish`](crate::Aggregate::finish).
     pub fn group(self) -> Group {
         Group(self.meta())
     }
 
+    /// The argument of a [`Process`](crate::Process)'s methods.
     pub fn context<Output>(self) -> Context<Output> {
         let now = self.now;
         Context::new(self.meta(), now)

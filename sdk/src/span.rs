@@ -9,15 +9,23 @@ const UNITS: [(&str, i64); 5] =
 const CENTURY_MILLIS: i64 = 36_525 * 86_400_000;
 
 /// A duration parameter, written as `"250ms"`, `"30s"` or `"1h30m"`. At most 100 years.
+///
+/// ```
+/// use brooklet_sdk::Span;
+///
+/// assert_eq!("1m30s".parse(), Ok(Span::from_millis(90_000)));
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Span(i64);
 
 impl Span {
+    /// A duration for a default or a test.
     pub const fn from_millis(millis: i64) -> Span {
         Span(millis)
     }
 
+    /// Its length, to add to a time.
     pub const fn millis(self) -> i64 {
         self.0
     }

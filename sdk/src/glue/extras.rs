@@ -65,7 +65,10 @@ pub struct ParamsType {
 
 /// One argument after the values.
 #[diagnostic::on_unimplemented(
-    note = "after its values, a function may take `Params<P>` and `Meta`"
+    message = "`{Self}` cannot follow a function's value",
+    label = "this function takes `{Self}`",
+    note = "after its value a function may take `Params<P>`, `Meta` or both, with no `&`",
+    note = "a function of two values is exported as `join`"
 )]
 pub trait Extra: 'static {
     const PARAMS: Option<ParamsType>;
@@ -74,7 +77,18 @@ pub trait Extra: 'static {
     fn extract(scope: &Rc<Scope>, row: usize) -> Self;
 }
 
-impl<P: DeserializeOwned + 'static> Extra for Params<P> {
+/// The `P` of `Params<P>`. It is a trait of its own for the sake of its message.
+#[diagnostic::on_unimplemented(
+    message = "a step's parameters cannot be read as `{Self}`",
+    label = "this function takes `Params<{Self}>`",
+    note = "add `#[derive(Deserialize)]` to the type"
+)]
+pub trait Parameters: DeserializeOwned + 'static {}
+
+#[diagnostic::do_not_recommend]
+impl<P: DeserializeOwned + 'static> Parameters for P {}
+
+impl<P: Parameters> Extra for Params<P> {
     const PARAMS: Option<ParamsType> =
         Some(ParamsType { names: params::names::<P>, read: params::read_erased::<P> });
     const READS_METADATA: bool = false;
@@ -136,7 +150,10 @@ impl<A: Extra, B: Extra> Extras for (A, B) {
 
 /// The `Input` of an aggregate or a process function. The compiler infers `X`, its extras.
 #[diagnostic::on_unimplemented(
-    note = "`Input` is a type that implements `Deserialize`, or a tuple of one and `Params<P>`, `Meta` or both"
+    message = "`{Self}` cannot be a function's `Input`",
+    label = "its `Input` is `{Self}`",
+    note = "add `#[derive(Deserialize)]` to the value's type, and to the `P` of `Params<P>`",
+    note = "`Input` is a value, or a tuple of a value and then `Params<P>`, `Meta` or both"
 )]
 pub trait Input<X: Extras>: Sized {
     type Value: Payload;
@@ -150,6 +167,7 @@ pub trait Input<X: Extras>: Sized {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Payload> Input<()> for T {
     type Value = T;
 
@@ -158,6 +176,7 @@ impl<T: Payload> Input<()> for T {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Payload, A: Extra> Input<(A,)> for (T, A) {
     type Value = T;
 
@@ -166,6 +185,7 @@ impl<T: Payload, A: Extra> Input<(A,)> for (T, A) {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Payload, A: Extra, B: Extra> Input<(A, B)> for (T, A, B) {
     type Value = T;
 

@@ -13,9 +13,9 @@ use super::writer::{Writer, failure};
 use crate::{Aggregate, Group, Merge, Meta, Result, Retract, bail};
 
 type MergeFn<A> = fn(&mut A, A) -> Result<()>;
-type RetractFn<A> = fn(&mut A, <A as Aggregate>::Input) -> Result<()>;
+type RetractFn<A, Input> = fn(&mut A, Input) -> Result<()>;
 
-/// Finds [`Merge`] by method lookup, as [`super::shape`] explains.
+/// Finds [`Merge`] by method lookup, as `shape.rs` explains.
 pub trait PickMerge<A> {
     fn merge(&self) -> Option<MergeFn<A>> {
         None
@@ -31,29 +31,33 @@ impl<A: Merge> PickMerge<A> for &Probe<A> {
 }
 
 /// Finds [`Retract`] in the same way.
-pub trait PickRetract<A: Aggregate> {
-    fn retract(&self) -> Option<RetractFn<A>> {
+pub trait PickRetract<A, Input> {
+    fn retract(&self) -> Option<RetractFn<A, Input>> {
         None
     }
 }
 
-impl<A: Aggregate> PickRetract<A> for Probe<A> {}
+impl<A, Input> PickRetract<A, Input> for Probe<A> {}
 
-impl<A: Retract> PickRetract<A> for &Probe<A> {
-    fn retract(&self) -> Option<RetractFn<A>> {
+impl<A: Retract> PickRetract<A, A::Input> for &Probe<A> {
+    fn retract(&self) -> Option<RetractFn<A, A::Input>> {
         Some(A::retract)
     }
 }
 
 struct Folder<A: Aggregate, X, S> {
     merge: Option<MergeFn<A>>,
-    retract: Option<RetractFn<A>>,
+    retract: Option<RetractFn<A, A::Input>>,
     types: PhantomData<(X, S)>,
+}
+
+pub fn aggregate_returns<A: Aggregate>() -> Probe<A::Output> {
+    Probe::NEW
 }
 
 pub fn aggregate<A: Aggregate<Input: Input<X>>, X: Extras, S: Shape<A::Output>>(
     merge: Option<MergeFn<A>>,
-    retract: Option<RetractFn<A>>,
+    retract: Option<RetractFn<A, A::Input>>,
     _: S,
 ) -> Export {
     let folder = Folder::<A, X, S> { merge, retract, types: PhantomData };

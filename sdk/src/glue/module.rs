@@ -18,6 +18,27 @@ pub trait Module {
     fn exports() -> Vec<Export>;
 }
 
+/// For `export!`, which refuses a repeated name while compiling.
+pub const fn is_listed_once(name: &str, mut names: &[&str]) -> bool {
+    let mut times = 0;
+    while let [listed, rest @ ..] = names {
+        times += is_same(listed.as_bytes(), name.as_bytes()) as usize;
+        names = rest;
+    }
+    times == 1
+}
+
+/// `==`, which a constant cannot call.
+const fn is_same(mut left: &[u8], mut right: &[u8]) -> bool {
+    while let ([a, left_rest @ ..], [b, right_rest @ ..]) = (left, right) {
+        if *a != *b {
+            return false;
+        }
+        (left, right) = (left_rest, right_rest);
+    }
+    left.is_empty() && right.is_empty()
+}
+
 /// The calls of the interface, of which each kind of function answers its own.
 pub(super) trait Runner {
     fn transform(&self, _scope: &Rc<Scope>, _values: &Column) -> Outputs {

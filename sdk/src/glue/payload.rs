@@ -13,7 +13,12 @@ use super::column::Cell;
 use crate::{Error, Result};
 
 /// A type that a function can take as a value.
-#[diagnostic::on_unimplemented(note = "a value must implement `Deserialize`, and borrow nothing")]
+#[diagnostic::on_unimplemented(
+    message = "a record's value cannot be read as `{Self}`",
+    label = "this function takes `{Self}`",
+    note = "add `#[derive(Deserialize)]` to the type",
+    note = "a map or join owns its values: write `T` or `String`, not `&T` or `&str`"
+)]
 pub trait Payload: Sized + 'static {
     fn decode(cell: Cell<'_>) -> Result<Self>;
 
@@ -27,6 +32,7 @@ pub trait Payload: Sized + 'static {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: DeserializeOwned + 'static> Payload for T {
     #[inline]
     fn decode(cell: Cell<'_>) -> Result<T> {
@@ -55,25 +61,30 @@ impl<T: DeserializeOwned + 'static> Payload for T {
 
 /// A type that a filter can take by reference.
 #[diagnostic::on_unimplemented(
-    note = "a filter takes `&str`, `&[u8]`, or `&T` where `T: Deserialize`"
+    message = "a record's value cannot be read as `{Self}`",
+    label = "this filter takes `&{Self}`",
+    note = "add `#[derive(Deserialize)]` to the type, or take `&str` or `&[u8]`"
 )]
 pub trait LentPayload: 'static {
     /// None for a null that this type does not ask to see.
     fn lend<R>(cell: Option<Cell<'_>>, borrower: impl FnOnce(&Self) -> R) -> Result<Option<R>>;
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: DeserializeOwned + 'static> LentPayload for T {
     fn lend<R>(cell: Option<Cell<'_>>, borrower: impl FnOnce(&T) -> R) -> Result<Option<R>> {
         Ok(T::read(cell)?.as_ref().map(borrower))
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl LentPayload for str {
     fn lend<R>(cell: Option<Cell<'_>>, borrower: impl FnOnce(&str) -> R) -> Result<Option<R>> {
         Ok(cell.map(text).transpose()?.map(borrower))
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl LentPayload for [u8] {
     fn lend<R>(cell: Option<Cell<'_>>, borrower: impl FnOnce(&[u8]) -> R) -> Result<Option<R>> {
         Ok(cell.map(|cell| borrower(cell.bytes)))

@@ -53,12 +53,29 @@ impl<I: Item> Shape<Vec<I>> for Many {
     }
 }
 
-impl<R, E: Into<Error>, S: Shape<R>> Shape<Result<R, E>> for Fallible<S> {
+/// The error in a function's `Result`. It is a trait of its own for the sake of its message.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a function's error",
+    label = "this function fails with `{Self}`",
+    note = "return the SDK's `Result<T>`, or fail with a `String` or any `Error + Send + Sync`"
+)]
+pub trait Cause {
+    fn into_error(self) -> Error;
+}
+
+#[diagnostic::do_not_recommend]
+impl<E: Into<Error>> Cause for E {
+    fn into_error(self) -> Error {
+        self.into()
+    }
+}
+
+impl<R, E: Cause, S: Shape<R>> Shape<Result<R, E>> for Fallible<S> {
     type Item = S::Item;
     const GIVES_MANY: bool = S::GIVES_MANY;
 
     fn write(result: Result<R, E>, writer: &mut Writer<'_>, row: usize) -> Result<()> {
-        S::write(result.map_err(Into::into)?, writer, row)
+        S::write(result.map_err(E::into_error)?, writer, row)
     }
 }
 

@@ -1,45 +1,54 @@
 //! Runs the functions that have no state: maps, filters and joins.
+//!
+//! `AsMap`, `AsFilter` and `AsJoin` put every bound on the function itself, so that the compiler
+//! names it in an error, whichever of its types is at fault.
 
 use std::marker::PhantomData;
 use std::rc::Rc;
 
 use super::bindings::{Column, Kind, Outputs};
 use super::column::{Cell, Payloads};
-use super::extras::{Extra, Extras, Scope};
+use super::extras::{Extras, Scope};
 use super::module::{Export, Runner};
 use super::payload::{LentPayload, Payload};
-use super::shape::{Probe, Shape};
+use super::shape::{Cause, Probe, Shape};
 use super::writer::{Writer, failure};
-use crate::{Error, Result};
+use crate::Result;
 
-#[diagnostic::on_unimplemented(note = "a map takes a value, and then `Params<P>`, `Meta` or both")]
+#[diagnostic::on_unimplemented(
+    message = "this is not a map",
+    label = "expected `fn(T) -> R`",
+    note = "a map takes a value, and then `Params<P>`, `Meta` or both"
+)]
 pub trait MapFn<T, X, R>: 'static {
     fn call(&self, value: T, extras: X) -> R;
 }
 
-#[diagnostic::on_unimplemented(
-    note = "a filter takes a reference to a value, and then `Params<P>`, `Meta` or both"
-)]
 pub trait FilterFn<T: ?Sized, X, R>: 'static {
     fn call(&self, value: &T, extras: X) -> R;
 }
 
 #[diagnostic::on_unimplemented(
+    message = "this is not a join",
+    label = "expected `fn(Left, Right) -> R`",
     note = "a join takes two values, and then `Params<P>`, `Meta` or both"
 )]
 pub trait JoinFn<Left, Right, X, R>: 'static {
     fn call(&self, left: Left, right: Right, extras: X) -> R;
 }
 
+// These ask only for the number of arguments, so that a wrong argument gets its own message.
 macro_rules! functions_taking {
     ($($extra:ident: $Extra:ident),*) => {
-        impl<F: Fn(T, $($Extra),*) -> R + 'static, T, R, $($Extra: Extra),*> MapFn<T, ($($Extra,)*), R> for F {
+        #[diagnostic::do_not_recommend]
+        impl<F: Fn(T, $($Extra),*) -> R + 'static, T, R, $($Extra),*> MapFn<T, ($($Extra,)*), R> for F {
             fn call(&self, value: T, ($($extra,)*): ($($Extra,)*)) -> R {
                 self(value, $($extra),*)
             }
         }
 
-        impl<F: Fn(&T, $($Extra),*) -> R + 'static, T: ?Sized, R, $($Extra: Extra),*>
+        #[diagnostic::do_not_recommend]
+        impl<F: Fn(&T, $($Extra),*) -> R + 'static, T: ?Sized, R, $($Extra),*>
             FilterFn<T, ($($Extra,)*), R> for F
         {
             fn call(&self, value: &T, ($($extra,)*): ($($Extra,)*)) -> R {
@@ -47,7 +56,8 @@ macro_rules! functions_taking {
             }
         }
 
-        impl<F: Fn(Left, Right, $($Extra),*) -> R + 'static, Left, Right, R, $($Extra: Extra),*>
+        #[diagnostic::do_not_recommend]
+        impl<F: Fn(Left, Right, $($Extra),*) -> R + 'static, Left, Right, R, $($Extra),*>
             JoinFn<Left, Right, ($($Extra,)*), R> for F
         {
             fn call(&self, left: Left, right: Right, ($($extra,)*): ($($Extra,)*)) -> R {
@@ -62,20 +72,26 @@ functions_taking!(first: A);
 functions_taking!(first: A, second: B);
 
 /// What a filter returns.
-#[diagnostic::on_unimplemented(note = "a filter returns `bool` or `Result<bool>`")]
+#[diagnostic::on_unimplemented(
+    message = "a filter returns `bool` or `Result<bool>`, not `{Self}`",
+    label = "this filter returns `{Self}`",
+    note = "a function that returns the record to keep is exported as `map`"
+)]
 pub trait Verdict: 'static {
     fn passes(self) -> Result<bool>;
 }
 
+#[diagnostic::do_not_recommend]
 impl Verdict for bool {
     fn passes(self) -> Result<bool> {
         Ok(self)
     }
 }
 
-impl<E: Into<Error> + 'static> Verdict for Result<bool, E> {
+#[diagnostic::do_not_recommend]
+impl<E: Cause + 'static> Verdict for Result<bool, E> {
     fn passes(self) -> Result<bool> {
-        self.map_err(Into::into)
+        self.map_err(E::into_error)
     }
 }
 
@@ -89,11 +105,23 @@ pub fn join_returns<Left, Right, X, R>(_: &impl JoinFn<Left, Right, X, R>) -> Pr
 
 struct Map<F, Types>(F, PhantomData<Types>);
 
-pub fn map<T: Payload, X: Extras, R: 'static, S: Shape<R>>(
-    function: impl MapFn<T, X, R>,
-    _: S,
-) -> Export {
-    Export::new::<X, S::Item>(Kind::Map, S::GIVES_MANY, Map(function, PhantomData::<(T, X, R, S)>))
+pub fn map<T, X, R, S>(function: impl AsMap<T, X, R, S>, _: S) -> Export {
+    function.export()
+}
+
+#[diagnostic::on_unimplemented(
+    message = "this is not a map",
+    label = "expected `fn(T) -> R`",
+    note = "a map takes a value, and then `Params<P>`, `Meta` or both"
+)]
+pub trait AsMap<T, X, R, S> {
+    fn export(self) -> Export;
+}
+
+impl<F: MapFn<T, X, R>, T: Payload, X: Extras, R: 'static, S: Shape<R>> AsMap<T, X, R, S> for F {
+    fn export(self) -> Export {
+        Export::new::<X, S::Item>(Kind::Map, S::GIVES_MANY, Map(self, PhantomData::<(T, X, R, S)>))
+    }
 }
 
 impl<F: MapFn<T, X, R>, T: Payload, X: Extras, R, S: Shape<R>> Runner for Map<F, (T, X, R, S)> {
@@ -112,10 +140,23 @@ impl<F: MapFn<T, X, R>, T: Payload, X: Extras, R, S: Shape<R>> Runner for Map<F,
 
 struct Filter<F, T: ?Sized, Types>(F, PhantomData<(Types, T)>);
 
-pub fn filter<T: LentPayload + ?Sized, X: Extras, R: Verdict>(
-    function: impl FilterFn<T, X, R>,
-) -> Export {
-    Export::new::<X, ()>(Kind::Filter, false, Filter(function, PhantomData::<((X, R), T)>))
+pub fn filter<T: ?Sized, X, R>(function: impl AsFilter<T, X, R>) -> Export {
+    function.export()
+}
+
+#[diagnostic::on_unimplemented(
+    message = "this is not a filter",
+    label = "expected `fn(&T) -> bool`",
+    note = "a filter takes a reference to a value, and then `Params<P>`, `Meta` or both"
+)]
+pub trait AsFilter<T: ?Sized, X, R> {
+    fn export(self) -> Export;
+}
+
+impl<F: FilterFn<T, X, R>, T: LentPayload + ?Sized, X: Extras, R: Verdict> AsFilter<T, X, R> for F {
+    fn export(self) -> Export {
+        Export::new::<X, ()>(Kind::Filter, false, Filter(self, PhantomData::<((X, R), T)>))
+    }
 }
 
 impl<F: FilterFn<T, X, R>, T: LentPayload + ?Sized, X: Extras, R: Verdict> Runner
@@ -147,12 +188,32 @@ impl<F: FilterFn<T, X, R>, T: LentPayload + ?Sized, X: Extras, R: Verdict> Runne
 
 struct Join<F, Types>(F, PhantomData<Types>);
 
-pub fn join<Left: Payload, Right: Payload, X: Extras, R: 'static, S: Shape<R>>(
-    function: impl JoinFn<Left, Right, X, R>,
-    _: S,
-) -> Export {
-    let runner = Join(function, PhantomData::<(Left, Right, X, R, S)>);
-    Export::new::<X, S::Item>(Kind::Join, S::GIVES_MANY, runner)
+pub fn join<Left, Right, X, R, S>(function: impl AsJoin<Left, Right, X, R, S>, _: S) -> Export {
+    function.export()
+}
+
+#[diagnostic::on_unimplemented(
+    message = "this is not a join",
+    label = "expected `fn(Left, Right) -> R`",
+    note = "a join takes two values, and then `Params<P>`, `Meta` or both"
+)]
+pub trait AsJoin<Left, Right, X, R, S> {
+    fn export(self) -> Export;
+}
+
+impl<F, Left, Right, X, R, S> AsJoin<Left, Right, X, R, S> for F
+where
+    F: JoinFn<Left, Right, X, R>,
+    Left: Payload,
+    Right: Payload,
+    X: Extras,
+    R: 'static,
+    S: Shape<R>,
+{
+    fn export(self) -> Export {
+        let runner = Join(self, PhantomData::<(Left, Right, X, R, S)>);
+        Export::new::<X, S::Item>(Kind::Join, S::GIVES_MANY, runner)
+    }
 }
 
 impl<F, Left, Right, X, R, S> Runner for Join<F, (Left, Right, X, R, S)>

@@ -9,7 +9,10 @@ use crate::{Error, NewKey, Record, Result, SameKey};
 
 /// One record that a function gives: a value, or a [`Record`].
 #[diagnostic::on_unimplemented(
-    note = "a result must implement `Serialize`, or be a `Record` of such a value"
+    message = "`{Self}` cannot be written as a record",
+    label = "this function gives `{Self}`",
+    note = "add `#[derive(Serialize)]` to the value's type",
+    note = "a function cannot be `async`: it has no network or files to wait for"
 )]
 pub trait Item: 'static {
     /// It may set headers, a time or an output, and so needs its parent's to fall back on.
@@ -19,6 +22,7 @@ pub trait Item: 'static {
     fn write(self, writer: &mut Writer<'_>, row: usize) -> Result<()>;
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Serialize + 'static> Item for T {
     const IS_RECORD: bool = false;
     const SETS_KEY: bool = false;
@@ -30,6 +34,7 @@ impl<T: Serialize + 'static> Item for T {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Serialize + 'static> Item for Record<T, SameKey> {
     const IS_RECORD: bool = true;
     const SETS_KEY: bool = false;
@@ -39,6 +44,7 @@ impl<T: Serialize + 'static> Item for Record<T, SameKey> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Serialize + 'static> Item for Record<T, NewKey> {
     const IS_RECORD: bool = true;
     const SETS_KEY: bool = true;
