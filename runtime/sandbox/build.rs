@@ -7,8 +7,8 @@ use std::{env, fs};
 
 const TARGET: &str = "wasm32-wasip2";
 const PROFILE: &str = "guest";
-const PACKAGES: [&str; 5] =
-    ["alibi-detector", "faulty", "pollution-alert", "sensor-aggregator", "toolkit"];
+const PACKAGES: [&str; 6] =
+    ["alibi-detector", "faulty", "hostile", "pollution-alert", "sensor-aggregator", "toolkit"];
 const INPUTS: [&str; 6] =
     ["Cargo.lock", "Cargo.toml", "functions", "sdk/Cargo.toml", "sdk/src", "sdk/wit"];
 

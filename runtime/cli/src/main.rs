@@ -1,5 +1,6 @@
 //! The `brooklet` command.
 
+mod limits;
 mod offline;
 mod online;
 mod output;
@@ -11,6 +12,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
+use crate::limits::LimitArgs;
 use crate::output::{WrongUsage, note};
 
 #[global_allocator]
@@ -21,10 +23,12 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// A PIPELINE is a file, or a folder that holds pipeline.toml. The exit code is 0 on success, 1 on
 /// failure and 2 on wrong usage.
 #[derive(Parser)]
-#[command(name = "brooklet", version)]
-struct Cli {
+#[command(name = "brooklet", version, after_long_help = limits::defaults())]
+pub(crate) struct Cli {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    limits: LimitArgs,
 }
 
 #[derive(Subcommand)]
@@ -36,13 +40,15 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    brooklet_sandbox::enable_child_compiler();
+    let Cli { command, limits } = Cli::parse();
+    let outcome = limits.apply().and_then(|()| match command {
         Command::Offline(command) => {
             log_to_stderr();
             offline::run(command)
         }
         Command::Online(command) => online::run(command),
-    };
+    });
     outcome.unwrap_or_else(|error| {
         if output::is_closed_pipe(&error) {
             return ExitCode::SUCCESS;

@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::io::{self, Read};
 
 use brooklet_engine::limits::RECORD_BYTES;
-use brooklet_engine::text::size;
 
 use crate::encoding::{self, BYTE_ORDER_MARK, Charset};
 use crate::{Item, Stop};
@@ -154,8 +153,9 @@ fn beginning(bytes: &[u8]) -> Vec<u8> {
 
 pub(crate) fn oversized(line: u64, bytes: Vec<u8>) -> Item {
     let reason = format!(
-        "the record is longer than the limit of {}; split it into smaller records",
-        size(RECORD_BYTES.get())
+        "the record is longer than the limit of {RECORD_BYTES}; split it into smaller records, \
+         or raise {}",
+        RECORD_BYTES.flag()
     );
     Item::Bad { line, bytes: beginning(&bytes), reason }
 }

@@ -3,6 +3,7 @@
 wasmtime::component::bindgen!({
     path: "../../sdk/wit",
     world: "module",
+    imports: { default: trappable },
     // Arguments borrow the engine's columns, which are then copied once, into the guest.
     ownership: Borrowing { duplicate_if_necessary: true },
 });

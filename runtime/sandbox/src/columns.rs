@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 
 use brooklet_engine::batch::{Batch, Column, Origin, WindowStamp};
 use brooklet_engine::function::{
-    Accumulators, Crash, Event, Failure, Outputs, Processed, Records, TimerChange, TimerKind,
+    Accumulators, Crash, Event, Failure, FunctionInfo, Kind, Outputs, Processed, Records,
+    TimerChange, TimerKind,
 };
-use brooklet_engine::time::Time;
 
 use crate::bindings::wit;
-use crate::guest::MESSAGE_BYTES;
-use crate::log::printable;
+use crate::crash::failure_message;
 
 const NO_ORIGIN: u32 = u32::MAX;
 const NO_WINDOW: u8 = 0;
@@ -139,15 +138,17 @@ fn column(column: wit::ColumnResult) -> Result<Column, Crash> {
     Column::from_parts(column.data, column.ends).map_err(Crash::malformed)
 }
 
-fn failures(failures: Vec<wit::Failure>) -> Vec<Failure> {
-    let adopt = |wit::Failure { index, message }| Failure {
-        index,
-        message: printable(&message, MESSAGE_BYTES),
-    };
-    failures.into_iter().map(adopt).collect()
+/// Counts them first, since escaping a message makes it longer.
+fn failures(failures: Vec<wit::Failure>, rows: usize) -> Result<Vec<Failure>, Crash> {
+    if failures.len() > rows {
+        return Err(Crash::malformed("it holds more errors than the call held records"));
+    }
+    let adopt =
+        |wit::Failure { index, message }| Failure { index, message: failure_message(&message) };
+    Ok(failures.into_iter().map(adopt).collect())
 }
 
-pub(crate) fn outputs(reply: wit::Outputs) -> Result<Outputs, Crash> {
+pub(crate) fn outputs(reply: wit::Outputs, rows: usize) -> Result<Outputs, Crash> {
     Ok(Outputs {
         parents: reply.parents,
         values: reply.values.map(column).transpose()?,
@@ -155,52 +156,50 @@ pub(crate) fn outputs(reply: wit::Outputs) -> Result<Outputs, Crash> {
         headers: reply.headers.map(column).transpose()?,
         times: reply.times,
         routes: reply.routes,
-        failures: failures(reply.failures),
+        failures: failures(reply.failures, rows)?,
     })
 }
 
-pub(crate) fn accumulators(reply: wit::Folded) -> Result<Accumulators, Crash> {
+/// A filter's reply, which may only choose records.
+pub(crate) fn choices(reply: wit::Outputs, rows: usize) -> Result<Outputs, Crash> {
+    if reply.values.is_some() || reply.headers.is_some() {
+        return Err(Crash::malformed("it changes records, which a filter may not; make it a map"));
+    }
+    outputs(reply, rows)
+}
+
+pub(crate) fn accumulators(reply: wit::Folded, rows: usize) -> Result<Accumulators, Crash> {
     Ok(Accumulators {
         accumulators: column(reply.accumulators)?,
-        failures: failures(reply.failures),
+        failures: failures(reply.failures, rows)?,
     })
 }
 
-pub(crate) fn processed(reply: wit::Processed) -> Result<Processed, Crash> {
+pub(crate) fn processed(reply: wit::Processed, rows: usize) -> Result<Processed, Crash> {
+    let timers = &reply.timers;
     Ok(Processed {
         states: column(reply.states)?,
-        outputs: outputs(reply.outputs)?,
-        timers: timer_changes(&reply.timers)?,
+        outputs: outputs(reply.outputs, rows)?,
+        timers: TimerChange::from_lists(&timers.rows, &timers.kinds, &timers.times, &timers.sets)?,
     })
 }
 
-fn timer_changes(timers: &wit::TimerChanges) -> Result<Vec<TimerChange>, Crash> {
-    let wit::TimerChanges { rows, kinds, times, sets } = timers;
-    if [kinds.len(), times.len(), sets.len()] != [rows.len(); 3] {
-        return Err(Crash::malformed("its lists of timers differ in length"));
-    }
-    let change = |index: usize| {
-        let kind = match kinds[index] {
-            EVENT_TIMER => TimerKind::Event,
-            WALL_TIMER => TimerKind::Wall,
-            other => return Err(Crash::malformed(format!("{other} is no kind of timer"))),
-        };
-        Ok(TimerChange { row: rows[index], kind, time: Time(times[index]), set: sets[index] != 0 })
-    };
-    (0..rows.len()).map(change).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn malformed_lists_are_crashes() {
-        let past_the_end = wit::ColumnResult { data: vec![1], ends: vec![2] };
-        assert!(column(past_the_end).unwrap_err().reason.contains("offsets"));
-        let timers =
-            |kinds| wit::TimerChanges { rows: vec![0], kinds, times: vec![5], sets: vec![1] };
-        assert!(timer_changes(&timers(vec![])).unwrap_err().reason.contains("differ in length"));
-        assert!(timer_changes(&timers(vec![3])).unwrap_err().reason.contains("no kind of timer"));
+pub(crate) fn function_info(declared: wit::Declaration) -> FunctionInfo {
+    FunctionInfo {
+        name: declared.name,
+        kind: match declared.kind {
+            wit::Kind::Map => Kind::Map,
+            wit::Kind::Filter => Kind::Filter,
+            wit::Kind::Aggregate => Kind::Aggregate,
+            wit::Kind::Join => Kind::Join,
+            wit::Kind::Process => Kind::Process,
+        },
+        parameters: declared.parameters,
+        outputs: declared.outputs,
+        gives_many: declared.gives_many,
+        changes_keys: declared.changes_keys,
+        reads_metadata: declared.reads_metadata,
+        merges: declared.merges,
+        retracts: declared.retracts,
     }
 }

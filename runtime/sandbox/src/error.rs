@@ -1,4 +1,4 @@
-use brooklet_engine::limits::MODULE_BYTES;
+use brooklet_engine::limits::{COMPILE_MEMORY_BYTES, COMPILE_TIME, MODULE_BYTES};
 use brooklet_engine::text::size;
 
 /// Why a module could not be compiled, or a function could not be started.
@@ -7,10 +7,35 @@ pub enum Error {
     #[error("the WebAssembly runtime cannot start: {0}")]
     Runtime(String),
     #[error(
-        "the module has {bytes} bytes, past the limit of {}; build it with --release, or split it",
-        size(MODULE_BYTES.get())
+        "the module has {bytes} bytes, past the limit of {}; build it with --release, split it, \
+         or raise {}",
+        MODULE_BYTES,
+        MODULE_BYTES.flag()
     )]
     TooLarge { bytes: usize },
+    #[error(
+        "compiling the module takes longer than the limit of {}; split it, or raise {}",
+        COMPILE_TIME,
+        COMPILE_TIME.flag()
+    )]
+    CompileTime,
+    #[error(
+        "compiling the module takes more memory than the limit of {}; split its largest \
+         functions, or raise {}",
+        COMPILE_MEMORY_BYTES,
+        COMPILE_MEMORY_BYTES.flag()
+    )]
+    CompileMemory,
+    #[error(
+        "the module compiles to more than the limit of {}; split it, or raise {}",
+        size(*.limit),
+        MODULE_BYTES.flag()
+    )]
+    CodeTooLarge { limit: usize },
+    #[error(
+        "the compiler stopped early, with {0}; if the machine is short of memory, split the module"
+    )]
+    CompilerStopped(String),
     #[error("the file is not WebAssembly; use the .wasm file that `brooklet build` prints")]
     NotWebAssembly,
     #[error(

@@ -5,17 +5,16 @@ use std::time::Duration;
 
 use brooklet_engine::function::Crash;
 use wasmtime::component::ResourceTable;
-use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
-use wasmtime_wasi::{I32Exit, WasiCtx, WasiCtxView, WasiView};
+use wasmtime::{Store, UpdateDeadline};
+use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use crate::bindings::{self, ModulePre, host, wit};
+use crate::crash::{LastWords, explain};
+use crate::journal::LogLevel;
 use crate::limits::{HANDLES, Space, Stop, Stopwatch};
-use crate::log::{Log, printable};
+use crate::log::Log;
 use crate::ticker::Ticker;
 use crate::wasi;
-
-/// How much of a message from a guest is kept.
-pub(crate) const MESSAGE_BYTES: usize = 2048;
 
 /// A compiled module, ready to start.
 #[derive(Clone)]
@@ -31,22 +30,37 @@ pub(crate) struct Host {
     space: Space,
     stopwatch: Stopwatch,
     log: Log,
-    panic: Option<String>,
+    panic: Option<LastWords>,
 }
+
+// Epochs interrupt loops and the start of a function, but not a straight run of calls to the host.
+// So each of those checks the time itself.
 
 impl WasiView for Host {
     fn ctx(&mut self) -> WasiCtxView<'_> {
+        if self.stopwatch.check().is_err() {
+            // This cannot trap, but the call that it serves does once its handles are gone.
+            self.table = ResourceTable::new();
+        }
         WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
     }
 }
 
 impl host::Host for Host {
-    fn log(&mut self, level: host::Level, text: String) {
+    fn log(&mut self, level: host::Level, text: String) -> wasmtime::Result<()> {
+        let level = match level {
+            host::Level::Debug => LogLevel::Debug,
+            host::Level::Info => LogLevel::Info,
+            host::Level::Warn => LogLevel::Warn,
+            host::Level::Error => LogLevel::Error,
+        };
         self.log.line(level, &text);
+        Ok(self.stopwatch.check()?)
     }
 
-    fn panicked(&mut self, message: String) {
-        self.panic = Some(printable(&message, MESSAGE_BYTES));
+    fn panicked(&mut self, message: String) -> wasmtime::Result<()> {
+        self.panic = Some(LastWords::new(&message));
+        Ok(self.stopwatch.check()?)
     }
 }
 
@@ -110,48 +124,13 @@ fn supervise<T>(
     let host = store.data_mut();
     host.log.flush();
     let panic = host.panic.take();
+    let result = match (result, host.stopwatch.verdict()) {
+        (result, Ok(())) => result,
+        (Ok(_), Err(late)) => Err(late.into()),
+        (Err(error), Err(late)) => Err(error.context(late)),
+    };
     result.map_err(|error| Crash {
-        reason: format!("the function {}", explain(&error, panic)),
+        reason: explain(&error, panic),
         timed_out: matches!(error.downcast_ref(), Some(Stop::Time(_))),
     })
-}
-
-fn explain(error: &wasmtime::Error, panic: Option<String>) -> String {
-    if let Some(stop) = error.downcast_ref::<Stop>() {
-        return stop.to_string();
-    }
-    if let Some(message) = panic {
-        return format!("panicked: {message}");
-    }
-    if let Some(I32Exit(status)) = error.downcast_ref() {
-        return format!("exited with status {status}; return an error instead");
-    }
-    let place = innermost_function(error).map(|name| format!(" in {name}")).unwrap_or_default();
-    match error.downcast_ref::<Trap>() {
-        Some(Trap::StackOverflow) => {
-            format!("overflowed its stack{place}; look for endless recursion")
-        }
-        // Rust keeps part of its stack at the start of memory, and runs off that end.
-        Some(Trap::MemoryOutOfBounds) => {
-            format!("overflowed its stack, or otherwise reached outside its memory{place}")
-        }
-        Some(trap) => format!("stopped{place}: {trap}"),
-        None => {
-            format!("was stopped: {}", printable(&error.root_cause().to_string(), MESSAGE_BYTES))
-        }
-    }
-}
-
-fn innermost_function(error: &wasmtime::Error) -> Option<String> {
-    // A backtrace shows demangled names only as text, one frame a line: `0: 0x1f - module!name`.
-    let backtrace = error.downcast_ref::<WasmBacktrace>()?.to_string();
-    let (_, name) = backtrace.lines().find_map(|line| line.split_once('!'))?;
-    Some(printable(name, 200))
-}
-
-/// One of wasmtime's errors and its causes, on one line. They may quote names from a module.
-pub(crate) fn readable(error: &wasmtime::Error) -> String {
-    let text = format!("{error:#}");
-    let words: Vec<_> = text.split_whitespace().take(MESSAGE_BYTES).collect();
-    printable(&words.join(" "), MESSAGE_BYTES)
 }

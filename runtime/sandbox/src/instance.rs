@@ -5,16 +5,17 @@ use std::time::Duration;
 
 use brooklet_engine::batch::Column;
 use brooklet_engine::function::{
-    Accumulators, Crash, Event, Function, Groups, Outputs, Processed, Records,
+    Accumulators, Crash, Event, Function, FunctionInfo, Groups, Kind, Outputs, Processed, Records,
 };
 use brooklet_engine::time::Time;
 use wasmtime::Store;
 
-use crate::Error;
 use crate::bindings::wit;
 use crate::columns::{self, EventLists, LentRecords, lend};
-use crate::guest::{Code, Guest, Host, MESSAGE_BYTES};
+use crate::crash::MESSAGE_BYTES;
+use crate::guest::{Code, Guest, Host};
 use crate::log::{Log, printable};
+use crate::{Error, Journal};
 
 /// Which function to run, and within what limits.
 #[derive(Clone, Debug)]
@@ -27,7 +28,8 @@ pub struct Setup {
     pub memory_bytes: usize,
     /// The CPU time of one call, to which each row adds a few microseconds.
     pub time: Duration,
-    /// With `step`, the fields of the function's log lines.
+    /// Takes the function's log lines, under `pipeline` and `step`.
+    pub journal: Journal,
     pub pipeline: String,
     pub step: String,
 }
@@ -36,15 +38,17 @@ pub struct Setup {
 pub struct Instance {
     code: Code,
     setup: Setup,
+    is_filter: bool,
     reads_metadata: bool,
     log: Log,
     guest: Option<Guest>,
 }
 
 impl Instance {
-    pub(crate) fn new(code: Code, setup: Setup, reads_metadata: bool) -> Result<Instance, Error> {
-        let log = Log::new(&setup.pipeline, &setup.step);
-        let mut instance = Instance { code, setup, reads_metadata, log, guest: None };
+    pub(crate) fn new(code: Code, setup: Setup, info: &FunctionInfo) -> Result<Instance, Error> {
+        let log = Log::new(&setup.journal, &setup.pipeline, &setup.step);
+        let (is_filter, reads_metadata) = (info.kind == Kind::Filter, info.reads_metadata);
+        let mut instance = Instance { code, setup, is_filter, reads_metadata, log, guest: None };
         let started = instance.start().map_err(|crash| Error::Start(crash.reason))?;
         instance.guest = Some(started.map_err(Error::Parameters)?);
         Ok(instance)
@@ -65,7 +69,7 @@ impl Instance {
         &mut self,
         rows: usize,
         call: impl FnOnce(&wit::Guest, &mut Store<Host>) -> wasmtime::Result<Reply>,
-        adopt: fn(Reply) -> Result<T, Crash>,
+        adopt: fn(Reply, usize) -> Result<T, Crash>,
     ) -> Result<T, Crash> {
         let mut guest = match self.guest.take() {
             Some(guest) => guest,
@@ -74,7 +78,7 @@ impl Instance {
                 timed_out: false,
             })?,
         };
-        let reply = adopt(guest.call(rows, call)?)?;
+        let reply = adopt(guest.call(rows, call)?, rows)?;
         self.guest = Some(guest);
         Ok(reply)
     }
@@ -91,7 +95,7 @@ impl Function for Instance {
         self.call(
             records.batch.len(),
             |guest, store| guest.call_transform(store, lent.lend()),
-            columns::outputs,
+            if self.is_filter { columns::choices } else { columns::outputs },
         )
     }
 

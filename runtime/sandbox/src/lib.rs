@@ -8,10 +8,12 @@
 
 mod bindings;
 mod columns;
-mod declarations;
+mod compiler;
+mod crash;
 mod error;
 mod guest;
 mod instance;
+mod journal;
 mod limits;
 mod log;
 mod module;
@@ -19,7 +21,15 @@ pub mod stock;
 mod ticker;
 mod wasi;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use compiler::{enable_child_compiler, user_cache};
 pub use error::Error;
 pub use instance::{Instance, Setup};
-pub use log::LOG_TARGET;
+pub use journal::{Journal, LOG_TARGET, LogLevel, LogLine, RecentLines};
 pub use module::{Module, Sandbox, sha256};
+
+/// Locks a mutex whose contents stay meaningful even if a holder panicked.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

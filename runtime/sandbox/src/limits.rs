@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use brooklet_engine::limits::{FUNCTION_MEMORY_CEILING, FUNCTION_TIME_CEILING};
 use brooklet_engine::text::size;
 use rustix::time::{ClockId, clock_gettime};
 use wasmtime::ResourceLimiter;
@@ -10,9 +11,6 @@ use wasmtime::ResourceLimiter;
 pub(crate) const STACK_BYTES: usize = 512 << 10;
 /// WASI streams and the like, each of which takes memory in the host.
 pub(crate) const HANDLES: usize = 1000;
-/// The limits while a module lists its functions, before any pipeline has set its own.
-pub(crate) const DESCRIBE_MEMORY_BYTES: usize = 512 << 20;
-pub(crate) const DESCRIBE_TIME: Duration = Duration::from_secs(5);
 
 /// What each row adds to a call's time, so that a large batch of quick records fits.
 const TIME_PER_ROW: Duration = Duration::from_micros(5);
@@ -21,6 +19,11 @@ const INSTANCES: usize = 200;
 const TABLES: usize = 32;
 const MEMORIES: usize = 4;
 const TABLE_ELEMENTS: usize = 1_000_000;
+
+/// The memory and time of a module while it lists its functions, before a pipeline has set its own.
+pub(crate) fn while_describing() -> (usize, Duration) {
+    (FUNCTION_MEMORY_CEILING.get().min(512 << 20), FUNCTION_TIME_CEILING.get().to_duration())
+}
 
 /// Why the host stopped a guest. Worded to follow "the function".
 #[derive(Debug, thiserror::Error)]
@@ -33,6 +36,8 @@ pub(crate) enum Stop {
     Time(Duration),
     #[error("tried to sleep, which functions cannot; set a timer in a process function instead")]
     Sleep,
+    #[error("tried to use the network, which functions cannot; bring the data in through a topic")]
+    Network,
 }
 
 /// Holds all of an instance's memories to one limit, and all of its tables to another.
@@ -95,23 +100,30 @@ pub(crate) struct Stopwatch {
     allowance: Duration,
     /// Read at the call's first interruption: most calls end sooner, and never read the clock.
     started: Option<Duration>,
+    ran_out: bool,
 }
 
 impl Stopwatch {
     pub(crate) fn new(limit: Duration) -> Stopwatch {
-        Stopwatch { limit, allowance: limit, started: None }
+        Stopwatch { limit, allowance: limit, started: None, ran_out: false }
     }
 
     pub(crate) fn restart(&mut self, rows: usize) {
         let rows = u32::try_from(rows).unwrap_or(u32::MAX);
         self.allowance = self.limit.saturating_add(TIME_PER_ROW * rows);
-        self.started = None;
+        (self.started, self.ran_out) = (None, false);
     }
 
     pub(crate) fn check(&mut self) -> Result<(), Stop> {
         let now = Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
         let spent = now.saturating_sub(*self.started.get_or_insert(now));
-        if spent > self.allowance { Err(Stop::Time(self.limit)) } else { Ok(()) }
+        self.ran_out = spent > self.allowance;
+        self.verdict()
+    }
+
+    /// What the last check found.
+    pub(crate) fn verdict(&self) -> Result<(), Stop> {
+        if self.ran_out { Err(Stop::Time(self.limit)) } else { Ok(()) }
     }
 }
 

@@ -1,26 +1,22 @@
-//! A function's log, stdout and stderr, as `tracing` events at a bounded rate.
+//! The way from a guest's log calls, stdout and stderr to its journal.
 
 use std::io;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use brooklet_engine::limits::LOG_LINE_BYTES;
 use brooklet_engine::text::shorten;
 use bytes::Bytes;
 use tokio::io::AsyncWrite;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
-use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
+use wasmtime_wasi::p2::{OutputStream, Pollable, StreamError, StreamResult};
 
-use crate::bindings::host::Level;
+use crate::journal::{Book, Journal, LogLevel};
+use crate::lock;
 
-/// The `tracing` target of functions' lines. Each has the fields `pipeline` and `step`, and a
-/// report of lines that were dropped also has `dropped`.
-pub const LOG_TARGET: &str = "brooklet::function";
-
-const LINES_PER_PERIOD: u32 = 100;
-const PERIOD: Duration = Duration::from_secs(1);
-const LINE_BYTES: usize = 8 << 10;
+/// A host call cannot be interrupted, so each must be short.
 const WRITE_BYTES: usize = 64 << 10;
 
 /// A guest's text with control characters escaped, cut to `bytes` and then marked with `…`.
@@ -45,28 +41,25 @@ pub(crate) enum Stream {
     Stderr,
 }
 
-/// One function's log. It outlives restarts of the guest, so crashing does not reset the rate.
+/// One function's log. It outlives restarts of the guest.
 #[derive(Clone)]
 pub(crate) struct Log(Arc<Mutex<Lines>>);
 
 struct Lines {
-    pipeline: String,
+    book: Arc<Mutex<Book>>,
     step: String,
-    period_start: Instant,
-    written: u32,
-    dropped: u64,
+    /// Spares a function that logs nothing from locking the book, which other workers share.
+    may_have_drops: bool,
     /// The line that each stream has begun.
     unfinished: [Vec<u8>; 2],
 }
 
 impl Log {
-    pub(crate) fn new(pipeline: &str, step: &str) -> Log {
+    pub(crate) fn new(journal: &Journal, pipeline: &str, step: &str) -> Log {
         Log(Arc::new(Mutex::new(Lines {
-            pipeline: pipeline.into(),
+            book: journal.book(pipeline),
             step: step.into(),
-            period_start: Instant::now(),
-            written: 0,
-            dropped: 0,
+            may_have_drops: false,
             unfinished: Default::default(),
         })))
     }
@@ -75,23 +68,21 @@ impl Log {
         Pipe { log: self.clone(), stream }
     }
 
-    pub(crate) fn line(&self, level: Level, text: &str) {
-        self.lines().write(level, text, Instant::now());
+    pub(crate) fn line(&self, level: LogLevel, text: &str) {
+        lock(&self.0).write(level, text);
     }
 
     /// Ends a call: writes unfinished lines, and reports drops once their period is over.
     pub(crate) fn flush(&self) {
-        let mut lines = self.lines();
+        let lines = &mut *lock(&self.0);
         for stream in [Stream::Stdout, Stream::Stderr] {
             lines.end_line(stream);
         }
-        if lines.dropped > 0 {
-            lines.advance(Instant::now());
+        if lines.may_have_drops {
+            let mut book = lock(&lines.book);
+            book.renew(&lines.step, Instant::now());
+            lines.may_have_drops = book.has_unreported_drops(&lines.step);
         }
-    }
-
-    fn lines(&self) -> MutexGuard<'_, Lines> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -101,7 +92,7 @@ impl Lines {
             let text = piece.strip_suffix(b"\n").unwrap_or(piece);
             let line = &mut self.unfinished[stream as usize];
             // One byte more than fits is kept, so that the line is marked as cut.
-            let room = LINE_BYTES + 1 - line.len();
+            let room = LOG_LINE_BYTES.get() + 1 - line.len();
             line.extend_from_slice(&text[..text.len().min(room)]);
             if text.len() < piece.len() {
                 self.end_line(stream);
@@ -113,54 +104,22 @@ impl Lines {
         let line = std::mem::take(&mut self.unfinished[stream as usize]);
         if !line.is_empty() {
             let level = match stream {
-                Stream::Stdout => Level::Info,
-                Stream::Stderr => Level::Warn,
+                Stream::Stdout => LogLevel::Info,
+                Stream::Stderr => LogLevel::Warn,
             };
-            self.write(level, &String::from_utf8_lossy(&line), Instant::now());
+            self.write(level, &String::from_utf8_lossy(&line));
         }
     }
 
-    fn write(&mut self, level: Level, text: &str, now: Instant) {
-        self.advance(now);
-        if self.written == LINES_PER_PERIOD {
-            self.dropped += 1;
-            return;
-        }
-        self.written += 1;
-        let (pipeline, step) = (self.pipeline.as_str(), self.step.as_str());
-        let text = printable(text, LINE_BYTES);
-        match level {
-            Level::Debug => tracing::debug!(target: LOG_TARGET, pipeline, step, "{text}"),
-            Level::Info => tracing::info!(target: LOG_TARGET, pipeline, step, "{text}"),
-            Level::Warn => tracing::warn!(target: LOG_TARGET, pipeline, step, "{text}"),
-            Level::Error => tracing::error!(target: LOG_TARGET, pipeline, step, "{text}"),
-        }
-    }
-
-    fn advance(&mut self, now: Instant) {
-        if now.duration_since(self.period_start) >= PERIOD {
-            self.report_drops();
-            (self.period_start, self.written) = (now, 0);
-        }
-    }
-
-    fn report_drops(&mut self) {
-        let dropped = std::mem::take(&mut self.dropped);
-        if dropped > 0 {
-            tracing::warn!(
-                target: LOG_TARGET,
-                pipeline = self.pipeline.as_str(),
-                step = self.step.as_str(),
-                dropped,
-                "dropped {dropped} log lines past the limit of {LINES_PER_PERIOD} a second"
-            );
-        }
+    fn write(&mut self, level: LogLevel, text: &str) {
+        self.may_have_drops = true;
+        lock(&self.book).write(&self.step, level, text, Instant::now());
     }
 }
 
 impl Drop for Lines {
     fn drop(&mut self) {
-        self.report_drops();
+        lock(&self.book).report_drops(&self.step);
     }
 }
 
@@ -194,7 +153,10 @@ impl Pollable for Pipe {
 
 impl OutputStream for Pipe {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
-        self.log.lines().append(self.stream, &bytes);
+        if bytes.len() > WRITE_BYTES {
+            return Err(StreamError::trap("it wrote more at once than `check-write` allowed"));
+        }
+        lock(&self.log.0).append(self.stream, &bytes);
         Ok(())
     }
 
@@ -213,7 +175,7 @@ impl AsyncWrite for Pipe {
         _: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.log.lines().append(self.stream, bytes);
+        lock(&self.log.0).append(self.stream, bytes);
         Poll::Ready(Ok(bytes.len()))
     }
 
@@ -229,17 +191,6 @@ impl AsyncWrite for Pipe {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_allowance_of_lines_returns_each_second() {
-        let log = Log::new("p", "s");
-        let mut lines = log.lines();
-        let start = lines.period_start;
-        (0..130).for_each(|_| lines.write(Level::Info, "x", start + PERIOD / 2));
-        assert_eq!((lines.written, lines.dropped), (100, 30));
-        lines.write(Level::Info, "x", start + PERIOD);
-        assert_eq!((lines.written, lines.dropped), (1, 0));
-    }
 
     #[test]
     fn text_is_escaped_and_cut() {

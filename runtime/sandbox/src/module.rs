@@ -1,21 +1,22 @@
 //! From uploaded bytes to a module that is known to fit.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use brooklet_engine::function::FunctionInfo;
+use brooklet_engine::function::{Crash, FunctionInfo, check_declarations};
 use brooklet_engine::limits::MODULE_BYTES;
 use brooklet_engine::text::{quote, shorten, suggest};
 use sha2::{Digest, Sha256};
 use wasmtime::component::{Component, HasSelf, Linker};
-use wasmtime::{Config, Engine, WasmFeatures};
 
 use crate::bindings::{self, ModulePre};
-use crate::guest::{Code, Guest, Host, readable};
-use crate::limits::{DESCRIBE_MEMORY_BYTES, DESCRIBE_TIME, STACK_BYTES};
+use crate::compiler::{self, Compiler};
+use crate::crash::readable;
+use crate::guest::{Code, Guest, Host};
 use crate::log::Log;
 use crate::ticker::Ticker;
-use crate::{Error, Instance, Setup, declarations, wasi};
+use crate::{Error, Instance, Journal, Setup, columns, limits, wasi};
 
 const INTERFACE: &str = "brooklet:function/functions@";
 
@@ -29,34 +30,34 @@ pub fn sha256(bytes: &[u8]) -> String {
 pub struct Sandbox {
     linker: Arc<Linker<Host>>,
     ticker: Arc<Ticker>,
-    compiling: Arc<Mutex<()>>,
+    compiler: Arc<Compiler>,
 }
 
 impl Sandbox {
+    /// A sandbox that keeps nothing on disk.
+    ///
     /// # Errors
     /// If wasmtime does not support this machine, or no thread can be started.
     pub fn new() -> Result<Sandbox, Error> {
-        Self::start().map_err(|error| Error::Runtime(readable(&error)))
+        Self::with_cache(None)
     }
 
-    fn start() -> wasmtime::Result<Sandbox> {
-        let turned_off = WasmFeatures::THREADS
-            | WasmFeatures::SHARED_EVERYTHING_THREADS
-            | WasmFeatures::GC
-            | WasmFeatures::MEMORY64
-            | WasmFeatures::RELAXED_SIMD;
-        let mut config = Config::new();
-        config
-            .wasm_features(turned_off, false)
-            .cranelift_nan_canonicalization(true)
-            .epoch_interruption(true)
-            .max_wasm_stack(STACK_BYTES);
-        let engine = Engine::new(&config)?;
+    /// A sandbox that keeps compiled modules in `dir`, which it makes. One that cannot be used, or
+    /// that other users can reach, brings a warning and is left alone.
+    ///
+    /// # Errors
+    /// As for [`Sandbox::new`].
+    pub fn with_cache(dir: Option<PathBuf>) -> Result<Sandbox, Error> {
+        Self::start(dir).map_err(|error| Error::Runtime(readable(&error)))
+    }
+
+    fn start(cache_dir: Option<PathBuf>) -> wasmtime::Result<Sandbox> {
+        let engine = compiler::engine()?;
         let mut linker = Linker::new(&engine);
         wasi::add_to_linker(&mut linker)?;
         bindings::host::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
-        let ticker = Arc::new(Ticker::start(engine)?);
-        Ok(Sandbox { linker: Arc::new(linker), ticker, compiling: Arc::default() })
+        let compiler = Arc::new(Compiler::new(engine.clone(), cache_dir));
+        Ok(Sandbox { linker: Arc::new(linker), ticker: Arc::new(Ticker::start(engine)?), compiler })
     }
 
     /// Compiles a module and asks it for its functions. Waits while another one compiles.
@@ -65,21 +66,30 @@ impl Sandbox {
     /// If the bytes are not a Brooklet module, each cause with a variant of its own.
     pub fn compile(&self, bytes: &[u8]) -> Result<Module, Error> {
         check_preamble(bytes)?;
-        let _turn = self.compiling.lock().unwrap_or_else(PoisonError::into_inner);
-        let component = Component::from_binary(self.linker.engine(), bytes)
-            .map_err(|error| Error::Invalid(readable(&error)))?;
-        check_world(&component)?;
-        let linked = (self.linker.instantiate_pre(&component).and_then(ModulePre::new))
-            .map_err(|error| Error::Interface(readable(&error)))?;
-        let code = Code { linked, ticker: self.ticker.clone() };
-
-        let start_failed = |crash: brooklet_engine::function::Crash| Error::Start(crash.reason);
-        let mut guest = Guest::start(&code, DESCRIBE_MEMORY_BYTES, DESCRIBE_TIME, Log::new("", ""))
-            .map_err(start_failed)?;
-        let declared = guest.call(0, |functions, store| functions.call_describe(store));
-        let functions = declarations::check(declared.map_err(start_failed)?)?;
-        Ok(Module(Arc::new(Compiled { sha256: sha256(bytes), functions, code })))
+        let sha256 = sha256(bytes);
+        let (code, functions) = self.compiler.compile(bytes, &sha256, |component| {
+            let code = self.link(&component)?;
+            describe(&code).map(|functions| (code, functions))
+        })?;
+        Ok(Module(Arc::new(Compiled { sha256, functions, code })))
     }
+
+    fn link(&self, component: &Component) -> Result<Code, Error> {
+        check_world(component)?;
+        let linked = (self.linker.instantiate_pre(component).and_then(ModulePre::new))
+            .map_err(|error| Error::Interface(readable(&error)))?;
+        Ok(Code { linked, ticker: self.ticker.clone() })
+    }
+}
+
+fn describe(code: &Code) -> Result<Vec<FunctionInfo>, Error> {
+    let (memory_bytes, time) = limits::while_describing();
+    let declared = Guest::start(code, memory_bytes, time, Log::new(&Journal::default(), "", ""))
+        .and_then(|mut guest| guest.call(0, |functions, store| functions.call_describe(store)))
+        .map_err(|crash: Crash| Error::Start(crash.reason))?;
+    let functions: Vec<_> = declared.into_iter().map(columns::function_info).collect();
+    check_declarations(&functions).map_err(Error::Declarations)?;
+    Ok(functions)
 }
 
 impl fmt::Debug for Sandbox {
@@ -144,7 +154,7 @@ impl Module {
                 hint,
             });
         };
-        Instance::new(self.0.code.clone(), setup.clone(), info.reads_metadata)
+        Instance::new(self.0.code.clone(), setup.clone(), info)
     }
 }
 

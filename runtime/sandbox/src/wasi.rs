@@ -15,16 +15,26 @@ use crate::limits::Stop;
 use crate::log::{Log, Stream};
 
 /// Must be the version that wasmtime-wasi defines; guests' older versions resolve to it.
-const MONOTONIC_CLOCK: &str = "wasi:clocks/monotonic-clock@0.2.12";
+const VERSION: &str = "0.2.12";
+/// The context denies these too, but with an error number that explains nothing.
+const WAYS_TO_THE_NETWORK: [(&str, &str); 3] = [
+    ("tcp-create-socket", "create-tcp-socket"),
+    ("udp-create-socket", "create-udp-socket"),
+    ("ip-name-lookup", "resolve-addresses"),
+];
 /// A host call cannot be interrupted, so each must be short.
 const RANDOM_BYTES_PER_CALL: u64 = 1 << 20;
 
 pub(crate) fn add_to_linker(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
     wasmtime_wasi::p2::add_to_linker_sync(linker)?;
     linker.allow_shadowing(true);
-    let mut clock = linker.instance(MONOTONIC_CLOCK)?;
+    let mut clock = linker.instance(&format!("wasi:clocks/monotonic-clock@{VERSION}"))?;
     clock.func_wrap("subscribe-duration", refuse_sleep)?;
     clock.func_wrap("subscribe-instant", refuse_sleep)?;
+    for (interface, function) in WAYS_TO_THE_NETWORK {
+        let mut sockets = linker.instance(&format!("wasi:sockets/{interface}@{VERSION}"))?;
+        sockets.func_new(function, |_, _, _, _| Err(Stop::Network.into()))?;
+    }
     linker.allow_shadowing(false);
     Ok(())
 }

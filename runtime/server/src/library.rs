@@ -1,6 +1,7 @@
 //! This node's compiled modules, and the way from a stored revision to a plan that can run.
 
 use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -8,12 +9,11 @@ use axum::body::Bytes;
 use brooklet_catalog::{Catalog, Deployment, ModuleVersion, PinnedModule, Upload};
 use brooklet_engine::definition::Draft;
 use brooklet_engine::plan::Plan;
-use brooklet_sandbox::{Module, Sandbox, sha256, stock};
+use brooklet_sandbox::{Journal, Module, Sandbox, sha256, stock};
 use tokio::sync::OnceCell;
 
 use crate::ModuleSet;
 use crate::blocking::blocking;
-use crate::data_dir::DataDir;
 
 /// Long enough for an upload to be followed by its deployment.
 const KEEP_UNUSED: Duration = Duration::from_secs(120);
@@ -32,6 +32,7 @@ pub(crate) enum LibraryError {
 pub(crate) struct Library {
     sandbox: Sandbox,
     catalog: Catalog,
+    journal: Journal,
     compiled: Mutex<HashMap<String, Cached>>,
     /// Set, for each of the stock modules, once the catalog is known to have it.
     stock_registered: Vec<OnceCell<()>>,
@@ -54,15 +55,22 @@ pub(crate) fn is_stock(name: &str) -> bool {
 
 impl Library {
     pub(crate) async fn open(
-        _: &DataDir,
+        cache_dir: PathBuf,
         catalog: Catalog,
     ) -> Result<Library, brooklet_sandbox::Error> {
-        let sandbox = blocking(Sandbox::new).await?;
+        let sandbox = blocking(|| Sandbox::with_cache(Some(cache_dir))).await?;
         let stock_registered = stock::MODULES.iter().map(|_| OnceCell::new()).collect();
-        Ok(Library { sandbox, catalog, compiled: Mutex::default(), stock_registered })
+        let (journal, compiled) = Default::default();
+        Ok(Library { sandbox, catalog, journal, compiled, stock_registered })
     }
 
-    /// Makes sure that the catalog has this release's bytes of the wanted stock modules.
+    /// What the functions on this node have logged lately.
+    pub(crate) fn journal(&self) -> &Journal {
+        &self.journal
+    }
+
+    /// Makes sure that the catalog has this release's bytes of the wanted stock modules. None is
+    /// compiled until a pipeline uses it.
     pub(crate) async fn register_stock(
         &self,
         wanted: impl Fn(&str) -> bool,
@@ -79,7 +87,9 @@ impl Library {
     async fn register_if_new(&self, name: &str, bytes: &'static [u8]) -> Result<(), LibraryError> {
         let sha256 = blocking(move || sha256(bytes)).await;
         if !self.catalog.has_module(name, &sha256).await? {
-            self.store(name, &sha256, Bytes::from_static(bytes), true).await?;
+            let functions = &stock::functions(name);
+            let upload = Upload { name, sha256: &sha256, bytes, functions, stock: true };
+            self.catalog.put_module(upload).await?;
         }
         Ok(())
     }
@@ -96,7 +106,7 @@ impl Library {
         match self.catalog.module(name, None).await? {
             Some(latest) if latest.sha256 == sha256 => Ok((latest, false)),
             Some(latest) if latest.stock => Err(brooklet_catalog::Error::Stock(latest.name).into()),
-            _ => self.store(name, &sha256, bytes, false).await,
+            _ => self.store(name, &sha256, bytes).await,
         }
     }
 
@@ -105,19 +115,18 @@ impl Library {
         name: &str,
         sha256: &str,
         bytes: Bytes,
-        stock: bool,
     ) -> Result<(ModuleVersion, bool), LibraryError> {
         let cell = self.cell(sha256);
         let functions = cell.get_or_try_init(|| self.compile(bytes.clone())).await?.functions();
-        let upload = Upload { name, sha256, bytes: &bytes, functions, stock };
+        let upload = Upload { name, sha256, bytes: &bytes, functions, stock: false };
         let (stored, is_new) = self.catalog.put_module(upload).await?;
-        if is_new && !stock {
+        if is_new {
             tracing::info!(module = name, version = stored.version, "module uploaded");
         }
         Ok((stored, is_new))
     }
 
-    async fn compile(&self, bytes: Bytes) -> Result<Module, LibraryError> {
+    pub(crate) async fn compile(&self, bytes: Bytes) -> Result<Module, LibraryError> {
         let sandbox = self.sandbox.clone();
         Ok(blocking(move || sandbox.compile(&bytes)).await?)
     }
@@ -160,6 +169,7 @@ impl Library {
         deployment: &Deployment,
     ) -> Result<ModuleSet, LibraryError> {
         let mut set = ModuleSet::default();
+        set.set_journal(self.journal.clone());
         for pinned in &deployment.modules {
             set.insert(&pinned.name, pinned.written_version, self.load(pinned).await?);
         }

@@ -6,7 +6,7 @@ use brooklet_engine::definition::{FunctionName, Window};
 use brooklet_engine::function::{Function, FunctionInfo};
 use brooklet_engine::plan::{FunctionUse, Plan, Registry};
 use brooklet_engine::text::{quote, suggest};
-use brooklet_sandbox::{Instance, Module, Setup};
+use brooklet_sandbox::{Instance, Journal, Module, Setup};
 
 /// Answers the planner's questions, and then makes the plan's functions.
 ///
@@ -17,6 +17,7 @@ pub struct ModuleSet {
     windows: BTreeMap<String, Window>,
     known_names: Vec<String>,
     known_windows: Vec<String>,
+    journal: Journal,
 }
 
 impl ModuleSet {
@@ -39,6 +40,11 @@ impl ModuleSet {
         self.known_windows = names;
     }
 
+    /// Where the functions that [`Self::instantiate`] makes will log.
+    pub fn set_journal(&mut self, journal: Journal) {
+        self.journal = journal;
+    }
+
     /// One fresh instance for each of the plan's functions, in order.
     pub fn instantiate(&self, plan: &Plan) -> Result<Vec<Box<dyn Function>>, String> {
         let start = |function: &FunctionUse| match self.start(function, &plan.pipeline.name) {
@@ -56,6 +62,7 @@ impl ModuleSet {
             inputs: function.inputs.clone(),
             memory_bytes: function.limits.memory_bytes,
             time: function.limits.time.to_duration(),
+            journal: self.journal.clone(),
             pipeline: pipeline.into(),
             step: function.step.clone(),
         };
@@ -67,7 +74,7 @@ impl ModuleSet {
         })
     }
 
-    fn module(&self, name: &FunctionName) -> Result<&Module, String> {
+    pub(crate) fn module(&self, name: &FunctionName) -> Result<&Module, String> {
         self.modules.get(&(name.module.clone(), name.version)).ok_or_else(|| {
             let module = &name.module;
             let known = distinct(self.modules.keys().map(|(name, _)| name), &self.known_names);

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use brooklet_engine::definition::{Draft, Problems, Window};
 use brooklet_engine::local::{self, Local};
 use brooklet_engine::plan::Plan;
-use brooklet_sandbox::{Module, Sandbox, stock};
+use brooklet_sandbox::{Module, Sandbox, stock, user_cache};
 use brooklet_server::ModuleSet;
 
 use crate::output::{WrongUsage, counted, note};
@@ -57,7 +57,7 @@ impl Planner {
         Ok(Planner {
             windows: windows.collect::<Result<_>>()?,
             file: PipelineFile::load(&args.pipeline, &args.vars.vars)?,
-            sandbox: Sandbox::new()?,
+            sandbox: Sandbox::with_cache(user_cache())?,
             stand_ins,
             compiled: BTreeMap::new(),
         })

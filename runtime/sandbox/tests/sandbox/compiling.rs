@@ -49,46 +49,11 @@ fn a_badly_named_function_is_refused() {
 }
 
 #[test]
-fn stock_modules_declare_what_their_types_say() {
-    let mut declared = Vec::new();
+fn stock_modules_declare_what_nodes_register_for_them() {
     for (name, bytes) in stock::MODULES {
         assert_eq!(module(name).sha256(), sha256(bytes));
-        for info in module(name).functions() {
-            let flags = [
-                (info.gives_many, " many"),
-                (info.changes_keys, " keys"),
-                (info.reads_metadata, " metadata"),
-                (info.merges, " merges"),
-                (info.retracts, " retracts"),
-            ];
-            let flags: String =
-                flags.iter().filter(|(set, _)| *set).map(|(_, word)| *word).collect();
-            declared.push(format!(
-                "{} {name}/{}({}){flags}",
-                info.kind.name(),
-                info.name,
-                info.parameters.join(" ")
-            ));
-        }
+        assert_eq!(module(name).functions(), stock::functions(name), "{name}");
     }
-    let expected = [
-        "map alibi-detector/decode()",
-        "join alibi-detector/pair()",
-        "aggregate alibi-detector/occupants() retracts",
-        "map alibi-detector/alone()",
-        "aggregate alibi-detector/rooms() retracts",
-        "map pollution-alert/decode() metadata",
-        "aggregate pollution-alert/mean() merges",
-        "filter pollution-alert/alert(above)",
-        "aggregate sensor-aggregator/summary() merges",
-        "aggregate toolkit/count() merges retracts",
-        "aggregate toolkit/stats(field) merges",
-        "aggregate toolkit/top(field n) merges",
-        "filter toolkit/where(field equals not_equals above below matches)",
-        "join toolkit/pair()",
-        "process toolkit/dedupe(within) many",
-    ];
-    assert_eq!(declared, expected);
 }
 
 #[test]

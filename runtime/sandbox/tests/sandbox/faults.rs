@@ -33,6 +33,13 @@ fn each_way_to_crash_has_its_reason() {
 }
 
 #[test]
+fn a_backtrace_begins_at_the_code_that_panicked() {
+    let reason = crash("panic", &setup("obey", Value::Null)).reason;
+    let frames: Vec<_> = reason.lines().skip(1).collect();
+    assert!(frames.len() > 1 && frames[0].starts_with("  at faulty::"), "{reason}");
+}
+
+#[test]
 fn an_endless_loop_times_out() {
     let crash =
         crash("loop", &Setup { time: Duration::from_millis(50), ..setup("obey", Value::Null) });

@@ -7,7 +7,7 @@ use std::time::Duration;
 use brooklet_engine::batch::{Batch, Column, Row, Stamp, Topics, WindowStamp};
 use brooklet_engine::function::{Accumulators, Crash, Function, Groups, Outputs, Records};
 use brooklet_engine::time::Time;
-use brooklet_sandbox::{Instance, Module, Sandbox, Setup, stock};
+use brooklet_sandbox::{Instance, Journal, Module, Sandbox, Setup, stock};
 use serde_json::Value;
 
 pub(crate) static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| Sandbox::new().unwrap());
@@ -32,6 +32,7 @@ pub(crate) fn setup(function: &str, params: Value) -> Setup {
         inputs: vec!["first".into(), "second".into()],
         memory_bytes: 64 << 20,
         time: Duration::from_secs(5),
+        journal: Journal::default(),
         pipeline: "the-pipeline".into(),
         step: "the-step".into(),
     }
