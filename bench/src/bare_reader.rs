@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use brooklet_kafka::Cluster;
 
-use crate::node::PARTITIONS;
+use crate::site::PARTITIONS;
 
 /// As a worker asks for.
 const BATCH: usize = 4096;

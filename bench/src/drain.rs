@@ -1,20 +1,19 @@
 //! What the whole sensor job costs, exactly-once, next to only reading its input.
 
-use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
-use brooklet_kafka::Cluster;
 
-use crate::node::{Node, PARTITIONS, Services};
 use crate::process::{Process, Usage};
 use crate::readings::Readings;
+use crate::site::{PARTITIONS, Site};
 use crate::summaries::Summaries;
 
+const NAME: &str = "drain";
 const SENSORS: i64 = 1000;
 const GRACE_MS: i64 = 2000;
 
-const PIPELINE: &str = r#"
+pub(crate) const PIPELINE: &str = r#"
 [sources.readings]
 topic = "${name}.readings"
 time = "timestamp"
@@ -36,24 +35,22 @@ pub(crate) struct Args {
     /// How many readings to load
     #[arg(long, default_value_t = 10_000_000, value_parser = clap::value_parser!(i64).range(400_000..))]
     readings: i64,
-    #[command(flatten)]
-    services: Services,
 }
 
-pub(crate) fn run(brooklet: &Path, args: &Args) -> Result<()> {
-    let (cluster, name) = args.services.prepare(&["readings", "metrics"])?;
-    let topic = format!("{name}.readings");
+pub(crate) fn run(site: &Site, args: &Args) -> Result<()> {
+    site.create_topics(NAME, &["readings", "metrics"], PARTITIONS)?;
+    let topic = format!("{NAME}.readings");
     let readings = Readings::ending_now(SENSORS, args.readings / SENSORS, 10)?;
     eprintln!(
         "Loading {} readings of {SENSORS} sensors into {PARTITIONS} partitions",
         readings.count()
     );
-    readings.write_to_topic(cluster.writer(&topic)?)?;
+    readings.write_to_topic(site.cluster.writer(&topic)?)?;
 
     eprintln!("Draining with the bare reader");
-    let bare = read_bare(&args.services.brokers, &topic, readings.count())?;
+    let bare = read_bare(&site.services.brokers, &topic, readings.count())?;
     eprintln!("Draining with the whole job");
-    let (job, windows) = run_job(brooklet, &args.services, &cluster, &name, readings)?;
+    let (job, windows) = run_job(site, readings)?;
 
     println!("{} readings; all {windows} closed windows are right.\n", readings.count());
     println!(
@@ -139,20 +136,15 @@ fn read_bare(brokers: &str, topic: &str, records: i64) -> Result<Drain> {
     bail!("the bare reader failed:\n{}", process.log())
 }
 
-fn run_job(
-    brooklet: &Path,
-    services: &Services,
-    cluster: &Cluster,
-    name: &str,
-    readings: Readings,
-) -> Result<(Drain, usize)> {
+fn run_job(site: &Site, readings: Readings) -> Result<(Drain, usize)> {
     let mut summaries = Summaries::expect(readings, 1000, readings.last_time() - GRACE_MS);
     let windows = summaries.expected();
     let share_of_a_window = (1000 / readings.every_ms) as f64 / readings.count() as f64;
-    let node = Node::deploy(brooklet, services, name, PIPELINE)?;
+    let node = site.start_node("1")?;
+    node.api.deploy(NAME, PIPELINE)?;
     let mut samples: Vec<(f64, Usage)> = Vec::new();
     node.collect(
-        (cluster, format!("{name}.metrics")),
+        (NAME, "metrics"),
         (readings.count(), windows),
         |summary| summaries.check(summary),
         |seen| {

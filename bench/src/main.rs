@@ -1,19 +1,35 @@
-//! Benchmarks of the real `brooklet` binary. A figure is printed only once the results behind it
-//! have been checked. Linux only: CPU time and memory are read from `/proc`.
+//! Benchmarks and a chaos run of the real `brooklet` binary. A figure is printed only once the
+//! results behind it have been checked. Linux only: CPU time and memory are read from `/proc`.
 
+mod api;
 mod bare_reader;
+mod chaos;
+mod cluster;
 mod drain;
+mod feed;
 mod files;
+mod follower;
+mod idle;
+mod keys;
 mod node;
 mod process;
 mod readings;
+mod services;
+mod site;
 mod state_size;
+mod steady;
+mod stop;
 mod summaries;
+mod takeover;
+mod targets;
+mod upgrade;
 
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::{Parser, Subcommand};
+
+use crate::site::Site;
 
 // As in `brooklet`, so that the bare reader is a fair floor.
 #[global_allocator]
@@ -25,6 +41,9 @@ struct Cli {
     /// The binary to measure [default: the one beside this program]
     #[arg(long, global = true, value_name = "PATH")]
     brooklet: Option<PathBuf>,
+    /// Keep the logs of the nodes and the services, as a run that fails does
+    #[arg(long, global = true)]
+    keep_logs: bool,
     #[command(subcommand)]
     benchmark: Benchmark,
 }
@@ -39,6 +58,18 @@ enum Benchmark {
     FileLength(files::LengthArgs),
     /// Compare a join's and a dedupe's state after some input and after ten times as much
     StateSize(state_size::Args),
+    /// Time a takeover after SIGKILL and after SIGTERM
+    Takeover(takeover::Args),
+    /// Compare memory, CPU and restores with some keys in state and with ten times as many
+    Keys(keys::Args),
+    /// Drain a backlog of sensor readings with three nodes
+    Cluster(cluster::Args),
+    /// Measure a node whose pipelines have nothing to do
+    Idle(idle::Args),
+    /// Time the pause in output across an upgrade and a rollback
+    Upgrade(upgrade::Args),
+    /// Check every result of four jobs while nodes, the broker and Postgres fail
+    Chaos(chaos::Args),
     #[command(hide = true)]
     BareReader(bare_reader::Args),
 }
@@ -54,11 +85,21 @@ fn main() -> Result<()> {
         );
         Ok(brooklet.as_path())
     };
+    let on_site = |work: &dyn Fn(&Site) -> Result<()>| {
+        stop::on_signals_and_panics()?;
+        Site::run(brooklet()?, cli.keep_logs, work)
+    };
     match &cli.benchmark {
-        Benchmark::Drain(args) => drain::run(brooklet()?, args),
+        Benchmark::Drain(args) => on_site(&|site| drain::run(site, args)),
         Benchmark::Hopping(args) => files::hopping(brooklet()?, args),
         Benchmark::FileLength(args) => files::length(brooklet()?, args),
-        Benchmark::StateSize(args) => state_size::run(brooklet()?, args),
+        Benchmark::StateSize(args) => on_site(&|site| state_size::run(site, args)),
+        Benchmark::Takeover(args) => on_site(&|site| takeover::run(site, args)),
+        Benchmark::Keys(args) => on_site(&|site| keys::run(site, args)),
+        Benchmark::Cluster(args) => on_site(&|site| cluster::run(site, args)),
+        Benchmark::Idle(args) => on_site(&|site| idle::run(site, args)),
+        Benchmark::Upgrade(args) => on_site(&|site| upgrade::run(site, args)),
+        Benchmark::Chaos(args) => on_site(&|site| chaos::run(site, args)),
         Benchmark::BareReader(args) => bare_reader::run(args),
     }
 }

@@ -9,6 +9,8 @@ use brooklet_engine::batch::Row;
 use brooklet_engine::time::Time;
 use brooklet_kafka::Writer;
 
+use crate::stop;
+
 /// Every sensor gives a reading at every tick.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Readings {
@@ -40,7 +42,7 @@ impl Readings {
     }
 
     /// Each reading's key, time and value, in order of time.
-    fn all(&self) -> impl Iterator<Item = (String, i64, String)> {
+    pub(crate) fn all(&self) -> impl Iterator<Item = (String, i64, String)> {
         (0..self.count()).map(|index| {
             let (sensor, tick) = (index % self.sensors, index / self.sensors);
             let (id, time) = (format!("PS{sensor:03}X"), self.start + tick * self.every_ms);
@@ -64,6 +66,7 @@ impl Readings {
 }
 
 pub(crate) fn send(writer: &mut Writer, key: &str, time: i64, value: &str) -> Result<()> {
+    stop::check()?;
     let mut row =
         Row { key: Some(key.as_bytes()), value: Some(value.as_bytes()), ..Row::default() };
     row.stamp.time = Time(time);
@@ -72,6 +75,9 @@ pub(crate) fn send(writer: &mut Writer, key: &str, time: i64, value: &str) -> Re
 
 /// The last whole second that is at least this long ago.
 pub(crate) fn whole_second_ago(milliseconds: i64) -> Result<i64> {
-    let now = i64::try_from(SystemTime::UNIX_EPOCH.elapsed()?.as_millis())?;
-    Ok((now - milliseconds) / 1000 * 1000)
+    Ok((now()? - milliseconds) / 1000 * 1000)
+}
+
+pub(crate) fn now() -> Result<i64> {
+    Ok(i64::try_from(SystemTime::UNIX_EPOCH.elapsed()?.as_millis())?)
 }

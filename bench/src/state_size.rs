@@ -11,8 +11,9 @@ use anyhow::{Context, Result, ensure};
 use brooklet_kafka::Cluster;
 use serde_json::{Value, json};
 
-use crate::node::{Node, Services};
 use crate::readings::{send, whole_second_ago};
+use crate::site::{PARTITIONS, Site};
+use crate::stop;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -20,8 +21,6 @@ pub(crate) struct Args {
     /// How many records the smaller input has. Two share each key
     #[arg(long, default_value_t = 200_000, value_parser = clap::value_parser!(i64).range(2..))]
     records: i64,
-    #[command(flatten)]
-    services: Services,
 }
 
 struct Job {
@@ -61,14 +60,14 @@ const JOBS: [Job; 2] = [
     },
 ];
 
-pub(crate) fn run(brooklet: &Path, args: &Args) -> Result<()> {
+pub(crate) fn run(site: &Site, args: &Args) -> Result<()> {
     println!(
         "| Job | Records | Live changelog entries | Their bytes | Most ever | On disk, bytes | Peak MiB |"
     );
     println!("|---|---|---|---|---|---|---|");
     for job in &JOBS {
         for times in [1, 10] {
-            measure(brooklet, &args.services, job, args.records / 2 * times)?;
+            measure(site, job, args.records / 2 * times)?;
         }
     }
     Ok(())
@@ -78,12 +77,14 @@ fn records_of(id: i64) -> [Value; 2] {
     [0, 1].map(|copy| json!({ "id": id, "copy": copy }))
 }
 
-fn measure(brooklet: &Path, services: &Services, job: &Job, keys: i64) -> Result<()> {
-    let (cluster, name) = services.prepare(&[job.topics[0], job.topics[1], "out"])?;
+fn measure(site: &Site, job: &Job, keys: i64) -> Result<()> {
+    let name = format!("{}-{keys}", job.topics[0]);
+    site.create_topics(&name, &[job.topics[0], job.topics[1], "out"], PARTITIONS)?;
     let start = whole_second_ago(keys)?;
-    load(&cluster, job.topics.map(|topic| format!("{name}.{topic}")), start, keys)?;
+    load(&site.cluster, job.topics.map(|topic| format!("{name}.{topic}")), start, keys)?;
 
-    let node = Node::deploy(brooklet, services, &name, job.pipeline)?;
+    let node = site.start_node(&name)?;
+    node.api.deploy(&name, job.pipeline)?;
     let mut is_seen = vec![false; usize::try_from(keys)?];
     let sizes = (2 * keys, is_seen.len());
     let check = |json: &[u8]| {
@@ -94,19 +95,24 @@ fn measure(brooklet: &Path, services: &Services, job: &Job, keys: i64) -> Result
         ensure!(!std::mem::replace(&mut is_seen[usize::try_from(id)?], true), "twice: {result}");
         Ok(())
     };
-    node.collect((&cluster, format!("{name}.out")), sizes, check, |_| Ok(()))?;
+    node.collect((&name, "out"), sizes, check, |_| Ok(()))?;
     // Results may come before the watermark that expires their state. It ends one grace behind
     // the last key of the slowest partition, which is among the last hundred.
-    node.wait_for_watermark(start + keys - 1000 - 100)?;
+    let watermark = Some(start + keys - 1000 - 100);
+    node.api.wait_for(&name, "to reach its last watermark", |status| {
+        let mut stages = status["watermarks"].as_array().into_iter().flatten();
+        status["lag"] == 0 && stages.all(|stage| stage["watermark"].as_i64() >= watermark)
+    })?;
 
-    let partitions = replay_changelog(&cluster, &name)?;
+    let partitions = replay_changelog(site, &name)?;
     let entries: usize = partitions.iter().map(|live| live.bytes_by_key.len()).sum();
     let bytes: usize = partitions.iter().flat_map(|live| live.bytes_by_key.values()).sum();
     let most: usize = partitions.iter().map(|live| live.most_entries).sum();
-    let on_disk = bytes_under(node.data_dir.path())?;
+    let on_disk = bytes_under(&site.disk(&name))?;
     let (label, records, peak_mib) = (job.label, 2 * keys, node.process.usage()?.peak_mib);
     println!("| {label} | {records} | {entries} | {bytes} | {most} | {on_disk} | {peak_mib:.0} |");
-    Ok(())
+    // The next node on this catalog would run the pipeline too.
+    node.api.delete(&name)
 }
 
 fn load(cluster: &Cluster, topics: [String; 2], start: i64, keys: i64) -> Result<()> {
@@ -132,14 +138,12 @@ struct Live {
 
 /// Replays each partition, until the changelog falls quiet: a task deletes a bounded number of
 /// entries in each commit.
-fn replay_changelog(cluster: &Cluster, pipeline: &str) -> Result<Vec<Live>> {
-    let is_changelog = |topic: &String| topic.contains(pipeline) && topic.ends_with(".changelog");
-    let changelogs: Vec<_> = cluster.topics()?.into_keys().filter(is_changelog).collect();
-    ensure!(!changelogs.is_empty(), "{pipeline} has no changelog topic");
-    let mut tail = cluster.tail(&changelogs, true)?;
+fn replay_changelog(site: &Site, pipeline: &str) -> Result<Vec<Live>> {
+    let mut tail = site.cluster.tail(&site.changelogs(pipeline)?, true)?;
     let mut partitions: HashMap<_, Live> = HashMap::new();
     let mut last_change = Instant::now();
     while !tail.is_at_end() || last_change.elapsed() < Duration::from_secs(5) {
+        stop::check()?;
         for stored in tail.poll(Duration::from_millis(100))? {
             let bytes = stored.record.row().bytes();
             let live = partitions.entry((stored.topic, stored.partition)).or_default();

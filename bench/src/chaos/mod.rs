@@ -1,0 +1,239 @@
+//! Three nodes under steady input and a schedule of faults. Every result is compared with a model
+//! as it becomes visible to a reader of committed data.
+
+mod evidence;
+mod faults;
+mod jobs;
+mod ledger;
+mod rebalances;
+mod schedule;
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::ScopedJoinHandle;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use brooklet_sandbox::stock::FAULTY;
+use rdkafka::Message;
+use rdkafka::message::BorrowedMessage;
+
+use self::evidence::{Aborted, Setbacks};
+use self::jobs::{EVENTS, Input, JOBS, Model, PARTITIONS, REPLIES, Round};
+use self::ledger::Ledger;
+use self::schedule::{Fault, NODES};
+use crate::api::owners_in;
+use crate::follower::{Follower, Isolation};
+use crate::node::Node;
+use crate::readings::now;
+use crate::site::Site;
+use crate::stop::{all_on_error, lock, pause, wait_for};
+
+/// So long without a result after the input's end, what is missing counts as lost.
+const LOST_AFTER: Duration = Duration::from_secs(60);
+
+/// A run of this many faults must have had a worker go on from state that it rolled back.
+const FAULTS_FOR_A_ROLLBACK: usize = 20;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub(crate) struct Args {
+    /// How many faults to cause. The first nine are one of each kind
+    #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u16).range(1..=1000))]
+    faults: u16,
+    /// Fixes the faults and the input, though not the timing of what they hit [default: any]
+    #[arg(long)]
+    seed: Option<u64>,
+    /// Events a second. There are as many replies to them
+    #[arg(long, default_value_t = 300, value_parser = clap::value_parser!(u32).range(50..=5000))]
+    rate: u32,
+}
+
+pub(crate) fn run(site: &Site, args: &Args) -> Result<()> {
+    let seed = args.seed.unwrap_or_else(|| fastrand::u64(..1 << 32));
+    println!("Seed {seed}");
+    let again = format!("--seed {seed} --faults {} --rate {}", args.faults, args.rate);
+    run_seeded(site, args, seed).with_context(|| format!("the run with {again} failed"))
+}
+
+fn run_seeded(site: &Site, args: &Args, seed: u64) -> Result<()> {
+    let faults = schedule::faults(seed, args.faults.into());
+    let nodes: Vec<_> = deploy(site)?.into_iter().map(Mutex::new).collect();
+    let outputs = JOBS.iter().flat_map(|job| job.rejects().into_iter().chain([job.sink()]));
+    let topics: Vec<_> = outputs.chain([EVENTS, REPLIES].map(String::from)).collect();
+    let follower = site.follow(&topics, Isolation::Committed)?;
+    let members = rebalances::join_groups(site)?;
+    let (ledger, model) = (Mutex::new(Ledger::default()), Model::new(seed, args.rate, now()?));
+    let [faults_are_over, is_over] = [false; 2].map(AtomicBool::new);
+    let started = Instant::now();
+
+    let (rebalances, moves) = std::thread::scope(|scope| {
+        let feeder = scope.spawn(|| all_on_error(feed(site, model, &ledger, &faults_are_over)));
+        let checker = scope.spawn(|| all_on_error(keep_checking(&follower, &ledger, &is_over)));
+        let watcher = scope.spawn(|| all_on_error(evidence::watch(&nodes, &is_over)));
+        let stirrer = scope.spawn(|| all_on_error(rebalances::cause(members, &faults_are_over)));
+        let conduct = || {
+            wait_until_all_work(&nodes)?;
+            faults::inflict(site, &nodes, &faults)?;
+            eprintln!("All is mended; waiting for the last results");
+            faults_are_over.store(true, Ordering::Relaxed);
+            let rebalances = outcome_of(stirrer)?;
+            outcome_of(feeder)?;
+            wait_for_the_rest(&nodes, &ledger)?;
+            is_over.store(true, Ordering::Relaxed);
+            outcome_of(checker)?;
+            Ok((rebalances, outcome_of(watcher)?))
+        };
+        all_on_error(conduct())
+    })?;
+    // Whatever a node still holds comes out as it stops, and would be one too many.
+    nodes.iter().try_for_each(|node| lock(node).stop())?;
+    follower.read_to_end(|record| check(&ledger, record))?;
+
+    println!(
+        "\nNothing was lost, doubled, reordered, late or dead-lettered in {:.0} s with {} faults:",
+        started.elapsed().as_secs_f64(),
+        faults.len()
+    );
+    print_faults(&faults, rebalances);
+    weigh_evidence(site, &lock(&ledger), moves, faults.len())
+}
+
+fn deploy(site: &Site) -> Result<Vec<Node<'_>>> {
+    site.create_topics("input", &["events", "replies"], PARTITIONS)?;
+    let nodes = site.start_nodes(NODES)?;
+    nodes[0].api.upload("faulty", FAULTY)?;
+    for job in &JOBS {
+        site.create_topics(job.name, &["out"], PARTITIONS)?;
+        nodes[0].api.deploy(job.name, &job.pipeline())?;
+    }
+    Ok(nodes)
+}
+
+/// Until every job has committed some input, and has tasks on every node.
+fn wait_until_all_work(nodes: &[Mutex<Node<'_>>]) -> Result<()> {
+    let api = lock(&nodes[0]).api.clone();
+    let ids: Vec<_> = nodes.iter().map(|node| lock(node).id.clone()).collect();
+    for job in &JOBS {
+        api.wait_for(job.name, "to work on every node", |status| {
+            let owners = owners_in(status);
+            status["counters"]["read"].as_u64() > Some(0)
+                && ids.iter().all(|id| owners.values().any(|owner| owner == id))
+        })?;
+    }
+    Ok(())
+}
+
+fn outcome_of<T>(thread: ScopedJoinHandle<'_, Result<T>>) -> Result<T> {
+    thread.join().map_err(|_| anyhow!("a thread panicked"))?
+}
+
+/// Sends each record at its moment, and at the end all that are left at once.
+fn feed(site: &Site, mut model: Model, ledger: &Mutex<Ledger>, is_last: &AtomicBool) -> Result<()> {
+    let (feed, mut waiting) = (site.feed()?, BTreeMap::new());
+    loop {
+        let (is_last, now) = (is_last.load(Ordering::Relaxed), now()?);
+        let mut add = |Round { inputs, results }| {
+            let mut ledger = lock(ledger);
+            results.into_iter().for_each(|result| ledger.expect(result));
+            waiting.extend(inputs);
+        };
+        while model.start <= now {
+            add(model.next_round());
+        }
+        if is_last {
+            add(model.closing_round());
+        }
+        while let Some(due) = waiting.first_entry().filter(|next| is_last || next.key().0 <= now) {
+            let Input { topic, partition, key, value } = due.remove();
+            feed.send(topic, partition, &key, &value)?;
+        }
+        if is_last {
+            return feed.flush();
+        }
+        pause(Duration::from_millis(10))?;
+    }
+}
+
+fn keep_checking(
+    follower: &Follower<'_>,
+    ledger: &Mutex<Ledger>,
+    is_over: &AtomicBool,
+) -> Result<()> {
+    while !is_over.load(Ordering::Relaxed) {
+        follower.poll(|record| check(ledger, record))?;
+    }
+    Ok(())
+}
+
+fn check(ledger: &Mutex<Ledger>, record: &BorrowedMessage<'_>) -> Result<()> {
+    let key = String::from_utf8_lossy(record.key().unwrap_or_default());
+    let seen = lock(ledger).see(record.topic(), &key, record.payload().unwrap_or_default());
+    seen.with_context(|| {
+        let (topic, partition, offset) = (record.topic(), record.partition(), record.offset());
+        format!("at offset {offset} of partition {partition} of {topic}")
+    })
+}
+
+/// Waits for the results that are still missing, and then for the pipelines' own counters.
+fn wait_for_the_rest(nodes: &[Mutex<Node<'_>>], ledger: &Mutex<Ledger>) -> Result<()> {
+    let api = lock(&nodes[0]).api.clone();
+    let (mut missing, mut last_progress) = (u64::MAX, Instant::now());
+    wait_for("the last results", || {
+        if std::mem::replace(&mut missing, lock(ledger).missing) != missing {
+            last_progress = Instant::now();
+        }
+        Ok((missing == 0 || last_progress.elapsed() > LOST_AFTER).then_some(()))
+    })?;
+    // Statuses come first: a pipeline that is stuck has lost nothing yet, and its status says why.
+    for job in &JOBS {
+        let given = job.inputs.iter().map(|topic| lock(ledger).expected[topic]).sum();
+        api.wait_until_read(job.name, given)?;
+    }
+    lock(ledger).ensure_complete()
+}
+
+fn print_faults(faults: &[Fault], rebalances: u64) {
+    let mut counts = BTreeMap::new();
+    faults.iter().for_each(|fault| *counts.entry(fault.kind).or_insert(0) += 1);
+    for (kind, count) in counts {
+        println!("{count:5}  {kind}");
+    }
+    println!("Besides, a restless group member caused {rebalances} rebalances.\n");
+}
+
+/// A run in which the faults hit nothing has shown nothing, and fails.
+fn weigh_evidence(
+    site: &Site,
+    ledger: &Ledger,
+    moves: [u64; JOBS.len()],
+    faults: usize,
+) -> Result<()> {
+    println!(
+        "| Job | Results | Tasks that changed nodes | Aborted results | Aborted state changes \
+         | Aborts logged | Of those, with tasks kept | Workers started again |"
+    );
+    println!("|---|---|---|---|---|---|---|---|");
+    let (mut all_results, mut all_state_changes, mut rollbacks) = (0, 0, 0);
+    for (job, moves) in JOBS.iter().zip(moves) {
+        let Aborted { results, state_changes } = Aborted::count(site, job)?;
+        let Setbacks { aborts, aborts_in_group, new_sessions } = Setbacks::read(site, job)?;
+        println!(
+            "| {} | {} | {moves} | {results} | {state_changes} | {aborts} | {aborts_in_group} | {new_sessions} |",
+            job.name,
+            ledger.expected[&*job.sink()],
+        );
+        all_results += results;
+        all_state_changes += state_changes;
+        rollbacks += if job.has_state { aborts_in_group } else { 0 };
+    }
+    ensure!(!moves.contains(&0), "UNPROVEN: some job had no task taken over");
+    ensure!(all_results > 0, "UNPROVEN: no transaction with results was aborted");
+    ensure!(all_state_changes > 0, "UNPROVEN: no transaction with changed state was aborted");
+    ensure!(
+        rollbacks > 0 || faults < FAULTS_FOR_A_ROLLBACK,
+        "UNPROVEN: no worker went on from state that it had rolled back"
+    );
+    Ok(())
+}

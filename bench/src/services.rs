@@ -1,0 +1,85 @@
+//! An Apache Kafka and a Postgres of this run's own, through `scripts/services`.
+
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::process::cpu_seconds;
+
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/services");
+
+/// Stopped and deleted when dropped.
+pub(crate) struct Services {
+    folder: PathBuf,
+    pub(crate) brokers: String,
+    pub(crate) database: String,
+}
+
+impl Services {
+    pub(crate) fn start(folder: PathBuf) -> Result<Services> {
+        let mut services = Services { folder, brokers: String::new(), database: String::new() };
+        let printed = services.order(&["up"])?;
+        let variable = |name: &str| {
+            let prefix = format!("export {name}=");
+            let value = printed.lines().find_map(|line| line.strip_prefix(&prefix));
+            value.map(String::from).with_context(|| format!("scripts/services gave no {name}"))
+        };
+        services.brokers = variable("BROOKLET_TEST_BROKERS")?;
+        services.database = variable("BROOKLET_TEST_POSTGRES")?;
+        Ok(services)
+    }
+
+    /// Runs the script, and returns what it printed.
+    pub(crate) fn order(&self, args: &[&str]) -> Result<String> {
+        let mut command = Command::new(SCRIPT);
+        command.args(args).env("BROOKLET_SERVICES_DIR", &self.folder).stdin(Stdio::null());
+        for server in ["KAFKA", "CONTROLLER", "POSTGRES"] {
+            command.env(format!("BROOKLET_{server}_PORT"), "free");
+        }
+        // Ctrl-C must not end it between starting a server and noting its id. `up` may have to
+        // ask for a password to install something, and clears up after itself.
+        if args != ["up"] {
+            command.process_group(0);
+        }
+        let output = command.output().with_context(|| format!("cannot run {SCRIPT}"))?;
+        let said = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success(), "scripts/services {} failed:\n{said}", args.join(" "));
+        Ok(String::from_utf8(output.stdout)?)
+    }
+
+    pub(crate) fn broker_cpu_seconds(&self) -> Result<f64> {
+        cpu_seconds(fs::read_to_string(self.folder.join("kafka.pid"))?.trim().parse()?)
+    }
+
+    /// What a topic's records take on the broker's disk, compressed as they were sent.
+    pub(crate) fn stored_bytes(&self, topic: &str, partitions: u32) -> Result<u64> {
+        let mut bytes = 0;
+        for partition in 0..partitions {
+            for file in self.folder.join(format!("kafka/{topic}-{partition}")).read_dir()? {
+                let file = file?;
+                if file.path().extension().is_some_and(|extension| extension == "log") {
+                    bytes += file.metadata()?.len();
+                }
+            }
+        }
+        Ok(bytes)
+    }
+
+    pub(crate) fn copy_logs_to(&self, folder: &Path) -> Result<()> {
+        for log in ["kafka.log", "postgres.log"] {
+            fs::copy(self.folder.join(log), folder.join(log))?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Services {
+    fn drop(&mut self) {
+        if let Err(error) = self.order(&["down"]) {
+            eprintln!("{error:#}");
+        }
+    }
+}
