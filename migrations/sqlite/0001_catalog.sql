@@ -41,6 +41,7 @@ CREATE TABLE revisions (
     deployed_at BIGINT NOT NULL,
     format BIGINT NOT NULL,
     deployment TEXT NOT NULL,
+    reason TEXT NOT NULL,
     UNIQUE (pipeline, number)
 );
 
@@ -53,7 +54,8 @@ CREATE TABLE revision_uses (
 
 CREATE TABLE pipelines (
     name TEXT PRIMARY KEY,
-    revision BIGINT NOT NULL REFERENCES revisions
+    revision BIGINT NOT NULL REFERENCES revisions,
+    orders TEXT NOT NULL DEFAULT '{}'
 );
 
 -- Layouts whose internal topics are still to be removed from Kafka.

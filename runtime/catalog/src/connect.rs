@@ -1,6 +1,7 @@
 //! Opening the database and bringing its tables up to date.
 
 use std::fmt::Write;
+use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,6 +16,12 @@ static SQLITE: Migrator = sqlx::migrate!("../../migrations/sqlite");
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const CONNECTIONS: u32 = 6;
+
+/// sqlx ignores any other parameter and logs its value, which may be a secret. A misspelt
+/// `sslmode` would also drop the verification that it asked for.
+const POSTGRES_PARAMETERS: &str = "sslmode ssl-mode sslrootcert ssl-root-cert ssl-ca sslcert \
+    ssl-cert sslkey ssl-key statement-cache-capacity host hostaddr port dbname user password \
+    application_name options";
 
 pub(crate) struct Location {
     pub(crate) options: AnyConnectOptions,
@@ -58,6 +65,15 @@ impl Location {
         if spilled {
             return Err(MALFORMED);
         }
+        let is_known = |name: &str| {
+            name.starts_with("options[") || POSTGRES_PARAMETERS.split(' ').any(|it| it == name)
+        };
+        if !url.query_pairs().all(|(name, _)| is_known(&name)) {
+            return Err(Error::Url(
+                "has a parameter that is not supported \
+                 (those for TLS are sslmode, sslrootcert, sslcert and sslkey)",
+            ));
+        }
         let host = url.host_str().unwrap_or("localhost");
         let place = format!("Postgres at {host}:{}{}", url.port().unwrap_or(5432), url.path());
         Ok(Location { options, is_postgres: true, place })
@@ -73,11 +89,27 @@ impl Location {
         }
     }
 
+    fn will_not_pass(&self, kind: ErrorKind) -> bool {
+        match kind {
+            ErrorKind::InvalidData | ErrorKind::PermissionDenied => true,
+            // Without a certificate's file to miss, it is the Unix socket of a server yet to start.
+            ErrorKind::NotFound => {
+                let mut parameters = self.options.database_url.query_pairs();
+                parameters.any(|(name, _)| name.starts_with("ssl") && !name.ends_with("mode"))
+            }
+            _ => false,
+        }
+    }
+
     fn explain(&self, error: sqlx::Error) -> Error {
         const STARTING_UP: &str = "57P03";
         const TOO_MANY_CONNECTIONS: &str = "53300";
         let place = self.place.clone();
         match error {
+            // A certificate that is not trusted, or whose file cannot be read.
+            sqlx::Error::Io(cause) if self.will_not_pass(cause.kind()) => {
+                Error::Refused { place, cause: cause.to_string() }
+            }
             sqlx::Error::Io(cause) => Error::Unreachable { place, cause: cause.to_string() },
             sqlx::Error::Database(error) => {
                 let cause = error.message().to_owned();

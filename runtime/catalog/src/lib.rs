@@ -9,6 +9,7 @@ mod definitions;
 mod error;
 mod modules;
 mod nodes;
+mod orders;
 mod pipelines;
 
 use std::sync::Arc;
@@ -17,7 +18,8 @@ pub use changes::Changes;
 pub use error::{Error, Kind};
 pub use modules::{ModuleVersion, Upload};
 pub use nodes::{Heartbeat, LiveNode};
-pub use pipelines::{Deployment, PinnedModule, RetiredLayout, Revision};
+pub use orders::{Orders, Standing};
+pub use pipelines::{Deployment, PinnedModule, Reason, RetiredLayout, Revision};
 
 /// A handle on the database. Clones share its connections.
 #[derive(Clone)]

@@ -10,7 +10,7 @@ use sqlx::AnyConnection;
 use crate::changes::Write;
 use crate::definitions::read_window;
 use crate::error::unsigned;
-use crate::{Catalog, Error, Kind, Range};
+use crate::{Catalog, Error, Kind, Orders, Range};
 
 /// Of a stored [`Deployment`]. Raise it with any change that an earlier release would misread.
 const FORMAT: i64 = 1;
@@ -42,6 +42,23 @@ pub struct PinnedModule {
     pub sha256: String,
 }
 
+/// Why a revision was made. With `reset`, it also began with no state.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "action", rename_all = "lowercase")]
+pub enum Reason {
+    Deploy {
+        reset: bool,
+    },
+    Rollback {
+        to: u64,
+        reset: bool,
+    },
+    /// `to` is where reading began, if not at each source's own `start`.
+    Reset {
+        to: Option<String>,
+    },
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Revision {
     /// Rises across all pipelines, and so tells a pipeline from a deleted one of the same name.
@@ -50,6 +67,7 @@ pub struct Revision {
     /// Counts from 1 within its pipeline.
     pub number: u64,
     pub deployed_at: i64,
+    pub reason: Reason,
     pub deployment: Deployment,
 }
 
@@ -76,34 +94,48 @@ impl Deployment {
     }
 }
 
-type Row = (i64, String, i64, i64, i64, String);
+impl Reason {
+    pub fn clears_state(&self) -> bool {
+        match self {
+            Reason::Deploy { reset } | Reason::Rollback { reset, .. } => *reset,
+            Reason::Reset { .. } => true,
+        }
+    }
+}
 
-macro_rules! select_current {
+type Row = (i64, String, i64, i64, i64, String, String);
+
+macro_rules! select_revisions {
     ($rest:literal) => {
         sqlx::query_as::<_, Row>(concat!(
-            "SELECT r.id, r.pipeline, r.number, r.deployed_at, r.format, r.deployment
-             FROM pipelines p JOIN revisions r ON r.id = p.revision ",
+            "SELECT r.id, r.pipeline, r.number, r.deployed_at, r.format, r.deployment, r.reason
+             FROM revisions r ",
             $rest
         ))
     };
 }
 
-fn read((id, pipeline, number, deployed_at, format, deployment): Row) -> Result<Revision, Error> {
+fn read(row: Row) -> Result<Revision, Error> {
+    let (id, pipeline, number, deployed_at, format, deployment, reason) = row;
     if format > FORMAT {
         return Err(Error::Newer(format!("the pipeline {pipeline:?} has format {format}")));
     }
-    let deployment = serde_json::from_str(&deployment)?;
-    Ok(Revision { id, pipeline, number: unsigned(number)?, deployed_at, deployment })
+    let (deployment, reason) = (serde_json::from_str(&deployment)?, serde_json::from_str(&reason)?);
+    Ok(Revision { id, pipeline, number: unsigned(number)?, deployed_at, reason, deployment })
 }
 
-async fn current(database: &mut AnyConnection, name: &str) -> Result<Option<Revision>, Error> {
-    let query = select_current!("WHERE p.name = $1").bind(name);
+pub(crate) async fn current(
+    database: &mut AnyConnection,
+    name: &str,
+) -> Result<Option<Revision>, Error> {
+    let query =
+        select_revisions!("JOIN pipelines p ON p.revision = r.id WHERE p.name = $1").bind(name);
     query.fetch_optional(database).await?.map(read).transpose()
 }
 
 impl Catalog {
     /// Makes a new current revision, provided that the current one still has the id `previous`.
-    /// If the layout changes, the old one is retired.
+    /// If the layout changes, the old one is retired, and the offsets among the orders go with it.
     ///
     /// # Errors
     /// After [`Error::Overtaken`] nothing was stored. After a failure of the database it may be.
@@ -112,6 +144,7 @@ impl Catalog {
         name: &str,
         previous: Option<i64>,
         deployment: &Deployment,
+        reason: &Reason,
     ) -> Result<Revision, Error> {
         let mut write = self.write().await?;
         let earlier = current(write.connection(), name).await?;
@@ -121,9 +154,14 @@ impl Catalog {
         for module in &deployment.modules {
             write.require_module(module).await?;
         }
-        write.insert_revision(name, deployment).await?;
+        write.insert_revision(name, deployment, reason).await?;
         if let Some(earlier) = earlier.filter(|it| it.deployment.layout != deployment.layout) {
             write.retire(&earlier).await?;
+            let forget_offsets = |orders: &mut Orders| {
+                orders.skip_to.clear();
+                orders.redrive_to.clear();
+            };
+            write.change_orders(name, forget_offsets).await?;
         }
         let revision = current(write.connection(), name).await?.ok_or(sqlx::Error::RowNotFound)?;
         write.commit().await?;
@@ -137,15 +175,32 @@ impl Catalog {
 
     /// The current revision of each.
     pub async fn pipelines(&self, range: Range<'_>) -> Result<Vec<Revision>, Error> {
-        let query = select_current!("WHERE p.name > $1 ORDER BY p.name LIMIT $2");
+        let query = select_revisions!(
+            "JOIN pipelines p ON p.revision = r.id WHERE p.name > $1 ORDER BY p.name LIMIT $2"
+        );
         let rows = query.bind(range.after).bind(i64::from(range.limit)).fetch_all(&self.pool);
         rows.await?.into_iter().map(read).collect()
     }
 
-    /// The id of each pipeline's current revision: what a follower compares.
-    pub async fn current_revision_ids(&self) -> Result<BTreeMap<String, i64>, Error> {
-        let query = sqlx::query_as::<_, (String, i64)>("SELECT name, revision FROM pipelines");
-        Ok(query.fetch_all(&self.pool).await?.into_iter().collect())
+    pub async fn revision(&self, name: &str, number: u64) -> Result<Option<Revision>, Error> {
+        let Ok(number) = i64::try_from(number) else { return Ok(None) };
+        let query = select_revisions!("WHERE r.pipeline = $1 AND r.number = $2");
+        query.bind(name).bind(number).fetch_optional(&self.pool).await?.map(read).transpose()
+    }
+
+    /// At most `limit` of a pipeline's revisions, newest first, from the first below `before`.
+    pub async fn revisions(
+        &self,
+        name: &str,
+        before: Option<u64>,
+        limit: u32,
+    ) -> Result<Vec<Revision>, Error> {
+        let before = before.and_then(|number| i64::try_from(number).ok()).unwrap_or(i64::MAX);
+        let query = select_revisions!(
+            "WHERE r.pipeline = $1 AND r.number < $2 ORDER BY r.number DESC LIMIT $3"
+        );
+        let rows = query.bind(name).bind(before).bind(i64::from(limit)).fetch_all(&self.pool);
+        rows.await?.into_iter().map(read).collect()
     }
 
     /// Deletes a pipeline with all its revisions, and retires its layout. False if there was none.
@@ -192,11 +247,16 @@ impl Write<'_> {
             .map_or(Err(Error::Overtaken), |_| Ok(()))
     }
 
-    async fn insert_revision(&mut self, name: &str, deployment: &Deployment) -> Result<(), Error> {
+    async fn insert_revision(
+        &mut self,
+        name: &str,
+        deployment: &Deployment,
+        reason: &Reason,
+    ) -> Result<(), Error> {
         let id = self.change;
         sqlx::query(
-            "INSERT INTO revisions (id, pipeline, format, deployment, number, deployed_at)
-             VALUES ($1, $2, $3, $4,
+            "INSERT INTO revisions (id, pipeline, format, deployment, reason, number, deployed_at)
+             VALUES ($1, $2, $3, $4, $5,
                      (SELECT COALESCE(MAX(number), 0) + 1 FROM revisions WHERE pipeline = $2),
                      (SELECT now FROM clock))",
         )
@@ -204,6 +264,7 @@ impl Write<'_> {
         .bind(name)
         .bind(FORMAT)
         .bind(serde_json::to_string(deployment)?)
+        .bind(serde_json::to_string(reason)?)
         .execute(self.connection())
         .await?;
         for (kind, used) in deployment.uses() {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::http::StatusCode;
-use brooklet_catalog::{Deployment, PinnedModule, Range, Revision};
+use brooklet_catalog::{Deployment, PinnedModule, Range, Reason, Revision};
 use brooklet_engine::definition::{Draft, Pipeline, Subscription, Syntax};
 use brooklet_engine::plan::Plan;
 use brooklet_engine::text::quote;
@@ -14,11 +14,8 @@ use crate::api::Problem;
 use crate::api::types::LineError;
 use crate::app::App;
 use crate::blocking::blocking;
-use crate::library::LibraryError;
-use crate::retire;
-
-/// How often a deployment starts over when others keep overtaking it.
-const ATTEMPTS: usize = 5;
+use crate::control::revise::{self, ATTEMPTS, Candidate, Change};
+use crate::library::Prepared;
 
 pub(crate) struct Request {
     pub(crate) name: String,
@@ -32,23 +29,22 @@ pub(crate) struct Request {
 
 /// The current revision afterwards, and whether this request made it.
 pub(crate) async fn deploy(app: &App, request: Request) -> Result<(Revision, bool), Problem> {
-    let (text, syntax, vars) = (request.text.clone(), request.syntax, request.vars.clone());
-    let draft = blocking(move || Draft::read(&text, syntax, &vars)).await;
     for _ in 0..ATTEMPTS {
-        let (plan, deployment) = check(app, &request, draft.clone()).await?;
-        if let Some(outcome) = attempt(app, &request, plan, deployment).await? {
+        let candidate = check(app, &request).await?;
+        let current = app.catalog.pipeline(&request.name).await?;
+        let reason = Reason::Deploy { reset: request.reset && current.is_some() };
+        let change = Change { name: &request.name, current, candidate, reason, start: None };
+        if let Some(outcome) = revise::attempt(app, change).await? {
             return Ok(outcome);
         }
     }
     Err(brooklet_catalog::Error::Overtaken.into())
 }
 
-/// Pins what the file names, and plans it. The deployment has no layout yet.
-async fn check(
-    app: &App,
-    request: &Request,
-    draft: Draft,
-) -> Result<(Arc<Plan>, Deployment), Problem> {
+/// Pins what the file names, and plans it. It makes no revision, and touches nothing in Kafka.
+pub(crate) async fn check(app: &App, request: &Request) -> Result<Candidate, Problem> {
+    let (text, syntax, vars) = (request.text.clone(), request.syntax, request.vars.clone());
+    let draft = blocking(move || Draft::read(&text, syntax, &vars)).await;
     let pipeline = &draft.pipeline;
     let is_named = |module: &str| {
         pipeline.function_names().any(|name| name.module == module)
@@ -75,8 +71,12 @@ async fn check(
     let mut modules = app.library.module_set(&deployment).await?;
     modules.set_known_names(known_modules);
     modules.set_known_windows(windows.into_keys().collect());
-    match blocking(move || Plan::new(draft, &mut modules)).await {
-        Ok(plan) if errors.is_empty() => return Ok((Arc::new(plan), deployment)),
+    let prepare = move || {
+        let plan = Plan::new(draft, &mut modules);
+        plan.map(|plan| Prepared { plan: Arc::new(plan), modules })
+    };
+    match blocking(prepare).await {
+        Ok(prepared) if errors.is_empty() => return Ok(Candidate { prepared, deployment }),
         Ok(_) => {}
         Err(problems) => errors.extend(problems.as_slice().iter().map(LineError::from)),
     }
@@ -150,68 +150,6 @@ fn line_of_key(text: &str, key: &str) -> u32 {
         rest.is_some_and(|rest| rest.trim_start_matches([' ', '"', '\'']).starts_with(['=', ':']))
     };
     (1..).zip(text.lines()).find(|(_, line)| sets_key(line)).map_or(1, |(number, _)| number)
-}
-
-/// None if another change to the pipeline came first.
-async fn attempt(
-    app: &App,
-    request: &Request,
-    plan: Arc<Plan>,
-    mut deployment: Deployment,
-) -> Result<Option<(Revision, bool)>, Problem> {
-    let current = app.catalog.pipeline(&request.name).await?;
-    let previous = current.as_ref().map(|current| current.id);
-    let mut fresh_layout = None;
-    match current.filter(|_| !request.reset) {
-        Some(current) => {
-            deployment.layout = current.deployment.layout.clone();
-            if deployment == current.deployment {
-                return Ok(Some((current, false)));
-            }
-            refuse_conflicts(app, &plan, &current).await?;
-            let layout = layout_of(&current.deployment.layout)?;
-            app.kafka(move |cluster| layout.adopt(cluster, &plan)).await?;
-        }
-        None => {
-            let prefix = app.prefix.clone();
-            let layout = app.kafka(move |cluster| Layout::create(cluster, &plan, &prefix)).await?;
-            deployment.layout =
-                serde_json::to_value(&layout).map_err(brooklet_catalog::Error::from)?;
-            fresh_layout = Some(layout);
-        }
-    }
-    match app.catalog.deploy(&request.name, previous, &deployment).await {
-        Ok(revision) => {
-            let (pipeline, reset) = (&request.name, request.reset);
-            tracing::info!(pipeline, revision = revision.number, reset, "pipeline deployed");
-            if reset {
-                retire::sweep(app, Some(pipeline)).await;
-            }
-            Ok(Some((revision, true)))
-        }
-        Err(brooklet_catalog::Error::Overtaken) => {
-            if let Some(layout) = fresh_layout
-                && let Err(error) = app.kafka(move |cluster| layout.remove(cluster)).await
-            {
-                tracing::warn!(pipeline = request.name, "unused internal topics remain: {error}");
-            }
-            Ok(None)
-        }
-        // The revision may have been stored all the same, so its topics must stay.
-        Err(error) => Err(error.into()),
-    }
-}
-
-async fn refuse_conflicts(app: &App, plan: &Arc<Plan>, current: &Revision) -> Result<(), Problem> {
-    let conflicts = match app.library.prepare(&current.deployment).await {
-        Ok(earlier) => {
-            let plan = plan.clone();
-            blocking(move || plan.conflicts_with(&earlier.plan)).await
-        }
-        Err(LibraryError::Unusable(cause)) => vec![cause],
-        Err(error) => return Err(error.into()),
-    };
-    if conflicts.is_empty() { Ok(()) } else { Err(Problem::conflicts(current.number, conflicts)) }
 }
 
 pub(crate) fn layout_of(stored: &serde_json::Value) -> Result<Layout, brooklet_catalog::Error> {

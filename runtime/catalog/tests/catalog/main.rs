@@ -35,6 +35,8 @@ on_both_databases!(
     one_of_several_deployments_at_once_wins,
     a_deployment_loses_to_a_deletion,
     layouts_are_retired_by_a_reset_or_a_deletion,
+    revisions_are_listed_newest_first_with_their_reasons,
+    orders_outlast_a_revision_and_their_offsets_a_generation,
     a_write_wakes_followers,
     nodes_are_live_while_they_beat,
 );

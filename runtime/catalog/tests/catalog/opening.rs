@@ -13,7 +13,7 @@ async fn no_error_shows_the_password() {
     let address = server.local_addr().unwrap();
     tokio::spawn(async move { while server.accept().await.is_ok() {} });
 
-    let unreachable = refusal(&format!("postgres://me:hunter2@{address}/db")).await;
+    let unreachable = refusal(&format!("postgres://me:hunter2@{address}/db?sslmode=prefer")).await;
     assert!(matches!(unreachable, Error::Unreachable { .. }), "{unreachable}");
     assert!(unreachable.to_string().contains(&format!("Postgres at {address}/db")));
     let mut errors = vec![unreachable];
@@ -21,6 +21,7 @@ async fn no_error_shows_the_password() {
         format!("postgres://{address}/hunter2@{address}/db"),
         format!("postgres://{address}?hunter2@{address}/db"),
         format!("postgres://me:hunter2#@{address}/db"),
+        format!("postgres://{address}/db?sslpassword=hunter2"),
         format!("mysql://me:hunter2@{address}/db"),
     ] {
         let error = refusal(&url).await;

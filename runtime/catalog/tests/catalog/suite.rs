@@ -1,12 +1,16 @@
 use std::time::Duration;
 
-use brooklet_catalog::{Catalog, Deployment, Error, Heartbeat, PinnedModule, Range, Upload};
+use brooklet_catalog::{
+    Catalog, Deployment, Error, Heartbeat, Orders, PinnedModule, Range, Reason, Upload,
+};
 use brooklet_engine::definition::{Syntax, TopicSpec, Window};
 use brooklet_engine::function::{FunctionInfo, Kind};
 use serde_json::json;
 use tokio::task::JoinSet;
 
 use crate::database::Database;
+
+const DEPLOY: &Reason = &Reason::Deploy { reset: false };
 
 async fn open(database: &Database) -> Catalog {
     Catalog::open(&database.url).await.unwrap()
@@ -65,7 +69,7 @@ pub(crate) async fn a_newer_schema_is_refused(database: &Database) {
 
 pub(crate) async fn a_newer_revision_format_is_refused(database: &Database) {
     let catalog = open(database).await;
-    catalog.deploy("p", None, &deployment(1)).await.unwrap();
+    catalog.deploy("p", None, &deployment(1), DEPLOY).await.unwrap();
     database.execute("UPDATE revisions SET format = format + 1").await;
     assert!(matches!(catalog.pipeline("p").await, Err(Error::Newer(_))));
 }
@@ -151,8 +155,8 @@ pub(crate) async fn what_a_current_revision_uses_cannot_be_deleted(database: &Da
         topics: ["t".into()].into(),
         ..deployment(1)
     };
-    let first = catalog.deploy("p", None, &user).await.unwrap();
-    catalog.deploy("q", None, &user).await.unwrap();
+    let first = catalog.deploy("p", None, &user, DEPLOY).await.unwrap();
+    catalog.deploy("q", None, &user, DEPLOY).await.unwrap();
     let delete_all = async || {
         [
             catalog.delete_module("m").await,
@@ -163,7 +167,7 @@ pub(crate) async fn what_a_current_revision_uses_cannot_be_deleted(database: &Da
     for outcome in delete_all().await {
         assert!(matches!(&outcome, Err(Error::InUse { users, .. }) if users == &["p", "q"]));
     }
-    catalog.deploy("p", Some(first.id), &deployment(1)).await.unwrap();
+    catalog.deploy("p", Some(first.id), &deployment(1), DEPLOY).await.unwrap();
     assert!(catalog.delete_pipeline("q").await.unwrap());
     assert_eq!(delete_all().await.map(Result::unwrap), [true; 3]);
     assert_eq!(delete_all().await.map(Result::unwrap), [false; 3]);
@@ -174,7 +178,7 @@ pub(crate) async fn a_revision_keeps_what_it_was_deployed_with(database: &Databa
     catalog.put_window("w", tumbling("1s")).await.unwrap();
     let windows = [("w".into(), tumbling("1s").to_json())].into();
     let deployed = Deployment { windows, ..deployment(1) };
-    catalog.deploy("p", None, &deployed).await.unwrap();
+    catalog.deploy("p", None, &deployed, DEPLOY).await.unwrap();
     catalog.put_window("w", tumbling("1d")).await.unwrap();
 
     let revision = open(database).await.pipeline("p").await.unwrap().unwrap();
@@ -193,8 +197,9 @@ pub(crate) async fn one_of_several_deployments_at_once_wins(database: &Database)
     for number in 1..=3 {
         let mut attempts = JoinSet::new();
         for (generation, node) in (0..).zip(nodes.clone()) {
-            attempts
-                .spawn(async move { node.deploy("p", previous, &deployment(generation)).await });
+            attempts.spawn(async move {
+                node.deploy("p", previous, &deployment(generation), DEPLOY).await
+            });
         }
         let (mut won, lost): (Vec<_>, _) =
             attempts.join_all().await.into_iter().partition(Result::is_ok);
@@ -209,23 +214,28 @@ pub(crate) async fn one_of_several_deployments_at_once_wins(database: &Database)
 
 pub(crate) async fn a_deployment_loses_to_a_deletion(database: &Database) {
     let catalog = open(database).await;
-    let deleted = catalog.deploy("p", None, &deployment(1)).await.unwrap();
+    let deleted = catalog.deploy("p", None, &deployment(1), DEPLOY).await.unwrap();
     catalog.delete_pipeline("p").await.unwrap();
-    let namesake = catalog.deploy("p", None, &deployment(2)).await.unwrap();
+    let namesake = catalog.deploy("p", None, &deployment(2), DEPLOY).await.unwrap();
     assert_eq!(namesake.number, deleted.number);
-    let stale = catalog.deploy("p", Some(deleted.id), &deployment(1)).await;
+    let stale = catalog.deploy("p", Some(deleted.id), &deployment(1), DEPLOY).await;
     assert!(matches!(stale, Err(Error::Overtaken)));
 
     let without_module = Deployment { modules: vec![pin("gone", "a")], ..deployment(3) };
-    assert!(matches!(catalog.deploy("q", None, &without_module).await, Err(Error::Overtaken)));
-    assert_eq!(catalog.current_revision_ids().await.unwrap(), [("p".into(), namesake.id)].into());
+    assert!(matches!(
+        catalog.deploy("q", None, &without_module, DEPLOY).await,
+        Err(Error::Overtaken)
+    ));
+    let standings = catalog.standings().await.unwrap();
+    assert_eq!((standings.len(), standings["p"].revision_id), (1, namesake.id));
 }
 
 pub(crate) async fn layouts_are_retired_by_a_reset_or_a_deletion(database: &Database) {
     let catalog = open(database).await;
     let mut previous = None;
     for generation in [1, 1, 2] {
-        previous = Some(catalog.deploy("p", previous, &deployment(generation)).await.unwrap().id);
+        previous =
+            Some(catalog.deploy("p", previous, &deployment(generation), DEPLOY).await.unwrap().id);
     }
     catalog.delete_pipeline("p").await.unwrap();
     let retired = catalog.retired_layouts().await.unwrap();
@@ -233,6 +243,60 @@ pub(crate) async fn layouts_are_retired_by_a_reset_or_a_deletion(database: &Data
     assert_eq!(generations, [1, 2]);
     catalog.forget_retired_layout(retired[0].id).await.unwrap();
     assert_eq!(catalog.retired_layouts().await.unwrap(), retired[1..]);
+}
+
+pub(crate) async fn revisions_are_listed_newest_first_with_their_reasons(database: &Database) {
+    let catalog = open(database).await;
+    catalog.deploy("other", None, &deployment(1), DEPLOY).await.unwrap();
+    let reset = Reason::Reset { to: Some("latest".into()) };
+    let (mut previous, mut made) = (None, Vec::new());
+    for reason in [DEPLOY, &Reason::Rollback { to: 1, reset: false }, &reset] {
+        let revision = catalog.deploy("p", previous, &deployment(1), reason).await.unwrap();
+        assert_eq!(&revision.reason, reason);
+        previous = Some(revision.id);
+        made.insert(0, revision);
+    }
+    assert_eq!(catalog.revisions("p", None, 2).await.unwrap(), made[..2]);
+    assert_eq!(catalog.revisions("p", Some(2), 2).await.unwrap(), made[2..]);
+    assert_eq!(catalog.revisions("p", Some(u64::MAX), 9).await.unwrap(), made);
+    assert_eq!(catalog.revision("p", 2).await.unwrap().as_ref(), Some(&made[1]));
+    assert_eq!(catalog.revision("p", u64::MAX).await.unwrap(), None);
+}
+
+pub(crate) async fn orders_outlast_a_revision_and_their_offsets_a_generation(database: &Database) {
+    let catalog = open(database).await;
+    let first = catalog.deploy("p", None, &deployment(1), DEPLOY).await.unwrap();
+    let mut writers = JoinSet::new();
+    for partition in 0..4 {
+        let node = open(database).await;
+        writers.spawn(async move {
+            let change = |orders: &mut Orders| {
+                orders.paused = true;
+                orders.redrive_to.insert(partition, 7);
+                orders.skip_to.entry("t".into()).or_default().insert(partition, 9);
+            };
+            node.change_orders("p", &deployment(1).layout, change).await.unwrap();
+        });
+    }
+    writers.join_all().await;
+    let (layout, counter) = (&first.deployment.layout, catalog.change_counter().await.unwrap());
+    catalog.change_orders("p", layout, |orders| orders.paused = true).await.unwrap();
+    assert_eq!((counter, catalog.change_counter().await.unwrap()), (5, 5));
+
+    let second = catalog.deploy("p", Some(first.id), &deployment(1), DEPLOY).await.unwrap();
+    let orders = catalog.standings().await.unwrap().remove("p").unwrap().orders;
+    assert_eq!((orders.serial, orders.redrive_to.len(), orders.skip_to["t"].len()), (4, 4, 4));
+
+    catalog.deploy("p", Some(second.id), &deployment(2), DEPLOY).await.unwrap();
+    let stale = catalog.change_orders("p", layout, |orders| orders.paused = false).await;
+    assert!(matches!(stale, Err(Error::Overtaken)));
+    let only_paused = Orders { serial: 5, paused: true, ..Orders::default() };
+    assert_eq!(catalog.orders("p").await.unwrap(), Some(only_paused));
+
+    catalog.delete_pipeline("p").await.unwrap();
+    assert_eq!(catalog.orders("p").await.unwrap(), None);
+    catalog.deploy("p", None, &deployment(3), DEPLOY).await.unwrap();
+    assert_eq!(catalog.orders("p").await.unwrap(), Some(Orders::default()));
 }
 
 pub(crate) async fn a_write_wakes_followers(database: &Database) {

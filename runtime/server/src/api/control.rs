@@ -1,9 +1,166 @@
+//! The routes that change a deployed pipeline.
+
 use std::sync::Arc;
 
+use axum::Json;
+use axum::extract::{FromRequest, Request, State};
+use brooklet_catalog::Revision;
+use brooklet_engine::limits::PAGE_ITEMS;
 use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
+use super::extract::{BodyLimit, Name, Parameters};
+use super::types::{Page, PipelineStatus, RevisionDescription};
+use super::{AppState, Problem};
 use crate::app::App;
+use crate::blocking::to_the_end;
+use crate::{control, status};
+
+const REVISIONS_A_PAGE: u32 = 20;
+
+type Answer = Result<Json<PipelineStatus>, Problem>;
 
 pub(super) fn routes() -> OpenApiRouter<Arc<App>> {
     OpenApiRouter::new()
+        .routes(routes!(pause_pipeline))
+        .routes(routes!(resume_pipeline))
+        .routes(routes!(roll_back_pipeline))
+        .routes(routes!(reset_pipeline))
+        .routes(routes!(redrive_dead_letters))
+        .routes(routes!(list_revisions))
+}
+
+/// Settings in a body that was ignored would look as if they had worked.
+struct NoBody;
+
+impl<S: Sync> FromRequest<S> for NoBody {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &S) -> Result<NoBody, Problem> {
+        const REMEDY: &str = "this route takes no body; give its parameters in the query string";
+        let limit = BodyLimit { bytes: 1 << 10, what: "the body", remedy: REMEDY };
+        match limit.read(request).await?.trim_ascii() {
+            b"" | b"{}" => Ok(NoBody),
+            _ => Err(Problem::bad_request(REMEDY)),
+        }
+    }
+}
+
+fn flag(parameters: &Parameters, name: &str) -> Result<bool, Problem> {
+    Ok(parameters.last(name, "true or false", |text| text.parse().ok())?.unwrap_or(false))
+}
+
+fn revision_number(text: &str) -> Option<u64> {
+    text.parse().ok().filter(|number| *number > 0)
+}
+
+async fn answer(app: &App, revision: Revision) -> Answer {
+    Ok(Json(status::of_revision(app, &revision).await?))
+}
+
+/// Pause a pipeline: its tasks commit, keep their state, and read nothing
+#[utoipa::path(post, path = "/v1/pipelines/{name}/pause", tag = "pipelines",
+    params(("name" = String, Path)),
+    responses((status = 200, body = PipelineStatus,
+        description = "Ordered. Its status is `settled` once every task has paused")))]
+async fn pause_pipeline(
+    State(app): AppState,
+    Name(name): Name,
+    parameters: Parameters,
+    _: NoBody,
+) -> Answer {
+    parameters.only(&[])?;
+    answer(&app, control::pause(&app, &name).await?).await
+}
+
+/// Resume a paused pipeline, or start a failed one again
+#[utoipa::path(post, path = "/v1/pipelines/{name}/resume", tag = "pipelines",
+    params(("name" = String, Path),
+        ("skip_lost" = Option<bool>, Query,
+            description = "Go on past input that retention removed before it was read")),
+    responses((status = 200, body = PipelineStatus,
+        description = "Ordered. Its status is `settled` once every task runs")))]
+async fn resume_pipeline(
+    State(app): AppState,
+    Name(name): Name,
+    parameters: Parameters,
+    _: NoBody,
+) -> Answer {
+    let skip_lost = flag(&parameters.only(&["skip_lost"])?, "skip_lost")?;
+    answer(&app, control::resume(&app, &name, skip_lost).await?).await
+}
+
+/// Make a new revision with an earlier one's code and settings
+///
+/// Refused with 409 if there is no earlier revision, if one of its modules has been deleted, or
+/// if it cannot keep the present state.
+#[utoipa::path(post, path = "/v1/pipelines/{name}/rollback", tag = "pipelines",
+    params(("name" = String, Path),
+        ("to" = Option<u64>, Query, minimum = 1,
+            description = "A revision's number. Default: the one before the current"),
+        ("reset" = Option<bool>, Query, description = "Clear state and read the input again")),
+    responses((status = 200, body = PipelineStatus,
+        description = "The new revision, or the current one if it has that code and those settings")))]
+async fn roll_back_pipeline(
+    State(app): AppState,
+    Name(name): Name,
+    parameters: Parameters,
+    _: NoBody,
+) -> Answer {
+    let parameters = parameters.only(&["to", "reset"])?;
+    let to = parameters.last("to", "a revision's number", revision_number)?;
+    let reset = flag(&parameters, "reset")?;
+    to_the_end(async move { answer(&app, control::rollback(&app, &name, to, reset).await?).await })
+        .await
+}
+
+/// Clear a pipeline's state, and read its input again
+#[utoipa::path(post, path = "/v1/pipelines/{name}/reset", tag = "pipelines",
+    params(("name" = String, Path),
+        ("to" = Option<String>, Query, example = "2024-05-01T08:00:00Z",
+            description = "`earliest`, `latest`, epoch milliseconds or an RFC 3339 time, \
+                           in place of each source's `start`")),
+    responses((status = 200, description = "The new revision", body = PipelineStatus)))]
+async fn reset_pipeline(
+    State(app): AppState,
+    Name(name): Name,
+    parameters: Parameters,
+    _: NoBody,
+) -> Answer {
+    let expected = "\"earliest\", \"latest\", epoch milliseconds or an RFC 3339 time";
+    let to = parameters.only(&["to"])?.last("to", expected, control::read_start)?;
+    to_the_end(async move { answer(&app, control::reset(&app, &name, to).await?).await }).await
+}
+
+/// Put the dead letters so far back in at the steps where they failed, each once
+#[utoipa::path(post, path = "/v1/pipelines/{name}/dead-letters/redrive", tag = "pipelines",
+    params(("name" = String, Path)),
+    responses((status = 200, body = PipelineStatus,
+        description = "Ordered. It is done once the status is `settled` with no `redrive_remaining`")))]
+async fn redrive_dead_letters(
+    State(app): AppState,
+    Name(name): Name,
+    parameters: Parameters,
+    _: NoBody,
+) -> Answer {
+    parameters.only(&[])?;
+    answer(&app, control::redrive(&app, &name).await?).await
+}
+
+/// List a pipeline's revisions, newest first, each with how it differs from the one before
+#[utoipa::path(get, path = "/v1/pipelines/{name}/revisions", tag = "pipelines",
+    params(("name" = String, Path),
+        ("after" = Option<u64>, Query, minimum = 1, description = "The `next` of the page before"),
+        ("limit" = Option<u32>, Query, minimum = 1,
+            description = "Default: 20. A page of large files may end sooner")),
+    responses((status = 200, description = "A page", body = Page<RevisionDescription>)))]
+async fn list_revisions(
+    State(app): AppState,
+    Name(name): Name,
+    parameters: Parameters,
+) -> Result<Json<Page<RevisionDescription>>, Problem> {
+    let parameters = parameters.only(&["after", "limit"])?;
+    let after = parameters.last("after", "the \"next\" of the page before", revision_number)?;
+    let limit = parameters.limit()?.unwrap_or(REVISIONS_A_PAGE.min(PAGE_ITEMS.get()));
+    Ok(Json(control::revisions(&app, &name, after, limit).await?))
 }

@@ -9,13 +9,13 @@ use super::extract::{BodyLimit, Name, Paging, Parameters};
 use super::types::{Page, PipelineStatus};
 use super::{AppState, Problem, created_if};
 use crate::blocking::to_the_end;
-use crate::{deploy, retire, status};
+use crate::{control, deploy, status};
 
 pub(super) fn file_limit() -> BodyLimit {
     BodyLimit {
         bytes: PIPELINE_FILE_BYTES.get(),
         what: "the pipeline file",
-        remedy: "split the pipeline",
+        remedy: "split the pipeline, or raise --limit pipeline-size",
     }
 }
 
@@ -39,7 +39,7 @@ pub(super) async fn list_pipelines(
     request_body(content((String = "application/toml"), (Object = "application/json"))),
     responses(
         (status = 201, description = "A new revision", body = PipelineStatus),
-        (status = 200, description = "Nothing changed", body = PipelineStatus)))]
+        (status = 200, description = "Nothing changed; if it had failed, it starts again", body = PipelineStatus)))]
 pub(super) async fn put_pipeline(
     State(app): AppState,
     Name(name): Name,
@@ -47,6 +47,20 @@ pub(super) async fn put_pipeline(
     request: Request,
 ) -> Result<(StatusCode, Json<PipelineStatus>), Problem> {
     let parameters = parameters.only(&["var", "pin", "reset"])?;
+    let request = read_request(name, &parameters, request).await?;
+    to_the_end(async move {
+        let (revision, is_new) = deploy::deploy(&app, request).await?;
+        Ok(created_if(is_new, status::of_revision(&app, &revision).await?))
+    })
+    .await
+}
+
+/// Reads a pipeline file from the body, and the parameters `var`, `pin` and `reset`.
+pub(crate) async fn read_request(
+    name: String,
+    parameters: &Parameters,
+    request: Request,
+) -> Result<deploy::Request, Problem> {
     let vars = parameters.all("var", "NAME=VALUE", |text| {
         text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()))
     })?;
@@ -60,19 +74,14 @@ pub(super) async fn put_pipeline(
     let text = file_limit().read_text(request).await?;
     // curl calls every body a form unless told otherwise, and no TOML file begins with a brace.
     let apparent = if text.trim_start().starts_with('{') { Syntax::Json } else { Syntax::Toml };
-    let request = deploy::Request {
+    Ok(deploy::Request {
         name,
         text,
         syntax: declared.unwrap_or(apparent),
         vars: vars.into_iter().collect(),
         pins: pins.into_iter().collect(),
         reset: reset.unwrap_or(false),
-    };
-    to_the_end(async move {
-        let (revision, is_new) = deploy::deploy(&app, request).await?;
-        Ok(created_if(is_new, status::of_revision(&app, &revision).await?))
     })
-    .await
 }
 
 fn declared_syntax(request: &Request) -> Option<Syntax> {
@@ -91,8 +100,7 @@ pub(super) async fn get_pipeline(
     State(app): AppState,
     Name(name): Name,
 ) -> Result<Json<PipelineStatus>, Problem> {
-    let revision = app.catalog.pipeline(&name).await?;
-    let revision = revision.ok_or_else(|| Problem::not_found("pipeline", &name))?;
+    let revision = control::current(&app, &name).await?;
     Ok(Json(status::of_revision(&app, &revision).await?))
 }
 
@@ -103,10 +111,6 @@ pub(super) async fn delete_pipeline(
     State(app): AppState,
     Name(name): Name,
 ) -> Result<StatusCode, Problem> {
-    if !app.catalog.delete_pipeline(&name).await? {
-        return Err(Problem::not_found("pipeline", &name));
-    }
-    tracing::info!(pipeline = name, "pipeline deleted");
-    retire::sweep(&app, Some(&name)).await;
+    to_the_end(async move { control::delete(&app, &name).await }).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,14 +1,14 @@
-//! Takes one pipeline from revision to revision on this node.
+//! Takes one pipeline from revision to revision on this node, and hands on its orders.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use brooklet_catalog::{Error as CatalogError, Revision};
+use brooklet_catalog::{Error as CatalogError, Orders, Standing};
 use brooklet_kafka::{Job, Runner};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use super::runners::{Activity, Slot};
+use super::runners::{Activity, Loaded, Running, Slot, for_workers};
 use crate::app::App;
 use crate::blocking::blocking;
 use crate::deploy::layout_of;
@@ -19,31 +19,51 @@ const RETRY: Duration = Duration::from_secs(2);
 pub(super) async fn keep(
     app: Arc<App>,
     pipeline: String,
-    mut wanted: watch::Receiver<i64>,
+    mut wanted: watch::Receiver<Standing>,
     predecessor: Option<JoinHandle<()>>,
 ) {
     if let Some(predecessor) = predecessor {
         drop(predecessor.await);
     }
-    loop {
-        let id = *wanted.borrow_and_update();
-        // The old revision runs on while the new one compiles.
-        let loaded = tokio::select! {
-            biased;
-            changed = wanted.changed() => if changed.is_ok() { continue } else { break },
-            loaded = load_patiently(&app, &pipeline, id) => loaded,
-        };
-        stop(&app, &pipeline).await;
-        app.runners.set(&pipeline, Some(start(&app, &pipeline, id, loaded).await));
-        if wanted.changed().await.is_err() {
-            break;
-        }
-    }
+    while follow(&app, &pipeline, &mut wanted).await.is_ok() {}
     stop(&app, &pipeline).await;
+    app.library.journal().forget(&pipeline);
+}
+
+/// Carries out what is wanted, and returns once that has changed. An error ends the pipeline here.
+async fn follow(
+    app: &App,
+    pipeline: &str,
+    wanted: &mut watch::Receiver<Standing>,
+) -> Result<(), watch::error::RecvError> {
+    let mut standing = wanted.borrow_and_update().clone();
+    let id = standing.revision_id;
+    if app.runners.must_load(pipeline, &standing) {
+        let mut loading = std::pin::pin!(load_patiently(app, pipeline, id));
+        // The old revision runs on while the new one compiles. A pause reaches it, but a resume or
+        // a redrive that follows a deployment is meant for the new code.
+        let loaded = loop {
+            if standing.orders.paused {
+                app.runners.pause(pipeline);
+            }
+            tokio::select! {
+                biased;
+                changed = wanted.changed() => changed?,
+                loaded = &mut loading => break loaded,
+            }
+            standing = wanted.borrow_and_update().clone();
+            if standing.revision_id != id {
+                return Ok(());
+            }
+        };
+        take_up(app, pipeline, id, loaded, &standing.orders).await;
+    }
+    app.runners.order(pipeline, &standing.orders);
+    wanted.changed().await
 }
 
 /// Waits out a database that is down. An error is one that waiting will not mend.
-async fn load_patiently(app: &App, pipeline: &str, id: i64) -> Result<(Revision, Job), String> {
+async fn load_patiently(app: &App, pipeline: &str, id: i64) -> Result<Loaded, String> {
     loop {
         match load(app, pipeline, id).await {
             Ok(Some(loaded)) => return Ok(loaded),
@@ -60,45 +80,60 @@ async fn load_patiently(app: &App, pipeline: &str, id: i64) -> Result<(Revision,
     }
 }
 
-async fn load(app: &App, pipeline: &str, id: i64) -> Result<Option<(Revision, Job)>, LibraryError> {
+async fn load(app: &App, pipeline: &str, id: i64) -> Result<Option<Loaded>, LibraryError> {
     let current = app.catalog.pipeline(pipeline).await?;
     let Some(revision) = current.filter(|current| current.id == id) else { return Ok(None) };
     let Prepared { plan, modules } = app.library.prepare(&revision.deployment).await?;
     let Some(stores) = app.data_dir.stores() else { return Ok(None) };
+    let pinned = &revision.deployment.modules;
+    let versions = plan.functions.iter().map(|function| {
+        let (name, written) = (&function.name.module, function.name.version);
+        let pin = pinned.iter().find(|pin| pin.name == *name && pin.written_version == written);
+        pin.map_or_else(|| name.clone(), |pin| format!("{name}@{}", pin.version))
+    });
     let job = Job {
         cluster: app.cluster.clone(),
         plan: plan.clone(),
         layout: layout_of(&revision.deployment.layout)?,
         revision: revision.number,
+        modules: versions.collect(),
         node_id: app.data_dir.node_id.clone(),
         stores,
         max_workers: app.threads,
         functions: Arc::new(move || modules.instantiate(&plan)),
     };
-    Ok(Some((revision, job)))
+    Ok(Some(Loaded { job, modules: pinned.iter().map(|pin| pin.sha256.clone()).collect() }))
 }
 
-async fn start(
+async fn take_up(
     app: &App,
     pipeline: &str,
     revision_id: i64,
-    loaded: Result<(Revision, Job), String>,
-) -> Slot {
+    loaded: Result<Loaded, String>,
+    orders: &Orders,
+) {
     let activity = match loaded {
-        Ok((revision, job)) => {
-            tracing::info!(pipeline, revision = revision.number, "starting workers");
-            Activity::Running {
-                plan: job.plan.clone(),
-                modules: revision.deployment.modules.into_iter().map(|it| it.sha256).collect(),
-                runner: Box::new(blocking(move || Runner::start(job)).await),
-            }
+        Ok(loaded) => {
+            let revision = loaded.job.revision;
+            let Some(Loaded { job, modules }) = app.runners.swap(pipeline, revision_id, loaded)
+            else {
+                tracing::info!(pipeline, revision, "swapping the revision in");
+                return;
+            };
+            stop(app, pipeline).await;
+            tracing::info!(pipeline, revision, "starting workers");
+            let (plan, group, given) = (job.plan.clone(), job.layout.group(), for_workers(orders));
+            let runner = blocking(move || Runner::start(job, given)).await;
+            Activity::Running(Box::new(Running { runner, plan, group, modules }))
         }
+        // Its tasks go to nodes that can. Here they would run code that has been replaced.
         Err(cause) => {
             tracing::error!(pipeline, "the revision cannot run: {cause}");
-            Activity::Failed(format!("node {} cannot run it: {cause}", app.data_dir.node_id))
+            stop(app, pipeline).await;
+            Activity::Unloadable(format!("node {} cannot run it: {cause}", app.data_dir.node_id))
         }
     };
-    Slot { revision_id, activity }
+    app.runners.set(pipeline, Some(Slot { revision_id, orders: orders.clone(), activity }));
 }
 
 async fn stop(app: &App, pipeline: &str) {

@@ -1,6 +1,6 @@
 //! Makes this node run what the catalog says.
 //!
-//! One loop follows the catalog and hands each pipeline's current revision to a task of that
+//! One loop follows the catalog and hands each pipeline's revision and orders to a task of that
 //! pipeline's own, so a slow compilation or stop holds up no other. While the database is down
 //! nothing new is heard, and what runs runs on.
 
@@ -10,16 +10,16 @@ mod runners;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use brooklet_catalog::Standing;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 
-pub(crate) use self::runners::Runners;
+pub(crate) use self::runners::{RevisionReport, Runners};
 use crate::app::App;
 
 /// The task that keeps one pipeline running, until `wanted` is dropped.
 struct Keeper {
-    /// The id of the revision to run.
-    wanted: watch::Sender<i64>,
+    wanted: watch::Sender<Standing>,
     task: JoinHandle<()>,
 }
 
@@ -39,7 +39,7 @@ pub(crate) async fn follow_catalog(app: Arc<App>, stop: oneshot::Receiver<()>) {
         () = supervisor.follow() => {}
         _ = stop => {}
     }
-    supervisor.assign(&BTreeMap::new());
+    supervisor.assign(BTreeMap::new());
     for (pipeline, task) in supervisor.leaving {
         if let Err(error) = task.await {
             tracing::error!(pipeline, "the pipeline did not stop cleanly: {error}");
@@ -63,25 +63,27 @@ impl Supervisor {
     async fn catch_up(&mut self) -> Result<(), brooklet_catalog::Error> {
         let counter = Some(self.app.catalog.change_counter().await?);
         if counter != self.followed_to {
-            let revisions = self.app.catalog.current_revision_ids().await?;
-            self.assign(&revisions);
+            let standings = self.app.catalog.standings().await?;
+            self.assign(standings);
             self.followed_to = counter;
         }
         Ok(())
     }
 
-    fn assign(&mut self, revisions: &BTreeMap<String, i64>) {
-        let deleted = self.keepers.extract_if(.., |name, _| !revisions.contains_key(name));
+    fn assign(&mut self, standings: BTreeMap<String, Standing>) {
+        let deleted = self.keepers.extract_if(.., |name, _| !standings.contains_key(name));
         self.leaving.extend(deleted.map(|(name, keeper)| (name, keeper.task)));
-        for (name, &id) in revisions {
-            if let Some(keeper) = self.keepers.get(name) {
-                keeper.wanted.send_if_modified(|wanted| std::mem::replace(wanted, id) != id);
+        for (name, standing) in standings {
+            if let Some(keeper) = self.keepers.get(&name) {
+                if *keeper.wanted.borrow() != standing {
+                    keeper.wanted.send_replace(standing);
+                }
                 continue;
             }
-            let (wanted, receiver) = watch::channel(id);
-            let predecessor = self.leaving.remove(name);
+            let (wanted, receiver) = watch::channel(standing);
+            let predecessor = self.leaving.remove(&name);
             let keep = keeper::keep(self.app.clone(), name.clone(), receiver, predecessor);
-            self.keepers.insert(name.clone(), Keeper { wanted, task: tokio::spawn(keep) });
+            self.keepers.insert(name, Keeper { wanted, task: tokio::spawn(keep) });
         }
     }
 }

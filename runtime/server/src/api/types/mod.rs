@@ -32,7 +32,7 @@ pub struct LineError {
     pub message: String,
 }
 
-/// Part of a list, in order of name.
+/// Part of a list.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Page<T> {
     pub items: Vec<T>,
@@ -108,6 +108,8 @@ pub enum PipelineState {
     /// Some task is reading its state back from Kafka.
     Restoring,
     Running,
+    /// Every task has committed, and reads nothing.
+    Paused,
     Failed,
 }
 
@@ -117,6 +119,7 @@ impl fmt::Display for PipelineState {
             PipelineState::Starting => "starting",
             PipelineState::Restoring => "restoring",
             PipelineState::Running => "running",
+            PipelineState::Paused => "paused",
             PipelineState::Failed => "failed",
         })
     }
@@ -132,10 +135,22 @@ pub struct PipelineStatus {
     pub notices: Vec<String>,
     pub revision: u64,
     pub deployed_at: i64,
+    /// The lowest revision that a task runs: behind `revision` during a swap, and null with no task.
+    pub running_revision: Option<u64>,
+    /// It has been told to pause, and not yet to resume. `state` says whether it has paused.
+    pub pause_ordered: bool,
+    /// Every task runs `revision`, and these figures follow the last pause, resume or redrive.
+    pub settled: bool,
     /// Records not yet read, over all tasks.
     pub lag: u64,
+    /// How far the task that is furthest behind is from the end of its input.
+    pub lag_seconds: f64,
+    /// The most offsets of the dead-letter topic that a task has still to look at for a redrive.
+    pub redrive_remaining: u64,
     pub rates: Rates,
     pub counters: Counters,
+    /// By the name of each source, step and sink.
+    pub steps: BTreeMap<String, StepStatus>,
     pub watermarks: Vec<StageWatermark>,
     pub tasks: Vec<TaskStatus>,
     /// The module versions that the revision pins, as `NAME@VERSION`.
@@ -162,6 +177,18 @@ pub struct Counters {
     pub skipped: u64,
     /// Records that found no row in a table.
     pub missed: u64,
+    /// Offsets that retention removed before they were read, and that `skip_lost` passed over.
+    pub lost: u64,
+}
+
+/// Committed records at one source, step or sink, over all tasks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct StepStatus {
+    /// What it handed on. For a sink, what it wrote.
+    pub given: u64,
+    pub given_per_second: f64,
+    pub late: u64,
+    pub failed: u64,
 }
 
 /// The lowest watermark among a stage's tasks.
@@ -182,7 +209,10 @@ pub struct TaskStatus {
     pub node: String,
     /// While it restores: the changelog records still to read.
     pub restore_remaining: Option<u64>,
+    /// The revision that it runs.
+    pub revision: u64,
     pub lag: u64,
+    pub lag_seconds: f64,
     pub rates: Rates,
     pub counters: Counters,
     pub watermark: Option<i64>,
@@ -193,6 +223,51 @@ pub struct TaskStatus {
 pub struct SinkTopic {
     pub name: String,
     pub topic: String,
+}
+
+/// One of a pipeline's revisions. It never changes.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct RevisionDescription {
+    pub revision: u64,
+    pub deployed_at: i64,
+    pub action: RevisionAction,
+    /// For a rollback: the revision whose code and settings it took.
+    pub rollback_to: Option<u64>,
+    /// It threw away the state of the one before, and read the input again.
+    pub reset: bool,
+    /// For a reset: where reading began, if not at each source's own `start`.
+    pub reset_to: Option<String>,
+    /// The pipeline file as it was sent.
+    pub text: String,
+    /// What overrode the file's `[vars]`.
+    pub vars: BTreeMap<String, String>,
+    /// The module versions that it pins, as `NAME@VERSION`.
+    pub modules: Vec<String>,
+    /// A unified diff from the revision before: of the file, and of the modules, variables and
+    /// registered windows that it pins. Empty if they are the same, and null for the first.
+    pub diff: Option<String>,
+}
+
+/// What made a revision.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum RevisionAction {
+    Deploy,
+    Rollback,
+    Reset,
+}
+
+impl RevisionDescription {
+    /// Why it was made, in a few words, such as `rollback to 2`.
+    pub fn reason(&self) -> String {
+        let action = match (self.action, self.rollback_to, &self.reset_to) {
+            (RevisionAction::Reset, _, Some(time)) => return format!("reset to {time}"),
+            (RevisionAction::Reset, _, None) => return "reset".into(),
+            (_, Some(revision), _) => format!("rollback to {revision}"),
+            (_, None, _) => "deploy".into(),
+        };
+        if self.reset { format!("{action}, with reset") } else { action }
+    }
 }
 
 /// A node whose heartbeat is recent.

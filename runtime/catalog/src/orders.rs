@@ -1,0 +1,101 @@
+//! What an operator has told a pipeline to do, beside which revision to run.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sqlx::AnyConnection;
+
+use crate::changes::Write;
+use crate::pipelines::current;
+use crate::{Catalog, Error};
+
+/// These are levels, not events, so a node that hears them late, or twice, does the same.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Orders {
+    /// Rises with every change, so that a node can say which orders it has heard.
+    pub serial: u64,
+    pub paused: bool,
+    /// Input below these offsets, by topic and partition, is given up as lost.
+    pub skip_to: BTreeMap<String, BTreeMap<u32, i64>>,
+    /// Dead letters below these offsets, by partition, are put back in.
+    pub redrive_to: BTreeMap<u32, i64>,
+    /// Each time that this rises, nodes start the pipeline again if it has failed.
+    pub retries: u64,
+}
+
+/// All that a follower must know to tell whether a pipeline has changed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Standing {
+    pub revision_id: i64,
+    pub orders: Orders,
+}
+
+async fn read(database: &mut AnyConnection, name: &str) -> Result<Option<Orders>, Error> {
+    let query = sqlx::query_scalar("SELECT orders FROM pipelines WHERE name = $1").bind(name);
+    let stored: Option<String> = query.fetch_optional(database).await?;
+    Ok(stored.map(|json| serde_json::from_str(&json)).transpose()?)
+}
+
+impl Catalog {
+    /// None if there is no such pipeline.
+    pub async fn orders(&self, name: &str) -> Result<Option<Orders>, Error> {
+        read(&mut *self.pool.acquire().await?, name).await
+    }
+
+    /// Of every pipeline, by name.
+    pub async fn standings(&self) -> Result<BTreeMap<String, Standing>, Error> {
+        let query = sqlx::query_as("SELECT name, revision, orders FROM pipelines");
+        let rows: Vec<(String, i64, String)> = query.fetch_all(&self.pool).await?;
+        let read = |(name, revision_id, orders): (String, i64, String)| {
+            Ok((name, Standing { revision_id, orders: serde_json::from_str(&orders)? }))
+        };
+        rows.into_iter().map(read).collect()
+    }
+
+    /// Changes a pipeline's orders with no other write in between.
+    ///
+    /// # Errors
+    /// [`Error::Overtaken`] unless the pipeline exists and still has `layout`: offsets that were
+    /// meant for one generation must not reach the next.
+    pub async fn change_orders(
+        &self,
+        name: &str,
+        layout: &Value,
+        change: impl FnOnce(&mut Orders),
+    ) -> Result<(), Error> {
+        let mut write = self.write().await?;
+        let revision = current(write.connection(), name).await?;
+        if revision.is_none_or(|revision| revision.deployment.layout != *layout) {
+            return Err(Error::Overtaken);
+        }
+        if write.change_orders(name, change).await? {
+            write.commit().await?;
+        }
+        Ok(())
+    }
+}
+
+impl Write<'_> {
+    /// False if they are as they were.
+    pub(crate) async fn change_orders(
+        &mut self,
+        name: &str,
+        change: impl FnOnce(&mut Orders),
+    ) -> Result<bool, Error> {
+        let earlier = read(self.connection(), name).await?.ok_or(sqlx::Error::RowNotFound)?;
+        let mut orders = earlier.clone();
+        change(&mut orders);
+        if orders == earlier {
+            return Ok(false);
+        }
+        orders.serial = earlier.serial + 1;
+        sqlx::query("UPDATE pipelines SET orders = $1 WHERE name = $2")
+            .bind(serde_json::to_string(&orders)?)
+            .bind(name)
+            .execute(self.connection())
+            .await?;
+        Ok(true)
+    }
+}

@@ -1,0 +1,110 @@
+//! Making a pipeline's next revision: the step that deploy, rollback and reset share.
+
+use brooklet_catalog::{Deployment, Error as CatalogError, Reason, Revision};
+use brooklet_engine::definition::Start;
+use brooklet_kafka::Layout;
+
+use crate::api::Problem;
+use crate::app::App;
+use crate::blocking::blocking;
+use crate::deploy::layout_of;
+use crate::library::{LibraryError, Prepared};
+use crate::{inspect, retire};
+
+/// How often a change starts over when others keep overtaking it.
+pub(crate) const ATTEMPTS: usize = 5;
+
+/// What could become a revision. Its deployment's layout means nothing yet.
+pub(crate) struct Candidate {
+    pub(crate) prepared: Prepared,
+    pub(crate) deployment: Deployment,
+}
+
+pub(crate) struct Change<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) current: Option<Revision>,
+    pub(crate) candidate: Candidate,
+    pub(crate) reason: Reason,
+    /// Where a new generation begins to read, in place of each source's `start`.
+    pub(crate) start: Option<Start>,
+}
+
+/// The current revision afterwards, and whether it is new. None if another change came first.
+pub(crate) async fn attempt(
+    app: &App,
+    change: Change<'_>,
+) -> Result<Option<(Revision, bool)>, Problem> {
+    let Change { name, current, candidate, reason, start } = change;
+    let Candidate { prepared, mut deployment } = candidate;
+    let (previous, plan) = (current.as_ref().map(|current| current.id), prepared.plan.clone());
+    let mut fresh_layout = None;
+    match current.filter(|_| !reason.clears_state()) {
+        Some(current) => {
+            deployment.layout = current.deployment.layout.clone();
+            if deployment == current.deployment {
+                return start_again(app, current).await;
+            }
+            let conflicts = conflicts(app, &current, &prepared).await?;
+            if !conflicts.is_empty() {
+                return Err(Problem::conflicts(current.number, conflicts));
+            }
+            let layout = layout_of(&deployment.layout)?;
+            app.kafka(move |cluster| layout.adopt(cluster, &plan)).await?;
+        }
+        None => {
+            let prefix = app.prefix.clone();
+            let layout =
+                app.kafka(move |cluster| Layout::create(cluster, &plan, &prefix, start)).await?;
+            deployment.layout = serde_json::to_value(&layout).map_err(CatalogError::from)?;
+            fresh_layout = Some(layout);
+        }
+    }
+    match app.catalog.deploy(name, previous, &deployment, &reason).await {
+        Ok(revision) => {
+            tracing::info!(pipeline = name, revision = revision.number, ?reason, "revision made");
+            if reason.clears_state() {
+                retire::sweep(app, Some(name)).await;
+            }
+            Ok(Some((revision, true)))
+        }
+        Err(CatalogError::Overtaken) => {
+            if let Some(layout) = fresh_layout
+                && let Err(error) = app.kafka(move |cluster| layout.remove(cluster)).await
+            {
+                tracing::warn!(pipeline = name, "unused internal topics remain: {error}");
+            }
+            Ok(None)
+        }
+        // The revision may have been stored all the same, so its topics must stay.
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Whoever asks for what is already there wants it to run.
+async fn start_again(app: &App, current: Revision) -> Result<Option<(Revision, bool)>, Problem> {
+    let Revision { pipeline, deployment, .. } = &current;
+    match app.catalog.change_orders(pipeline, &deployment.layout, |it| it.retries += 1).await {
+        Ok(()) => Ok(Some((current, false))),
+        Err(CatalogError::Overtaken) => Ok(None),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Why `candidate` cannot go on with the state of `current`. Empty if it can.
+pub(crate) async fn conflicts(
+    app: &App,
+    current: &Revision,
+    candidate: &Prepared,
+) -> Result<Vec<String>, Problem> {
+    let earlier = match app.library.prepare(&current.deployment).await {
+        Ok(earlier) => earlier,
+        Err(LibraryError::Unusable(cause)) => return Ok(vec![cause]),
+        Err(error) => return Err(error.into()),
+    };
+    let plan = candidate.plan.clone();
+    let conflicts = blocking(move || plan.conflicts_with(&earlier.plan)).await;
+    if !conflicts.is_empty() {
+        return Ok(conflicts);
+    }
+    inspect::unreadable_state(app, current, candidate).await
+}

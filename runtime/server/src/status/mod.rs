@@ -1,0 +1,168 @@
+//! One pipeline's status, from the reports of all live nodes.
+
+mod state;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use brooklet_catalog::{Error, Orders, Range, Revision};
+use brooklet_kafka::{Report, TaskReport};
+
+use self::state::{Reports, Wanted};
+use crate::api::types::{
+    Counters, PipelineStatus, Rates, SinkTopic, StageWatermark, StepStatus, TaskStatus,
+};
+use crate::app::App;
+use crate::control::pinned_modules;
+use crate::deploy::layout_of;
+use crate::heartbeat::{self, Member, RevisionReport};
+
+/// Nodes' ids and reports, freshest first.
+type Working<'a> = [(&'a str, &'a RevisionReport)];
+
+pub(crate) async fn of_revision(app: &App, revision: &Revision) -> Result<PipelineStatus, Error> {
+    let orders = app.catalog.orders(&revision.pipeline).await?.unwrap_or_default();
+    status(revision, &orders, &heartbeat::members(app).await?)
+}
+
+pub(crate) async fn list(app: &App, range: Range<'_>) -> Result<Vec<PipelineStatus>, Error> {
+    let revisions = app.catalog.pipelines(range).await?;
+    let mut standings = app.catalog.standings().await?;
+    let members = heartbeat::members(app).await?;
+    let status_of = |revision: &Revision| {
+        let orders = standings.remove(&revision.pipeline).map(|standing| standing.orders);
+        status(revision, &orders.unwrap_or_default(), &members)
+    };
+    revisions.iter().map(status_of).collect()
+}
+
+fn status(
+    revision: &Revision,
+    orders: &Orders,
+    members: &[Member],
+) -> Result<PipelineStatus, Error> {
+    let deployment = &revision.deployment;
+    let layout = layout_of(&deployment.layout)?;
+    let wanted = Wanted {
+        pipeline: &revision.pipeline,
+        revision_id: revision.id,
+        revision: revision.number,
+        group: layout.group(),
+        task_count: layout.task_count() as usize,
+        orders,
+    };
+    let reports = Reports::new(wanted, members);
+    let tasks = merge_tasks(&reports.working);
+    let (state, cause) = reports.state(&tasks);
+    let notices = reports.working.iter().flat_map(|(_, said)| &said.report.notices);
+    let unloadable = reports.unloadable.iter().copied().filter(|it| cause.as_ref() != Some(*it));
+    let notices: BTreeSet<_> = notices.chain(unloadable).cloned().collect();
+    let redrives = freshest_tasks(&reports.working).map(|(_, _, task)| task.redrive_remaining);
+    let sinks = deployment.sinks.iter().cloned().map(|(name, topic)| SinkTopic { name, topic });
+    let total = |count: fn(&TaskStatus) -> u64| tasks.iter().map(count).sum();
+    // `sum` starts from -0.0, which is what clients would be shown for no tasks.
+    let rate = |rate: fn(&TaskStatus) -> f64| tasks.iter().map(rate).fold(0.0, |a, b| a + b);
+    Ok(PipelineStatus {
+        name: revision.pipeline.clone(),
+        state,
+        cause,
+        notices: notices.into_iter().collect(),
+        revision: revision.number,
+        deployed_at: revision.deployed_at,
+        running_revision: tasks.iter().map(|task| task.revision).min(),
+        pause_ordered: orders.paused,
+        settled: reports.is_settled(state),
+        lag: total(|task| task.lag),
+        lag_seconds: tasks.iter().map(|task| task.lag_seconds).fold(0.0, f64::max),
+        redrive_remaining: redrives.max().unwrap_or(0),
+        rates: Rates {
+            read_per_second: rate(|task| task.rates.read_per_second),
+            written_per_second: rate(|task| task.rates.written_per_second),
+        },
+        counters: Counters {
+            read: total(|task| task.counters.read),
+            written: total(|task| task.counters.written),
+            late: total(|task| task.counters.late),
+            failed: total(|task| task.counters.failed),
+            skipped: total(|task| task.counters.skipped),
+            missed: total(|task| task.counters.missed),
+            lost: total(|task| task.counters.lost),
+        },
+        steps: steps(&reports.working),
+        watermarks: watermarks(&tasks),
+        tasks,
+        modules: pinned_modules(deployment),
+        sinks: sinks.collect(),
+        dead_letter_topic: layout.dead_letter_topic(),
+        late_topic: layout.late_topic(),
+    })
+}
+
+/// A task that has just moved is in two reports. The first, which is the fresher, counts.
+fn freshest_tasks<'a>(
+    working: &Working<'a>,
+) -> impl Iterator<Item = (&'a str, &'a Report, &'a TaskReport)> + use<'a> {
+    let mut tasks = BTreeMap::new();
+    for &(node, RevisionReport { report, .. }) in working {
+        for task in &report.tasks {
+            tasks.entry((&task.stage, task.task)).or_insert((node, report, task));
+        }
+    }
+    tasks.into_values()
+}
+
+fn merge_tasks(working: &Working<'_>) -> Vec<TaskStatus> {
+    freshest_tasks(working).map(|(node, report, task)| task_status(node, report, task)).collect()
+}
+
+fn task_status(node: &str, report: &Report, task: &TaskReport) -> TaskStatus {
+    let TaskReport { read_per_second, written_per_second, .. } = *task;
+    let brooklet_engine::task::Counters { read, written, late, failed, skipped, missed, lost } =
+        task.counters;
+    TaskStatus {
+        stage: task.stage.clone(),
+        task: task.task,
+        node: node.into(),
+        restore_remaining: task.restore_remaining,
+        revision: report.revision,
+        lag: task.lag,
+        lag_seconds: task.lag_seconds,
+        rates: Rates { read_per_second, written_per_second },
+        counters: Counters { read, written, late, failed, skipped, missed, lost },
+        watermark: task.watermark,
+        held_by: task.held_by.clone(),
+    }
+}
+
+fn steps(working: &Working<'_>) -> BTreeMap<String, StepStatus> {
+    let mut steps = BTreeMap::<String, StepStatus>::new();
+    for (_, _, task) in freshest_tasks(working) {
+        for (name, counters) in &task.steps {
+            let step = steps.entry(name.clone()).or_default();
+            step.given += counters.given;
+            step.given_per_second += task.given_per_second.get(name).unwrap_or(&0.0);
+            step.late += counters.late;
+            step.failed += counters.failed;
+        }
+    }
+    steps
+}
+
+fn watermarks(tasks: &[TaskStatus]) -> Vec<StageWatermark> {
+    let stages = tasks.chunk_by(|a, b| a.stage == b.stage);
+    // A task with neither a watermark nor anything that holds one back has no input to wait for.
+    let slowest = stages.filter_map(|stage| {
+        stage.iter().min_by_key(|task| {
+            (
+                task.watermark.is_none() && task.held_by.is_none(),
+                task.watermark,
+                task.held_by.is_none(),
+            )
+        })
+    });
+    let of_stage = |task: &TaskStatus| StageWatermark {
+        stage: task.stage.clone(),
+        watermark: task.watermark,
+        held_by: task.held_by.clone(),
+    };
+    slowest.map(of_stage).collect()
+}
