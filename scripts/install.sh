@@ -85,6 +85,34 @@ need_services() {
 need_test_tools() {
     need_build_tools
     need_services
-    need_commands kcat=kcat curl=curl jq=jq psql=postgresql-client \
-        chromium=chromium chromedriver=chromium-driver
+    need_commands kcat=kcat curl=curl jq=jq psql=postgresql-client sqlite3=sqlite3 \
+        chromium=chromium chromedriver=chromium-driver openssl=openssl
+    need_promtool
+}
+
+# Debian 12 has promtool only in the package of the server, which installing would start.
+need_promtool() {
+    local folder=$PWD/target/tools/promtool
+    PATH=$PATH:$folder/usr/bin
+    have promtool && return
+    have apt-get || install_packages prometheus
+    mkdir -p "$folder"
+    (
+        cd "$folder" || exit
+        apt-get download -qq promtool 2>/dev/null || apt-get download -qq prometheus
+        dpkg-deb --fsys-tarfile ./*.deb | tar -x ./usr/bin/promtool && rm ./*.deb
+    ) >&2
+}
+
+# need_python_tools NAME REQUIREMENT...: puts programs from PyPI on the PATH.
+need_python_tools() {
+    local folder=$PWD/target/tools/$1
+    shift
+    if [[ $(cat "$folder/installed" 2>/dev/null) != "$*" ]]; then
+        python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+        python3 -m venv --clear "$folder"
+        "$folder/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
+        echo "$*" >"$folder/installed"
+    fi
+    PATH=$folder/bin:$PATH
 }

@@ -24,6 +24,8 @@ pub(crate) struct Committed {
     pub(crate) revision: u64,
     /// The next offset to read, by topic and partition.
     pub(crate) offsets: BTreeMap<String, BTreeMap<u32, i64>>,
+    /// By partition of the dead-letter topic: it has taken back its letters below this offset.
+    pub(crate) redriven: BTreeMap<u32, i64>,
     /// How many entries its state has, by which a restore knows that none is missing.
     pub(crate) entries: u64,
     /// A table has been read to its end once; a stream has stopped waiting for its tables.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use brooklet_engine::batch::Row;
 use brooklet_engine::definition::{Source, Start, Subscription, TopicSpec};
 use brooklet_engine::limits::TOPICS_PER_PATTERN;
-use brooklet_engine::plan::Plan;
+use brooklet_engine::plan::{Plan, Stage};
 use brooklet_engine::text::suggest;
 use serde::{Deserialize, Serialize};
 
@@ -47,7 +47,7 @@ pub fn internal_topics(plan: &Plan, prefix: &str, generation: &str) -> Vec<Strin
 }
 
 impl Layout {
-    fn new(
+    pub(crate) fn new(
         plan: &Plan,
         prefix: &str,
         generation: String,
@@ -71,7 +71,13 @@ impl Layout {
     }
 
     /// Begins a generation: creates the topics that are missing, and fixes where reading starts.
-    pub fn create(cluster: &Cluster, plan: &Plan, prefix: &str) -> Result<Layout> {
+    /// `start` takes the place of each stream's own. A table read from a time would lack rows.
+    pub fn create(
+        cluster: &Cluster,
+        plan: &Plan,
+        prefix: &str,
+        start: Option<Start>,
+    ) -> Result<Layout> {
         let generation = format!("{:08x}", fastrand::u32(..));
         let named = Layout::new(plan, prefix, generation.clone(), |_| 1);
         let topics = named.ensure_users_topics(cluster, plan)?;
@@ -85,7 +91,7 @@ impl Layout {
         let layout = Layout::new(plan, prefix, generation, most_partitions);
         let created = cluster
             .ensure_topics(&layout.internal_topics())
-            .and_then(|_| layout.write_first_checkpoints(cluster, plan, &inputs));
+            .and_then(|_| layout.write_first_checkpoints(cluster, plan, &inputs, start));
         if created.is_err() {
             // If this fails too, the first error says why.
             drop(layout.remove(cluster));
@@ -105,6 +111,30 @@ impl Layout {
         )
     }
 
+    /// The oldest offset that each source partition still has, by topic.
+    pub fn source_beginnings(
+        &self,
+        cluster: &Cluster,
+        plan: &Plan,
+    ) -> Result<BTreeMap<String, BTreeMap<u32, i64>>> {
+        let topics = cluster.topics()?;
+        let mut beginnings: BTreeMap<String, BTreeMap<u32, i64>> = BTreeMap::new();
+        for source in &plan.pipeline.sources {
+            let partitions = self.partitions_of(source, plan, &topics)?;
+            let offsets = cluster.offsets(&partitions, Mark::Beginning)?;
+            for ((topic, number), offset) in offsets.into_iter().filter(|(_, offset)| *offset > 0) {
+                beginnings.entry(topic.to_string()).or_default().insert(number, offset);
+            }
+        }
+        Ok(beginnings)
+    }
+
+    /// Where each partition of the dead-letter topic ends.
+    pub fn dead_letter_ends(&self, cluster: &Cluster) -> Result<BTreeMap<u32, i64>> {
+        let ends = cluster.offsets(&cluster.partitions(&self.dead_letter_topic())?, Mark::End)?;
+        Ok(ends.into_iter().map(|((_, number), offset)| (number, offset)).collect())
+    }
+
     pub fn task_count(&self) -> u32 {
         self.stages.values().map(|stage| stage.tasks).sum()
     }
@@ -122,7 +152,11 @@ impl Layout {
         format!("{}brooklet.{}.{}", self.prefix, self.pipeline, self.generation)
     }
 
-    pub(crate) fn changelog(&self, stage: &str) -> String {
+    pub fn generation(&self) -> &str {
+        &self.generation
+    }
+
+    pub fn changelog(&self, stage: &str) -> String {
         format!("{}.{stage}.changelog", self.group())
     }
 
@@ -130,7 +164,7 @@ impl Layout {
         format!("{}.{stage}.repartition", self.group())
     }
 
-    pub(crate) fn tasks_of(&self, stage: &str) -> u32 {
+    pub fn tasks_of(&self, stage: &str) -> u32 {
         self.stages.get(stage).map_or(1, |stage| stage.tasks)
     }
 
@@ -164,9 +198,11 @@ impl Layout {
             .collect();
         if read.len() > TOPICS_PER_PATTERN.get() {
             return Err(Error::Refused(format!(
-                "source {:?}: the pattern matches {} topics, past the limit of {TOPICS_PER_PATTERN}; narrow it",
+                "source {:?}: the pattern matches {} topics, past the limit of {TOPICS_PER_PATTERN}; \
+                 narrow it, or raise {}",
                 source.name,
-                read.len()
+                read.len(),
+                TOPICS_PER_PATTERN.flag()
             )));
         }
         Ok(read
@@ -235,39 +271,46 @@ impl Layout {
         cluster: &Cluster,
         plan: &Plan,
         inputs: &BTreeMap<&str, Vec<Partition>>,
+        start: Option<Start>,
     ) -> Result<()> {
-        let mut producer = Producer::new(producer_config(
-            cluster,
-            internal_message_bytes(),
-            &[("message.timeout.ms", "20000")],
-        ))?;
+        let settings = [("message.timeout.ms", "20000")];
+        let mut producer =
+            Producer::new(producer_config(cluster, internal_message_bytes(), &settings))?;
         for (index, stage) in plan.stages.iter().enumerate() {
-            let first = Committed { format: CHANGELOG_FORMAT, ..Committed::default() };
-            let mut checkpoints = vec![first; self.tasks_of(&stage.name) as usize];
+            let mut offsets = BTreeMap::new();
             if let Some(source) = plan.source_of(index) {
-                let mark = match source.start {
+                let mark = match start.filter(|_| !source.table).unwrap_or(source.start) {
                     Start::Earliest => Mark::Beginning,
                     Start::Latest => Mark::End,
                     Start::At(time) => Mark::At(time),
                 };
-                for (partition, offset) in cluster.offsets(&inputs[source.name.as_str()], mark)? {
-                    let task = partition.1 as usize % checkpoints.len();
-                    checkpoints[task].set_position(&partition, offset);
-                }
+                offsets = cluster.offsets(&inputs[source.name.as_str()], mark)?;
             }
-            for (task, checkpoint) in (0..).zip(&mut checkpoints) {
-                if stage.has_inbox() {
-                    checkpoint.set_position(&(self.inbox(&stage.name).into(), task), 0);
-                }
-                let row = Row {
-                    key: Some(CHECKPOINT_KEY),
-                    value: Some(&checkpoint.encode()),
-                    ..Row::default()
-                };
+            for (task, checkpoint) in (0..).zip(self.first_checkpoints(stage, &offsets)) {
+                let row =
+                    Row { key: Some(CHECKPOINT_KEY), value: Some(&checkpoint), ..Row::default() };
                 producer.send(&self.changelog(&stage.name), Some(task), 0, &row)?;
             }
         }
         Ok(producer.flush(Duration::from_secs(25))?)
+    }
+
+    /// One for each task of a stage whose source begins at `offsets`.
+    pub(crate) fn first_checkpoints(
+        &self,
+        stage: &Stage,
+        offsets: &BTreeMap<Partition, i64>,
+    ) -> Vec<Vec<u8>> {
+        let first = Committed { format: CHANGELOG_FORMAT, ..Committed::default() };
+        let mut checkpoints = vec![first; self.tasks_of(&stage.name) as usize];
+        for (partition, offset) in offsets {
+            let task = partition.1 as usize % checkpoints.len();
+            checkpoints[task].set_position(partition, *offset);
+        }
+        for (task, checkpoint) in (0..).zip(&mut checkpoints).filter(|_| stage.has_inbox()) {
+            checkpoint.set_position(&(self.inbox(&stage.name).into(), task), 0);
+        }
+        checkpoints.iter().map(Committed::encode).collect()
     }
 }
 

@@ -8,12 +8,16 @@ mod changelog;
 mod cluster;
 mod embedded;
 mod error;
+mod job;
 mod layout;
+mod link;
 mod native;
+mod probe;
 mod report;
 mod runner;
 pub mod state_copy;
 mod tail;
+mod tap;
 mod topics;
 mod worker;
 mod writer;
@@ -21,14 +25,20 @@ mod writer;
 pub use changelog::CHANGELOG_FORMAT;
 pub use cluster::Cluster;
 pub use error::{Error, Result};
+pub use job::{Functions, Job, Orders};
 pub use layout::{Layout, internal_topics};
 pub use native::{Fetched, Reader};
+pub use probe::Probe;
 pub use report::{Report, TaskReport};
-pub use runner::{Functions, Job, Runner};
+pub use runner::Runner;
 pub use tail::{StoredRecord, Tail};
+pub use tap::Tap;
 pub use writer::Writer;
 
 use brooklet_engine::time::Time;
+
+/// A stage's index in its plan, and a task's number.
+pub type TaskId = (usize, u32);
 
 /// A topic's name and a partition's number.
 type Partition = (std::sync::Arc<str>, u32);

@@ -5,11 +5,8 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use brooklet_engine::function::Function;
-use brooklet_engine::plan::Plan;
-use brooklet_store::Stores;
-
-use crate::{Cluster, Layout, Report, lock, worker};
+use crate::link::{Common, Directions, Link, Tally};
+use crate::{Job, Orders, Probe, Report, lock, worker};
 
 /// Guests run on a worker's stack, and overflowing it would abort the process.
 const WORKER_STACK_BYTES: usize = 8 << 20;
@@ -20,60 +17,28 @@ const BEHIND_FOR: Duration = Duration::from_secs(10);
 /// One is retired after this long without lag, for its clients cost threads and connections.
 const CAUGHT_UP_FOR: Duration = Duration::from_secs(600);
 
-/// Makes one instance of each of a plan's functions.
-pub type Functions = Arc<dyn Fn() -> Result<Vec<Box<dyn Function>>, String> + Send + Sync>;
-
-/// One revision of a pipeline, and where to run it.
-pub struct Job {
-    pub cluster: Cluster,
-    pub plan: Arc<Plan>,
-    pub layout: Layout,
-    pub revision: u64,
-    /// Stable for a data directory, so that a restart at once ends the transactions of a crash.
-    pub node_id: String,
-    pub stores: Stores,
-    pub max_workers: usize,
-    pub functions: Functions,
-}
-
-/// What a worker and its runner share.
-#[derive(Default)]
-pub(crate) struct Link {
-    stop: AtomicBool,
-    pub(crate) report: Mutex<Report>,
-}
-
-impl Link {
-    pub(crate) fn is_stopping(&self) -> bool {
-        self.stop.load(Ordering::Relaxed)
-    }
-}
-
 struct Worker {
     link: Arc<Link>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Worker {
-    fn start(job: &Arc<Job>, index: usize) -> Worker {
-        let link = Arc::new(Link::default());
-        let (job, shared) = (job.clone(), link.clone());
+    fn start(common: &Arc<Common>, index: usize) -> Worker {
+        let link = Arc::new(Link::new(common.clone()));
+        lock(&link.report).revision = link.directions().job.revision;
+        let shared = link.clone();
         let builder = thread::Builder::new().name("worker".into()).stack_size(WORKER_STACK_BYTES);
-        let thread = builder.spawn(move || worker::run(&job, index, &shared));
+        let thread = builder.spawn(move || worker::run(index, &shared));
         let thread = thread.map_err(|error| {
             lock(&link.report).failure = Some(format!("a worker could not be started: {error}"))
         });
         Worker { link, thread: thread.ok() }
     }
-
-    fn ask_to_stop(&self) {
-        self.link.stop.store(true, Ordering::Relaxed);
-    }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        self.ask_to_stop();
+        self.link.ask_to_stop();
         // A worker reports its own panic.
         drop(self.thread.take().map(JoinHandle::join));
     }
@@ -85,27 +50,64 @@ pub struct Runner {
     manager: Option<JoinHandle<()>>,
 }
 
-#[derive(Default)]
-struct Crew {
+pub(crate) struct Crew {
+    pub(crate) common: Arc<Common>,
     workers: Mutex<Vec<Worker>>,
     stop: AtomicBool,
 }
 
 impl Runner {
-    pub fn start(job: Job) -> Runner {
-        let (job, crew) = (Arc::new(job), Arc::new(Crew::default()));
-        lock(&crew.workers).push(Worker::start(&job, 0));
+    pub fn start(job: Job, orders: Orders) -> Runner {
         // The embedded broker takes a whole session timeout to rebalance.
         let most = if job.cluster.embedded_broker().is_some() { 1 } else { job.max_workers };
+        let directions =
+            Directions { job: Arc::new(job), orders: Arc::new(orders), attempt: 0, serial: 1 };
+        let (taps, tally) = Default::default();
+        let common = Arc::new(Common { directions: Mutex::new(directions), taps, tally });
+        let workers = Mutex::new(vec![Worker::start(&common, 0)]);
+        let crew = Arc::new(Crew { common, workers, stop: AtomicBool::new(false) });
         let managed = crew.clone();
         let manager = (most > 1).then(|| {
-            thread::Builder::new().name("crew".into()).spawn(move || managed.manage(&job)).ok()
+            thread::Builder::new().name("crew".into()).spawn(move || managed.manage(most)).ok()
         });
         Runner { crew, manager: manager.flatten() }
     }
 
+    /// Has each worker switch to `job` between two transactions, keeping its tasks and their
+    /// state. The job must have the same layout. Failed workers try again.
+    pub fn revise(&self, job: Job) {
+        lock(&self.crew.common.directions).job = Arc::new(job);
+        self.retry();
+    }
+
+    pub fn order(&self, orders: Orders) {
+        let mut directions = lock(&self.crew.common.directions);
+        if *directions.orders != orders {
+            directions.orders = Arc::new(orders);
+            directions.serial += 1;
+        }
+    }
+
+    /// Has failed workers try again. From now on a report has only failures that are new.
+    pub fn retry(&self) {
+        let workers = lock(&self.crew.workers);
+        for worker in workers.iter().filter(|worker| worker.thread.is_some()) {
+            let mut report = lock(&worker.link.report);
+            if report.failure.is_some() {
+                *report = Report { revision: report.revision, ..Report::default() };
+            }
+        }
+        let mut directions = lock(&self.crew.common.directions);
+        directions.attempt += 1;
+        directions.serial += 1;
+    }
+
     pub fn report(&self) -> Report {
         self.crew.report()
+    }
+
+    pub fn probe(&self) -> Probe {
+        Probe(self.crew.clone())
     }
 
     /// Commits what is done, leaves the group, and waits for the workers to end.
@@ -122,42 +124,43 @@ impl Drop for Runner {
             drop(manager.join());
         }
         let workers = std::mem::take(&mut *lock(&self.crew.workers));
-        workers.iter().for_each(Worker::ask_to_stop);
+        workers.iter().for_each(|worker| worker.link.ask_to_stop());
     }
 }
 
 impl Crew {
+    pub(crate) fn links(&self) -> Vec<Arc<Link>> {
+        lock(&self.workers).iter().map(|worker| worker.link.clone()).collect()
+    }
+
     fn report(&self) -> Report {
-        let mut all = Report::default();
-        for worker in lock(&self.workers).iter() {
-            let Report { failure, notices, tasks } = lock(&worker.link.report).clone();
-            all.failure = all.failure.or(failure);
-            all.notices.extend(notices);
-            all.tasks.extend(tasks);
-        }
-        all.notices.sort_unstable();
-        all.notices.dedup();
-        all
+        let (links, serial) = (self.links(), lock(&self.common.directions).serial);
+        let settled = links.iter().all(|link| link.reported.load(Ordering::Acquire) == serial);
+        let Tally { counters, dead_letters } = *lock(&self.common.tally);
+        let reports = links.iter().map(|link| lock(&link.report).clone());
+        let all = reports.reduce(Report::and).unwrap_or_default();
+        Report { settled, committed_here: counters, dead_letters_here: dead_letters, ..all }
     }
 
     /// Adds workers while the pipeline stays behind, and retires them when it no longer is.
-    fn manage(&self, job: &Arc<Job>) {
+    fn manage(&self, most: usize) {
         let (mut keeping_up_at, mut behind_at) = (Instant::now(), Instant::now());
         while !self.stop.load(Ordering::Relaxed) {
             thread::park_timeout(Duration::from_secs(2));
-            let Report { failure, tasks, .. } = self.report();
+            let Report { failure, paused, tasks, .. } = self.report();
             let lag: u64 = tasks.iter().map(|task| task.lag).sum();
             let rate: f64 = tasks.iter().map(|task| task.read_per_second).sum();
-            let is_behind = rate > 0.0 && lag as f64 > rate * BEHIND_SECONDS;
+            let is_working = failure.is_none()
+                && !paused
+                && tasks.iter().all(|task| task.restore_remaining.is_none());
+            let is_behind = is_working
+                && lag as f64 > rate * BEHIND_SECONDS
+                && tasks.iter().any(|task| task.lag_seconds > BEHIND_FOR.as_secs_f64());
             *(if is_behind { &mut behind_at } else { &mut keeping_up_at }) = Instant::now();
 
             let mut workers = lock(&self.workers);
-            if failure.is_some() {
-                workers.iter().for_each(Worker::ask_to_stop);
-            } else if keeping_up_at.elapsed() > BEHIND_FOR
-                && workers.len() < job.max_workers.min(tasks.len())
-            {
-                let worker = Worker::start(job, workers.len());
+            if keeping_up_at.elapsed() > BEHIND_FOR && workers.len() < most.min(tasks.len()) {
+                let worker = Worker::start(&self.common, workers.len());
                 workers.push(worker);
                 keeping_up_at = Instant::now();
             } else if behind_at.elapsed() > CAUGHT_UP_FOR && workers.len() > 1 {

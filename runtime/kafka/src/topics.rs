@@ -14,10 +14,12 @@ use crate::cluster::{REQUEST_TIMEOUT, partition_list};
 use crate::{Cluster, Error, Partition, Result};
 
 /// What a topic will take, and how long it keeps it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct TopicLimits {
     pub(crate) message_bytes: usize,
     pub(crate) retention: Option<Span>,
+    /// How long compaction keeps a delete.
+    pub(crate) deletes_kept: Option<Span>,
 }
 
 fn options() -> AdminOptions {
@@ -136,7 +138,7 @@ impl Cluster {
 
     /// Kafka's defaults stand in for what a broker does not tell.
     pub(crate) fn topic_limits(&self, name: &str) -> Result<TopicLimits> {
-        let mut limits = TopicLimits { message_bytes: 1 << 20, retention: None };
+        let mut limits = TopicLimits { message_bytes: 1 << 20, ..TopicLimits::default() };
         if self.embedded_broker().is_none() {
             let described = self.answer(block_on(
                 self.admin().describe_configs(&[ResourceSpecifier::Topic(name)], &options()),
@@ -148,6 +150,8 @@ impl Cluster {
                 limits.message_bytes = text("max.message.bytes")
                     .and_then(|bytes| bytes.parse().ok())
                     .unwrap_or(limits.message_bytes);
+                limits.deletes_kept =
+                    text("delete.retention.ms").and_then(|ms| ms.parse().ok()).map(Span);
                 limits.retention = text("retention.ms")
                     .and_then(|ms| ms.parse().ok())
                     .filter(|ms| deletes && *ms >= 0)

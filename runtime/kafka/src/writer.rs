@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use brooklet_engine::batch::{Row, WindowStamp, headers};
-use brooklet_engine::limits::RECORD_BYTES;
+use brooklet_engine::limits::{RECORD_BYTES, STATE_VALUE_BYTES};
 use rdkafka::ClientConfig;
 use rdkafka::types::RDKafkaErrorCode;
 
@@ -16,7 +16,8 @@ const FRAMING_BYTES: usize = 320;
 
 /// The largest message on Brooklet's own topics: a full record, with whatever it is packed beside.
 pub(crate) fn internal_message_bytes() -> usize {
-    2 * RECORD_BYTES.get() + (2 << 20)
+    // Never less than with the default limits, under which the topics may have been written.
+    2 * RECORD_BYTES.get().max(STATE_VALUE_BYTES.get()).max(16 << 20) + (2 << 20)
 }
 
 /// The largest record that fits in a message of `message_bytes`.

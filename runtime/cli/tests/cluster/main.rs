@@ -9,6 +9,7 @@ mod examples;
 mod harness;
 mod hostile;
 mod limits;
+mod ownership_faults;
 mod python;
 mod record_faults;
 mod repairs;

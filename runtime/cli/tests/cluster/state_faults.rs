@@ -4,20 +4,19 @@ use std::time::Duration;
 
 use rdkafka::admin::NewPartitions;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
-use rdkafka::{Offset, TopicPartitionList};
 
-use crate::harness::{Node, wait_for};
+use crate::harness::{Node, brooklet, run, wait_for};
 use crate::time_faults::{Counting, TUMBLING};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
 impl Counting {
-    fn changelog(&self) -> String {
-        self.site.topics().into_iter().find(|topic| topic.ends_with(".changelog")).unwrap()
+    pub(crate) fn internal_topic(&self, ending: &str) -> String {
+        self.site.topics().into_iter().find(|topic| topic.ends_with(ending)).unwrap()
     }
 
     #[track_caller]
-    fn wait_for_total(&self, total: u64) {
+    pub(crate) fn wait_for_total(&self, total: u64) {
         let totals = || {
             self.site
                 .read("out")
@@ -35,7 +34,7 @@ impl Counting {
         let producer: BaseProducer =
             config.set("transactional.id", &self.site.name).create().unwrap();
         producer.init_transactions(PATIENCE).and_then(|()| producer.begin_transaction()).unwrap();
-        let topic = self.changelog();
+        let topic = self.internal_topic(".changelog");
         producer
             .send(BaseRecord::to(&topic).partition(0).key(&[0]).payload("never committed"))
             .unwrap();
@@ -123,13 +122,45 @@ fn input_that_was_deleted_unread_fails_the_pipeline_and_is_named() {
     node.wait_until_read(10);
     node.stop();
     job.send(0, "a", 10..60);
-    let mut before = TopicPartitionList::new();
-    before.add_partition_offset(&job.site.topic("in"), 0, Offset::Offset(50)).unwrap();
-    job.site
-        .administer(async |admin, options| admin.delete_records(&before, options).await.unwrap());
+    job.site.delete_records(&job.site.topic("in"), 50);
+
+    let node = job.site.start_node();
+    let cause = cause_of_failure(&node);
+    assert!(cause.contains("offsets 10 to 49 of partition 0"), "{cause}");
+    assert!(cause.contains("resume --skip-lost"), "{cause}");
+    node.order("resume");
+    wait_for(
+        "it to fail again",
+        || node.process.stderr().matches("has failed").count(),
+        |n| *n > 1,
+    );
+    assert_eq!(cause_of_failure(&node), cause);
+    node.wait_for_status("its lag", |status| status["lag"] == 50);
+
+    run(&mut brooklet(&["resume", &job.site.name, "--skip-lost", "--server", &node.url]), "");
+    job.wait_for_total(20);
+    assert_eq!(node.wait_until_read(20)["lost"], 40);
+}
+
+#[test]
+fn a_changelog_that_is_truncated_fails_the_pipeline() {
+    let job = Counting::new("truncated", 1);
+    let mut node = job.deploy("", "", &[]);
+    job.send(0, "old", [1]);
+    node.wait_until_read(1);
+    let changelog = job.internal_topic(".changelog");
+    let (_, after_old) = job.site.bounds(&changelog);
+    job.send(0, "new", [2]);
+    node.wait_until_read(2);
+    node.stop();
+    job.site.configure_topic(&changelog, &[("cleanup.policy", "compact,delete")]);
+    job.site.delete_records(&changelog, after_old);
 
     let cause = cause_of_failure(&job.site.start_node());
-    assert!(cause.contains("offsets 10 to 49 of partition 0"), "{cause}");
+    assert!(
+        cause.starts_with("state is lost") && cause.contains("entries of partition"),
+        "{cause}"
+    );
 }
 
 #[test]
@@ -138,7 +169,7 @@ fn a_changelog_that_is_deleted_or_made_anew_fails_the_pipeline() {
     let mut node = job.deploy("", "", &[]);
     job.send(0, "a", 1..=5);
     job.wait_for_total(5);
-    let changelog = job.changelog();
+    let changelog = job.internal_topic(".changelog");
     job.site.administer(async |admin, options| {
         admin.delete_topics(&[&changelog], options).await.unwrap()
     });

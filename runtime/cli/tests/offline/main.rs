@@ -6,6 +6,7 @@ mod binary;
 mod check;
 mod examples;
 mod limits;
+mod mistakes;
 mod projects;
 mod public_data;
 mod python;

@@ -14,7 +14,10 @@ pub(super) enum Unreadable {
     NotAnObject,
     #[error("it is not valid JSON")]
     Invalid,
-    #[error("it nests deeper than the limit of {PAYLOAD_NESTING} levels")]
+    #[error(
+        "it nests deeper than the limit of {PAYLOAD_NESTING} levels; flatten it, or raise {}",
+        PAYLOAD_NESTING.flag()
+    )]
     TooDeep,
 }
 

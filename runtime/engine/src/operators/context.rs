@@ -1,9 +1,9 @@
-use crate::batch::{Batch, Row, Topics};
+use crate::batch::{Batch, Row, Stamp, Topics};
 use crate::function::Function;
 use crate::plan::Node;
 use crate::record::Record;
 use crate::state::State;
-use crate::task::{Clocks, Counters, Output, ReadAt, Rejected, Setup};
+use crate::task::{Clocks, Counters, Output, Place, ReadAt, Rejected, Setup};
 use crate::time::Time;
 
 /// What an operator works with.
@@ -49,7 +49,9 @@ impl Context<'_> {
     }
 
     pub(super) fn fail(&mut self, index: usize, row: &Row<'_>, reason: String) {
-        let rejected = self.reject(row, reason);
+        let Stamp { side, window, is_session, retracted, .. } = row.stamp;
+        let place = Place { node: self.node.name.clone(), side, window, is_session, retracted };
+        let rejected = Rejected { place: Some(place), ..self.reject(row, reason) };
         self.failures.push(Failed {
             index,
             timed_out: std::mem::take(&mut self.timed_out),
@@ -79,10 +81,9 @@ impl Context<'_> {
                 partition: origin.partition,
                 offset: origin.offset,
             }),
-            lateness: None,
-            skipped: false,
             record: Record::from_row(row),
             partner: row.partner.map(<[u8]>::to_vec),
+            ..Rejected::default()
         }
     }
 }

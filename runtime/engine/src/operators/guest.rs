@@ -8,7 +8,6 @@ use crate::function::{
 };
 use crate::limits::{OUTPUT_BYTES_PER_INPUT, OUTPUTS_PER_INPUT, RECORD_BYTES, STATE_VALUE_BYTES};
 use crate::plan::Call;
-use crate::text::size;
 use crate::time::Time;
 
 impl Context<'_> {
@@ -142,8 +141,9 @@ fn check_state(values: &Column) -> Result<(), Crash> {
     }
     match values.iter().flatten().map(<[u8]>::len).find(|bytes| *bytes > STATE_VALUE_BYTES.get()) {
         Some(bytes) => refuse(format!(
-            "its key's state would grow to {bytes} bytes, past the limit of {}; keep less for each key",
-            size(STATE_VALUE_BYTES.get())
+            "its key's state would grow to {bytes} bytes, past the limit of {STATE_VALUE_BYTES}; \
+             keep less for each key, or raise {}",
+            STATE_VALUE_BYTES.flag()
         )),
         None => Ok(()),
     }
@@ -158,20 +158,28 @@ fn check_outputs(outputs: &Outputs, inputs: &Batch, sets_time: bool) -> Result<(
         most_of_one = most_of_one.max(run);
         total += row.bytes();
         if row.bytes() > RECORD_BYTES.get() {
-            let (bytes, limit) = (row.bytes(), size(RECORD_BYTES.get()));
+            let (bytes, flag) = (row.bytes(), RECORD_BYTES.flag());
             return refuse(format!(
-                "it gives a record of {bytes} bytes, past the limit of {limit}; split that record"
+                "it gives a record of {bytes} bytes, past the limit of {RECORD_BYTES}; \
+                 split that record, or raise {flag}"
             ));
         }
         if !sets_time && row.stamp.time != inputs.stamps[*parent as usize].time {
             return refuse("it sets a record's time, which only a source's decode may do".into());
         }
     }
-    if most_of_one > OUTPUTS_PER_INPUT.get() || total > OUTPUT_BYTES_PER_INPUT.get() {
+    if most_of_one > OUTPUTS_PER_INPUT.get() {
         return refuse(format!(
-            "it gives {most_of_one} records of {total} bytes for one input, past the limit of {OUTPUTS_PER_INPUT} \
-             records or {}; give fewer",
-            size(OUTPUT_BYTES_PER_INPUT.get())
+            "it gives {most_of_one} records for one input, past the limit of {OUTPUTS_PER_INPUT}; \
+             give fewer, or raise {}",
+            OUTPUTS_PER_INPUT.flag()
+        ));
+    }
+    if total > OUTPUT_BYTES_PER_INPUT.get() {
+        return refuse(format!(
+            "it gives {total} bytes for one input, past the limit of {OUTPUT_BYTES_PER_INPUT}; \
+             give less, or raise {}",
+            OUTPUT_BYTES_PER_INPUT.flag()
         ));
     }
     Ok(())

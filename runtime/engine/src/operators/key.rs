@@ -6,7 +6,6 @@ use super::{Context, Operator, Stop};
 use crate::batch::{Batch, Row};
 use crate::definition::Rekey;
 use crate::limits::KEY_BYTES;
-use crate::text::size;
 
 pub(super) struct Key {
     pub(super) rekey: Option<Rekey>,
@@ -24,9 +23,9 @@ impl Key {
         };
         if key.len() > KEY_BYTES.get() {
             return Err(format!(
-                "its key has {} bytes, past the limit of {}; choose a shorter key",
+                "its key has {} bytes, past the limit of {KEY_BYTES} ({}); choose a shorter key",
                 key.len(),
-                size(KEY_BYTES.get())
+                KEY_BYTES.flag()
             ));
         }
         Ok(key)

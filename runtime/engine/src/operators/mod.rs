@@ -115,7 +115,7 @@ pub(crate) fn build(node: &Node, setup: &Setup, task: u32) -> Box<dyn Operator> 
         Operation::StreamJoin { kind, before, after } => {
             Box::new(stream_join::StreamJoin::new(space, kind, before, after))
         }
-        Operation::Lookup { kind } => Box::new(table::Lookup { space, kind }),
+        Operation::Lookup { kind, broadcast } => Box::new(table::Lookup { space, kind, broadcast }),
         Operation::TableJoin { kind } => Box::new(table::TableJoin { space, kind }),
         Operation::Process { .. } => Box::new(process::Process::new(space, expires)),
     };

@@ -190,7 +190,9 @@ impl Process {
         }
         if counts.iter().any(|count| *count > TIMERS_PER_KEY.get()) {
             return Ok(Err(format!(
-                "its key would have more timers than the limit of {TIMERS_PER_KEY}; cancel those that are not needed"
+                "its key would have more timers than the limit of {TIMERS_PER_KEY}; \
+                 cancel those that are not needed, or raise {}",
+                TIMERS_PER_KEY.flag()
             )));
         }
         keys.timer_counts = counts;

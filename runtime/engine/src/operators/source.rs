@@ -7,8 +7,8 @@ use crate::batch::{Batch, Row};
 use crate::definition;
 use crate::fields::{self, Field};
 use crate::limits::RECORD_BYTES;
-use crate::task::Progress;
-use crate::text::{quote, size};
+use crate::task::{Progress, REDRIVEN};
+use crate::text::quote;
 use crate::time::Time;
 
 pub(super) struct Source {
@@ -85,9 +85,10 @@ impl Source {
         now: Time,
     ) -> Result<Usable<'a>, String> {
         if row.bytes() > RECORD_BYTES.get() {
-            let (bytes, limit) = (row.bytes(), size(RECORD_BYTES.get()));
+            let (bytes, flag) = (row.bytes(), RECORD_BYTES.flag());
             return Err(format!(
-                "the record has {bytes} bytes, past the limit of {limit}; split it"
+                "the record has {bytes} bytes, past the limit of {RECORD_BYTES}; split it, \
+                 or raise {flag}"
             ));
         }
         let payload = payload(source, row)?;
@@ -150,8 +151,10 @@ impl Operator for Source {
             let mut stamp = row.stamp;
             highest = highest.max(usable.time.unwrap_or(Time::NONE));
             stamp.time = usable.time.or(highest.finite().map(Time)).unwrap_or(Time(0));
-            (stamp.clock, stamp.watermark) = (highest - source.grace, watermark);
-            watermark = watermark.max(stamp.clock.min(others));
+            let clock = highest - source.grace;
+            stamp.clock = if stamp.clock == REDRIVEN { watermark } else { clock };
+            stamp.watermark = watermark;
+            watermark = watermark.max(clock.min(others));
             if copying {
                 cx.given.push(Row {
                     key: usable.key.as_deref(),

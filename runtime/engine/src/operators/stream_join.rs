@@ -11,7 +11,6 @@ use crate::definition::JoinKind;
 use crate::limits::{OUTPUT_BYTES_PER_INPUT, OUTPUTS_PER_INPUT};
 use crate::state::space::{Area, Space, StateKey, reserve_sequence};
 use crate::task::Progress;
-use crate::text::size;
 use crate::time::{Span, Time};
 
 pub(super) struct StreamJoin {
@@ -52,8 +51,10 @@ impl StreamJoin {
         let bytes: usize = partners.iter().map(|(_, found)| found.value.len() + row.bytes()).sum();
         if partners.len() > OUTPUTS_PER_INPUT.get() || bytes > OUTPUT_BYTES_PER_INPUT.get() {
             let reason = format!(
-                "its pairs pass the limit of {OUTPUTS_PER_INPUT} records or {}; narrow the join's window or key",
-                size(OUTPUT_BYTES_PER_INPUT.get())
+                "its pairs pass the limit of {OUTPUTS_PER_INPUT} records or {OUTPUT_BYTES_PER_INPUT}; \
+                 narrow the join's window or key, or raise {} or {}",
+                OUTPUTS_PER_INPUT.flag(),
+                OUTPUT_BYTES_PER_INPUT.flag()
             );
             cx.fail(index, &row, reason);
             return Ok(None);

@@ -4,9 +4,11 @@ use super::{Context, Operator, Stop};
 use crate::batch::codec::{decode_row, encode_row};
 use crate::batch::{Batch, Row};
 use crate::definition::JoinKind;
+use crate::limits::BROADCAST_TABLE_BYTES;
 use crate::state::space::{Area, Space, StateKey, sortable};
 use crate::state::{State, StateError};
 use crate::time::Time;
+use crate::wire::Reader;
 
 fn row_key(space: Space, side: u16, key: Option<&[u8]>) -> StateKey {
     space.area(Area::Row).raw(&side.to_be_bytes()).raw(key.unwrap_or_default())
@@ -104,15 +106,46 @@ impl Operator for Changes {
 pub(super) struct Lookup {
     pub(super) space: Space,
     pub(super) kind: JoinKind,
+    /// Every task holds the whole table, so its size is limited.
+    pub(super) broadcast: bool,
+}
+
+impl Lookup {
+    /// Stores or deletes a row. False if that would take a broadcast table past its limit.
+    fn set_row(&self, row: &Row<'_>, state: &mut dyn State) -> Result<bool, StateError> {
+        let key = row_key(self.space, 1, row.key);
+        if self.broadcast {
+            let bytes = |value: &[u8]| (row.key.map_or(0, <[u8]>::len) + value.len()) as i64;
+            let growth = row.value.map_or(0, bytes) - state.get(&key)?.map_or(0, bytes);
+            let size_key = self.space.area(Area::Sequence);
+            let size = state.get(&size_key)?.map_or(Ok(0), |size| Reader(size).sortable())?;
+            let size = size.saturating_add(growth);
+            if growth > 0 && size > BROADCAST_TABLE_BYTES.get() as i64 {
+                return Ok(false);
+            }
+            set(state, &size_key, (size > 0).then_some(&sortable(size)[..]))?;
+        }
+        set(state, &key, row.value).map(|()| true)
+    }
 }
 
 impl Operator for Lookup {
     fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop> {
+        let mut indexes = 0..;
         each_row(input, cx, |row, cx| {
-            let key = row_key(self.space, 1, row.key);
+            let index = indexes.next().unwrap_or_default();
             if row.stamp.side == 1 {
-                return Ok(set(cx.state, &key, row.value)?);
+                if !self.set_row(&row, cx.state)? {
+                    let reason = format!(
+                        "the broadcast table would pass the limit of {BROADCAST_TABLE_BYTES}; \
+                         leave out \"broadcast\", so that it is divided among the tasks, or raise {}",
+                        BROADCAST_TABLE_BYTES.flag()
+                    );
+                    cx.fail(index, &row, reason);
+                }
+                return Ok(());
             }
+            let key = row_key(self.space, 1, row.key);
             let partner = cx.state.get(&key)?;
             cx.counters.missed += u64::from(partner.is_none());
             if partner.is_some() || self.kind.keeps(0) {
@@ -123,7 +156,7 @@ impl Operator for Lookup {
     }
 
     fn forget(&mut self, key: &[u8], _: Time, cx: &mut Context<'_>) -> Result<bool, Stop> {
-        forget_rows(self.space, &[1], key, cx)
+        Ok(self.set_row(&Row { key: Some(key), ..Row::default() }, cx.state)?)
     }
 }
 

@@ -122,8 +122,9 @@ impl Builder<'_> {
             Window::Hopping { size, every } if size.0 / every.0 > HOPS_WITHOUT_PANES.get() => {
                 let message = format!(
                     "size ÷ every is {}, past the limit of {HOPS_WITHOUT_PANES} for updates or a function that cannot \
-                     merge; lengthen \"every\"",
-                    size.0 / every.0
+                     merge; lengthen \"every\", or raise {}",
+                    size.0 / every.0,
+                    HOPS_WITHOUT_PANES.flag()
                 );
                 self.refuse(step.into(), "window", message)
             }

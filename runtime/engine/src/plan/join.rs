@@ -38,7 +38,8 @@ impl Builder<'_> {
                 (flow, operation, Meaning::Stream)
             }
             (false, true) => {
-                (self.lookup(step, left, right)?, Operation::Lookup { kind }, Meaning::Stream)
+                let operation = Operation::Lookup { kind, broadcast: right.broadcast };
+                (self.lookup(step, left, right)?, operation, Meaning::Stream)
             }
             (true, true) => {
                 (self.meet(step, &[left, right])?, Operation::TableJoin { kind }, Meaning::Table)

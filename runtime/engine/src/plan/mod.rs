@@ -105,6 +105,11 @@ impl Stage {
         self.upstream().next().is_some()
     }
 
+    /// Whether any of its steps remembers records.
+    pub fn has_state(&self) -> bool {
+        self.nodes.iter().any(|node| node.operation.state_layout().is_some())
+    }
+
     /// The stages that send to it. One may come twice.
     pub fn upstream(&self) -> impl Iterator<Item = usize> {
         let senders = self.nodes.iter().flat_map(|node| match &node.operation {

@@ -104,8 +104,10 @@ pub(crate) enum Operation {
         before: Span,
         after: Span,
     },
+    /// With `broadcast`, every task holds the whole table.
     Lookup {
         kind: JoinKind,
+        broadcast: bool,
     },
     TableJoin {
         kind: JoinKind,
@@ -147,7 +149,7 @@ impl Operation {
             Operation::StreamJoin { kind, before, after } => {
                 of_kind(&format!("a join of streams from {before} before to {after} after"), kind)
             }
-            Operation::Lookup { kind } => of_kind("a lookup", kind),
+            Operation::Lookup { kind, .. } => of_kind("a lookup", kind),
             Operation::TableJoin { kind } => of_kind("a join of tables", kind),
             Operation::Process { .. } => "a process".into(),
             _ => return None,

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Counters, Progress};
+use super::{Counters, Progress, StepCounters};
 use crate::time::Time;
 
 /// What a task must remember beside its state. Everything is under a name, not a position, so that
@@ -10,6 +10,8 @@ use crate::time::Time;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub counters: Counters,
+    /// By source, step and sink.
+    pub steps: BTreeMap<String, StepCounters>,
     /// The source's watermark.
     pub(super) watermark: Time,
     /// The highest time read, by topic and partition.

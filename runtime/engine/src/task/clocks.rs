@@ -112,6 +112,14 @@ impl Clocks {
         self.partitions.values().map(|partition| partition.active_at + self.idle_after)
     }
 
+    pub(super) fn active_times(&self) -> impl Iterator<Item = ((TopicId, u32), Time)> {
+        self.partitions.iter().map(|(id, partition)| (*id, partition.active_at))
+    }
+
+    pub(super) fn set_active_at(&mut self, id: (TopicId, u32), time: Time) {
+        self.partitions.entry(id).and_modify(|partition| partition.active_at = time);
+    }
+
     pub(super) fn set_idle(&mut self, idle: &[(TopicId, u32)]) {
         let idle: std::collections::BTreeSet<_> = idle.iter().collect();
         for (id, partition) in &mut self.partitions {

@@ -61,12 +61,13 @@ impl Streak {
     }
 }
 
+/// Without the backtrace that may follow a reason's first line.
 fn describe(rejected: &Rejected) -> String {
+    let reason = rejected.reason.lines().next().unwrap_or_default();
     match &rejected.origin {
-        Some(at) => format!(
-            "{} ({}, partition {}, offset {})",
-            rejected.reason, at.topic, at.partition, at.offset
-        ),
-        None => rejected.reason.clone(),
+        Some(at) => {
+            format!("{reason} ({}, partition {}, offset {})", at.topic, at.partition, at.offset)
+        }
+        None => reason.into(),
     }
 }

@@ -4,7 +4,8 @@
 //!
 //! 1. Make it with [`Task::restore`], and name its partitions with [`Task::add_partition`].
 //! 2. While [`Task::has_work`], call [`Task::work`] and pass on the [`Output`].
-//! 3. Only when it has none, give it input: [`Task::receive`] or [`Task::receive_messages`].
+//! 3. Only when it has none, give it input: [`Task::receive`], [`Task::receive_messages`] or
+//!    [`Task::redrive`].
 //! 4. Now and then, and at its [`Task::deadline`], call [`Task::wake`]; and settle idleness with
 //!    [`Task::quiet_partitions`], [`Task::set_idle`], [`Task::activity`] and [`Task::follow`].
 //! 5. At any point between calls, take a [`Task::checkpoint`], and commit it atomically with the
@@ -18,10 +19,13 @@ mod clocks;
 mod failures;
 mod inbox;
 mod output;
+mod redrive;
+mod rejected;
 mod runner;
 mod watermark;
 mod wiring;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -31,7 +35,9 @@ pub use clocks::Activity;
 pub(crate) use clocks::Clocks;
 pub(crate) use inbox::Envelope;
 pub use inbox::MESSAGE_FORMAT;
-pub use output::{Counters, Message, Output, ReadAt, Rejected};
+pub use output::{Counters, Message, Output, StepCounters};
+pub(crate) use redrive::REDRIVEN;
+pub use rejected::{Author, Place, ReadAt, Rejected};
 
 use self::backlog::Backlog;
 use self::checkpoint::NodeCheckpoint;
@@ -105,6 +111,7 @@ pub struct Task {
     topics: Topics,
     clocks: Clocks,
     counters: Counters,
+    steps: BTreeMap<String, StepCounters>,
     wants_updates: bool,
 }
 
@@ -159,7 +166,10 @@ impl Task {
             runner.unfinished = runners.is_empty() || runner.backlog.next().is_some();
             runners.push(runner);
         }
+        let mut steps = checkpoint.steps.clone();
+        steps.retain(|step, _| nodes.iter().any(|node| node.step == *step));
         Ok(Task {
+            steps,
             setup,
             stage,
             runners,
@@ -256,9 +266,29 @@ impl Task {
         self.runners.iter().any(|runner| runner.unfinished)
     }
 
+    pub fn counters(&self) -> Counters {
+        self.counters
+    }
+
+    /// Counts input that will never be read.
+    pub fn count_lost(&mut self, offsets: u64) {
+        self.counters.lost += offsets;
+    }
+
     /// Does a bounded amount of work.
     pub fn work(&mut self, means: &mut Means<'_>, output: &mut Output) -> Result<(), Error> {
-        let nodes = &self.setup.plan.stages[self.stage].nodes;
+        self.work_observed(means, output, &mut |_, _| {})
+    }
+
+    /// The same, and lends `observe` the records that each source and step gives.
+    pub fn work_observed(
+        &mut self,
+        means: &mut Means<'_>,
+        output: &mut Output,
+        observe: &mut dyn FnMut(&str, &Batch),
+    ) -> Result<(), Error> {
+        let setup = self.setup.clone();
+        let nodes = &setup.plan.stages[self.stage].nodes;
         // Starting at the last node with work left keeps earlier ones from piling more onto it.
         let first = self.runners.iter().rposition(|runner| runner.unfinished).unwrap_or(0);
         let mut given = vec![Batch::default(); nodes.len()];
@@ -269,6 +299,7 @@ impl Task {
                 incoming.progress = inbox.progress();
             }
             runner.backlog.accept(arrivals(nodes, index, &mut given));
+            let before = self.counters;
             let mut cx = Context {
                 setup: &self.setup,
                 node,
@@ -287,13 +318,27 @@ impl Task {
                 timed_out: false,
             };
             given[index] = runner.run(incoming, &mut cx, means.interrupted)?;
-            if node.ends_step && !given[index].is_empty() && self.setup.traced.contains(&node.step)
-            {
-                output.traces.push((node.step.clone(), given[index].clone()));
+            let passed_on = if node.ends_step { given[index].len() as u64 } else { 0 };
+            self.count(&node.step, passed_on, before);
+            if passed_on > 0 {
+                observe(&node.step, &given[index]);
+                if setup.traced.contains(&node.step) {
+                    output.traces.push((node.step.clone(), given[index].clone()));
+                }
             }
         }
         self.wants_updates &= self.has_work();
         Ok(())
+    }
+
+    /// Credits `step` with what has happened since the counters were as `before`.
+    fn count(&mut self, step: &str, passed_on: u64, before: Counters) {
+        let Counters { written, late, failed, .. } = self.counters.since(before);
+        let added = StepCounters { given: passed_on + written, late, failed };
+        match self.steps.get_mut(step) {
+            Some(counters) => *counters += added,
+            None => drop(self.steps.insert(step.into(), added)),
+        }
     }
 
     /// Saves unfinished work to `state`, and tells later stages how far this task has come.
@@ -303,7 +348,8 @@ impl Task {
         output: &mut Output,
     ) -> Result<Checkpoint, Error> {
         let (counters, watermark) = (self.counters, self.clocks.progress().watermark);
-        let mut checkpoint = Checkpoint { counters, watermark, ..Checkpoint::default() };
+        let steps = self.steps.clone();
+        let mut checkpoint = Checkpoint { counters, steps, watermark, ..Checkpoint::default() };
         for ((topic, partition), highest) in
             self.clocks.highest_times().filter(|(_, time)| *time != Time::NONE)
         {

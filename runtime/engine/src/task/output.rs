@@ -1,14 +1,11 @@
 //! What a task hands back.
 
 use std::ops::AddAssign;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::batch::{Batch, headers};
-use crate::record::Record;
-use crate::text::shorten;
-use crate::time::Span;
+use super::Rejected;
+use crate::batch::Batch;
 
 /// Everything here must be written in the same transaction as the task's next checkpoint.
 #[derive(Debug, Default)]
@@ -30,79 +27,6 @@ pub struct Message {
     pub bytes: Vec<u8>,
 }
 
-/// A record that was late, or that failed.
-#[derive(Clone, Debug)]
-pub struct Rejected {
-    pub step: String,
-    pub function: Option<String>,
-    pub reason: String,
-    pub origin: Option<ReadAt>,
-    /// For a late record, how far its time was behind its clock.
-    pub lateness: Option<Span>,
-    /// It failed under `on_error = "skip"`: it is counted, and is no dead letter.
-    pub skipped: bool,
-    /// As it reached the step.
-    pub record: Record,
-    /// The right side of a pair whose left side is the record's value.
-    pub partner: Option<Vec<u8>>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ReadAt {
-    pub topic: Arc<str>,
-    pub partition: u32,
-    pub offset: i64,
-}
-
-impl Rejected {
-    /// As it is written to the dead-letter or late topic: its own bytes, with headers that say
-    /// where it came from and why it is here. Cut, and marked so, where it would not fit.
-    pub fn to_record(&self, max_bytes: usize) -> Record {
-        let mut notes = Vec::new();
-        let mut note = |name: &str, value: &str| {
-            headers::push(
-                &mut notes,
-                format!("brooklet-{name}").as_bytes(),
-                Some(value.as_bytes()),
-            );
-        };
-        note("step", &self.step);
-        note("reason", shorten(&self.reason, (max_bytes / 4).min(8 << 10)));
-        if let Some(function) = &self.function {
-            note("function", function);
-        }
-        if let Some(ReadAt { topic, partition, offset }) = &self.origin {
-            note("topic", topic);
-            note("partition", &partition.to_string());
-            note("offset", &offset.to_string());
-        }
-        if let Some(time) = self.record.time.finite() {
-            note("time", &time.to_string());
-        }
-        let mut record = self.record.clone();
-        if let Some(partner) = &self.partner {
-            headers::push(&mut record.headers, b"brooklet-partner", Some(partner));
-        }
-        let size = record.row().bytes();
-        if size + notes.len() > max_bytes {
-            headers::push(
-                &mut notes,
-                b"brooklet-truncated-from",
-                Some(size.to_string().as_bytes()),
-            );
-            let room = max_bytes.saturating_sub(notes.len());
-            if record.headers.len() > room / 4 {
-                record.headers.clear();
-            }
-            record.key.iter_mut().for_each(|key| key.truncate(room / 4));
-            let room = room - record.headers.len() - record.key.as_ref().map_or(0, Vec::len);
-            record.value.iter_mut().for_each(|value| value.truncate(room));
-        }
-        record.headers.extend(notes);
-        record
-    }
-}
-
 /// How many records met each fate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -117,6 +41,23 @@ pub struct Counters {
     pub skipped: u64,
     /// Lookups that found no row.
     pub missed: u64,
+    /// Offsets of the input that were deleted before they were read, and passed over on request.
+    pub lost: u64,
+}
+
+impl Counters {
+    /// What has been counted since `earlier`.
+    pub fn since(self, earlier: Counters) -> Counters {
+        Counters {
+            read: self.read - earlier.read,
+            written: self.written - earlier.written,
+            late: self.late - earlier.late,
+            failed: self.failed - earlier.failed,
+            skipped: self.skipped - earlier.skipped,
+            missed: self.missed - earlier.missed,
+            lost: self.lost - earlier.lost,
+        }
+    }
 }
 
 impl AddAssign for Counters {
@@ -127,5 +68,24 @@ impl AddAssign for Counters {
         self.failed += other.failed;
         self.skipped += other.skipped;
         self.missed += other.missed;
+        self.lost += other.lost;
+    }
+}
+
+/// How many records left one source, step or sink, and how.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StepCounters {
+    /// Passed on, or by a sink written.
+    pub given: u64,
+    pub late: u64,
+    pub failed: u64,
+}
+
+impl AddAssign for StepCounters {
+    fn add_assign(&mut self, other: StepCounters) {
+        self.given += other.given;
+        self.late += other.late;
+        self.failed += other.failed;
     }
 }

@@ -148,6 +148,8 @@ impl Runner {
             self.outgoing.progress = Progress { watermark, ..outgoing };
             return Ok(false);
         }
+        // What failed here was a timer or a merge, which is no record to put back.
+        cx.failures.iter_mut().for_each(|failed| failed.rejected.place = None);
         let order = self.floor(incoming);
         cx.given.stamps.iter_mut().for_each(|stamp| stamp.order = order);
         self.outgoing.progress.idle = false;

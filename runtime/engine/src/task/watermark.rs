@@ -29,6 +29,15 @@ impl Task {
         self.clocks.set_idle(&ids);
     }
 
+    /// Keeps what `earlier` knew of how long each partition has been quiet. A new revision would
+    /// otherwise hold its windows until an idle partition had been quiet for that long again.
+    pub fn inherit_quiet(&mut self, earlier: &Task) {
+        for ((topic, partition), since) in earlier.clocks.active_times() {
+            let topic = self.topics.id(earlier.topics.name(topic));
+            self.clocks.set_active_at((topic, partition), since);
+        }
+    }
+
     pub fn activity(&self) -> Activity {
         self.clocks.activity()
     }

@@ -1,1 +1,125 @@
+//! Dead letters as they are stored, and as they go back in.
 
+use std::sync::Arc;
+
+use brooklet_engine::batch::{Batch, Row, Stamp, headers};
+use brooklet_engine::function::Function;
+use brooklet_engine::record::Record;
+use brooklet_engine::state::MemoryState;
+use brooklet_engine::task::{Author, Checkpoint, Means, Output, Rejected, Setup, Task};
+use brooklet_engine::time::Time;
+use serde_json::{Value, json};
+
+use crate::functions::{Native, json_of};
+use crate::harness::{NOW, pipeline, plan, record};
+
+const WINDOWS: &str =
+    "[steps.out]\nfrom = 'in'\naggregate = 't/collect'\nwindow = { tumbling = '10ms' }";
+
+/// One task that reads two partitions.
+struct Driven {
+    task: Task,
+    state: MemoryState,
+    functions: Vec<Box<dyn Function>>,
+    output: Output,
+}
+
+impl Driven {
+    fn new(source: &str, steps: &str) -> Driven {
+        let plan = Arc::new(plan(&pipeline(source, steps)).unwrap());
+        let native = |function: &_| Box::new(Native(Clone::clone(function))) as Box<dyn Function>;
+        let functions = plan.functions.iter().map(native).collect();
+        let setup = Setup { plan, task_counts: vec![1], sink_bytes: vec![1 << 20], traced: vec![] };
+        let (mut state, first) = (MemoryState::default(), Checkpoint::default());
+        let mut task = Task::restore(setup.into(), (0, 0), &first, &mut state, Time(NOW)).unwrap();
+        (0..2).for_each(|partition| task.add_partition("in", partition, Time(NOW)));
+        let mut driven = Driven { task, state, functions, output: Output::default() };
+        driven.work();
+        driven
+    }
+
+    fn work(&mut self) {
+        let (state, functions) = (&mut self.state, &mut self.functions[..]);
+        let mut means = Means { state, functions, now: Time(NOW), interrupted: &|| false };
+        while self.task.has_work() {
+            self.task.work(&mut means, &mut self.output).unwrap();
+        }
+    }
+
+    fn feed(&mut self, partition: u32, records: &[Record]) {
+        let stamps = (0..).zip(records).map(|(offset, record)| Stamp::read(record.time, offset));
+        let rows = records.iter().zip(stamps).map(|(record, stamp)| Row { stamp, ..record.row() });
+        self.task.receive("in", partition, rows.collect::<Batch>());
+        self.work();
+    }
+
+    /// The dead letters so far, as a reader of their topic gets them.
+    fn letters(&mut self) -> Vec<Rejected> {
+        let stored = self.output.failed.drain(..).map(|failed| failed.to_record(1 << 20));
+        stored.map(|record| Rejected::from_record(&record).unwrap()).collect()
+    }
+
+    /// Giving the letters a good payload stands in for a function that has been fixed.
+    fn redrive_as(&mut self, value: &Value, mut letters: Vec<Rejected>) {
+        letters.iter_mut().for_each(|it| it.record.value = Some(value.to_string().into()));
+        while !letters.is_empty() {
+            letters.drain(..self.task.redrive(&letters, &mut self.output));
+            self.work();
+        }
+    }
+
+    fn written(&self) -> Vec<Value> {
+        let batches = self.output.sinks.iter().map(|(_, batch)| batch);
+        batches.flat_map(|batch| batch.values().iter().map(json_of)).collect()
+    }
+}
+
+#[test]
+fn a_letter_is_late_only_if_the_watermark_has_closed_its_window() {
+    // A payload without a time fails at the source, and "error" at the step.
+    for (source, bad) in [("grace = '0s'", "error"), ("grace = '0s'\nvalue = 'v'", "no field")] {
+        let wrap = |value: Value| if bad == "error" { value } else { json!({ "v": value }) };
+        let mut driven = Driven::new(source, WINDOWS);
+        driven
+            .feed(0, &[record("a", 1, bad), record("a", 11, bad), record("a", 25, wrap(0.into()))]);
+        driven.feed(1, &[record("b", 12, bad), record("b", 15, wrap(1.into()))]);
+        let letters = driven.letters();
+        assert_eq!(letters.len(), 3);
+
+        driven.redrive_as(&wrap(7.into()), letters);
+        driven.feed(1, &[record("b", 25, wrap(2.into()))]);
+        assert_eq!(driven.written(), [json!([7]), json!([1, 7])], "{source}");
+        let late: Vec<_> = driven.output.late.iter().map(|late| late.record.time).collect();
+        assert_eq!((late, driven.output.failed.len()), (vec![Time(1)], 0), "{source}");
+    }
+}
+
+#[test]
+fn a_letter_whose_step_has_gone_is_a_letter_again() {
+    let mut earlier = Driven::new("grace = '0s'", WINDOWS);
+    earlier.feed(0, &[record("a", 1, "error")]);
+    let mut later = Driven::new("", "[steps.out]\nfrom = 'in'\nmap = 't/wrap'");
+    later.redrive_as(&json!(1), earlier.letters());
+    let letters = later.letters();
+    assert!(letters[0].reason.contains("cannot be redriven") && letters[0].place.is_some());
+    assert_eq!((letters.len(), later.written().len(), later.task.counters().failed), (1, 0, 1));
+}
+
+#[test]
+fn a_letter_reads_back_whole_unless_it_was_cut() {
+    let mut driven = Driven::new("grace = '0s'", WINDOWS);
+    let mut failing = record("a", 1, "error");
+    // As when a pipeline reads another's dead letters.
+    headers::push(&mut failing.headers, b"brooklet-step", Some(b"another's"));
+    headers::push(&mut failing.headers, b"brooklet-partner", None);
+    driven.feed(0, &[failing]);
+    let author = Some(Author { task: 3, module: Some("t@2".into()), ..Author::default() });
+    let letter = Rejected { author, partner: Some(vec![0; 900]), ..driven.output.failed.remove(0) };
+    assert_eq!(Rejected::from_record(&letter.to_record(1 << 20)).as_ref(), Some(&letter));
+
+    let stored = letter.to_record(1_000);
+    let cut = Rejected::from_record(&stored).unwrap();
+    assert!(stored.row().bytes() <= 1_000 && cut.truncated_from > Some(900));
+    assert_eq!((cut.place, cut.author), (None, letter.author));
+    assert_eq!(Rejected::from_record(&record("a", 1, 1)), None);
+}

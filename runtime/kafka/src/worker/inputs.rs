@@ -1,6 +1,7 @@
 //! Which partitions a worker reads: finding new ones, and noticing what has gone.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
 use brooklet_engine::definition::Subscription;
 
@@ -9,10 +10,13 @@ use super::restore::state_is_lost;
 use super::session::Session;
 use super::{Outcome, Setback};
 use crate::cluster::Mark;
-use crate::{Partition, Result};
+use crate::{Job, Partition, Result, now};
 
 /// A broker that has just started may not list a topic yet, so one absence proves nothing.
 const ABSENCES_TO_BELIEVE: u32 = 3;
+
+/// A member keeps its place for longer than this, even if it is frozen.
+const SURELY_OWNER: Duration = Duration::from_secs(5);
 
 pub(super) struct Inputs {
     discovery: Every,
@@ -22,17 +26,20 @@ pub(super) struct Inputs {
     /// How many reviews in a row have not found each topic that the pipeline needs.
     absences: BTreeMap<String, u32>,
     purged: BTreeMap<Partition, i64>,
+    /// When the group last gave this worker each changelog.
+    pub(super) gained_at: BTreeMap<Partition, Instant>,
 }
 
 impl Default for Inputs {
     fn default() -> Inputs {
-        let (fetching, absences, purged) = Default::default();
+        let (fetching, absences, purged, gained_at) = Default::default();
         Inputs {
             discovery: Every::millis(2_000),
             purging: Every::millis(10_000),
             fetching,
             absences,
             purged,
+            gained_at,
         }
     }
 }
@@ -41,6 +48,25 @@ impl Inputs {
     pub(super) fn hasten(&mut self) {
         self.discovery.hasten();
     }
+}
+
+/// When a topic grows, producers move keys to other partitions, and so to tasks that lack their
+/// state. This runs before each commit, so that no result of that is ever seen.
+pub(super) fn check_partitioning(Job { cluster, plan, layout, .. }: &Job) -> Outcome {
+    for (index, stage) in plan.stages.iter().enumerate() {
+        let is_divided = stage.keyed_in_place && layout.tasks_of(&stage.name) > 1;
+        let Some(source) = plan.source_of(index).filter(|_| is_divided) else { continue };
+        let (topic, had) =
+            (source.subscription.as_str(), layout.first_partition_count(&stage.name));
+        if let Some(has) = cluster.partition_count(topic)?.filter(|has| *has > had) {
+            return Err(Setback::Fail(format!(
+                "source {:?}: the topic {topic:?} has grown from {had} partitions to {has}, which moves keys away from \
+                 their state; name the key's field with \"key\" so that records are repartitioned, and deploy with --reset",
+                source.name
+            )));
+        }
+    }
+    Ok(())
 }
 
 impl Session<'_> {
@@ -122,50 +148,28 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// When a topic grows, producers move keys to other partitions, and so to tasks that lack their
-    /// state. This runs before each commit, so that no result of that is ever seen.
-    pub(super) fn check_partitioning(&self) -> Outcome {
-        let (plan, layout) = (&self.job.plan, &self.job.layout);
-        for (index, stage) in
-            plan.stages.iter().enumerate().filter(|(_, stage)| stage.keyed_in_place)
-        {
-            let Some(source) = plan.source_of(index).filter(|_| self.setup.task_counts[index] > 1)
-            else {
-                continue;
-            };
-            let (topic, had) =
-                (source.subscription.as_str(), layout.first_partition_count(&stage.name));
-            if let Some(has) = self.job.cluster.partition_count(topic)?.filter(|has| *has > had) {
-                return Err(Setback::Fail(format!(
-                    "source {:?}: the topic {topic:?} has grown from {had} partitions to {has}, which moves keys away from \
-                     their state; name the key's field with \"key\" so that records are repartitioned, and deploy with --reset",
-                    source.name
-                )));
-            }
-        }
-        Ok(())
-    }
-
     /// Task n reads the partitions p with p mod N = n. One found later starts at its beginning.
     fn add_new_partitions(&mut self, topics: &BTreeMap<String, u32>) -> Outcome {
         let plan = &self.job.plan;
         for (stage, source) in plan.pipeline.sources.iter().enumerate() {
             let partitions = self.job.layout.partitions_of(source, plan, topics)?;
-            let owner =
-                |partition: &Partition| (stage, partition.1 % self.setup.task_counts[stage]);
+            let owner = |partition: &Partition| {
+                (stage, partition.1 % self.tasks.program.setup.task_counts[stage])
+            };
             let is_new = |partition: &Partition| {
-                self.slots
+                self.tasks
+                    .slots
                     .get(&owner(partition))
                     .is_some_and(|slot| !slot.positions.contains_key(partition))
             };
             let new: Vec<Partition> = partitions.into_iter().filter(is_new).collect();
             for (partition, offset) in self.job.cluster.offsets(&new, Mark::Beginning)? {
-                if let Some(slot) = self.slots.get_mut(&owner(&partition)) {
-                    slot.add_input(partition, offset);
-                    self.is_dirty = true;
+                if let Some(slot) = self.tasks.slots.get_mut(&owner(&partition)) {
+                    slot.add_input(partition, offset, now());
+                    self.tasks.is_dirty = true;
                 }
             }
-            for slot in self.slots.values_mut().filter(|slot| slot.id.0 == stage) {
+            for slot in self.tasks.slots.values_mut().filter(|slot| slot.id.0 == stage) {
                 let is_gone = |partition: &Partition| {
                     Some(partition) != slot.inbox.as_ref() && !topics.contains_key(&*partition.0)
                 };
@@ -185,10 +189,12 @@ impl Session<'_> {
     /// Starts on each input that may be read and is not yet.
     pub(super) fn start_reading(&mut self) -> Outcome {
         let (mut wanted, room) = (BTreeSet::new(), self.queue_limit() / 2);
-        for slot in self.slots.values_mut() {
+        let is_paused = self.tasks.orders.paused;
+        for slot in self.tasks.slots.values_mut() {
             let is_waiting = !slot.loaded && !self.job.plan.stages[slot.id.0].waits_for.is_empty();
             for (partition, queue) in &mut slot.queues {
-                let may_read = !is_waiting || slot.inbox.as_ref() == Some(partition);
+                let may_read =
+                    !is_paused && (!is_waiting || slot.inbox.as_ref() == Some(partition));
                 if may_read && !slot.reading.contains(partition) && queue.bytes() <= room {
                     queue.expect_more();
                     slot.reading.insert(partition.clone());
@@ -196,8 +202,11 @@ impl Session<'_> {
                 }
             }
         }
+        if wanted.is_empty() {
+            return Ok(());
+        }
         let mut starts: BTreeMap<Partition, i64> = BTreeMap::new();
-        for slot in self.slots.values() {
+        for slot in self.tasks.slots.values() {
             for partition in slot.reading.intersection(&wanted) {
                 let start = starts.entry(partition.clone()).or_insert(i64::MAX);
                 *start = slot.queues[partition].end(slot.positions[partition]).min(*start);
@@ -211,7 +220,7 @@ impl Session<'_> {
 
     pub(super) fn stop_unread_inputs(&mut self) -> Outcome {
         let is_unread = |partition: &Partition| {
-            !self.slots.values().any(|slot| slot.reading.contains(partition))
+            !self.tasks.slots.values().any(|slot| slot.reading.contains(partition))
         };
         let unread: Vec<Partition> = self.inputs.fetching.extract_if(.., is_unread).collect();
         Ok(self.reader.stop(&unread)?)
@@ -222,16 +231,32 @@ impl Session<'_> {
         let (topic, number) = &partition;
         let bounds = [Mark::Beginning, Mark::End]
             .map(|mark| self.job.cluster.offsets(std::slice::from_ref(&partition), mark));
-        let next = self.slots.values().filter_map(|slot| slot.positions.get(&partition)).min();
-        match (bounds, next) {
-            ([Ok(beginning), _], Some(next)) if beginning[&partition] > *next => {
-                Setback::Fail(format!(
-                    "offsets {next} to {} of partition {number} of {topic:?} were deleted before they were read; \
-                 reset the pipeline to go on from what is left",
-                    beginning[&partition] - 1
-                ))
+        let readers = self
+            .tasks
+            .slots
+            .values()
+            .filter_map(|slot| Some((slot, *slot.positions.get(&partition)?)));
+        // An owner that was frozen may be asking for what its successor has read and purged. Only
+        // a position that has just been restored proves a gap.
+        let slowest = readers.min_by_key(|(_, next)| *next).filter(|(slot, _)| {
+            self.inputs.gained_at.get(&slot.changelog).is_some_and(|at| at.elapsed() < SURELY_OWNER)
+        });
+        match (bounds, slowest) {
+            ([Ok(beginning), _], Some((slot, next))) if beginning[&partition] > next => {
+                let oldest = beginning[&partition];
+                let gap = format!("offsets {next} to {} of partition {number}", oldest - 1);
+                if slot.inbox.as_ref() == Some(&partition) {
+                    state_is_lost(topic, &format!("no longer has {gap}"))
+                } else if self.tasks.orders.may_skip_to(&partition) >= oldest {
+                    Setback::Restart(format!("skipping {gap} of {topic:?}, as ordered"))
+                } else {
+                    Setback::Fail(format!(
+                        "{gap} of {topic:?} were deleted before they were read; \
+                         `brooklet resume --skip-lost` goes on without them"
+                    ))
+                }
             }
-            ([_, Ok(end)], Some(next)) if end[&partition] < *next => Setback::Fail(format!(
+            ([_, Ok(end)], Some((_, next))) if end[&partition] < next => Setback::Fail(format!(
                 "partition {number} of {topic:?} ends at offset {}, and had been read up to {next}, so it was truncated \
                  or made anew; reset the pipeline",
                 end[&partition]
@@ -244,7 +269,7 @@ impl Session<'_> {
 
     /// What a task has committed of its inbox is never needed again.
     fn purge_inboxes(&mut self) {
-        let committed = self.slots.values().filter_map(|slot| {
+        let committed = self.tasks.slots.values().filter_map(|slot| {
             let (topic, number) = slot.inbox.as_ref()?;
             Some(((topic.clone(), *number), *slot.committed.offsets.get(&**topic)?.get(number)?))
         });

@@ -85,7 +85,7 @@ impl Membership {
 
     /// What was gained and lost, in order. A loss takes effect in this call, and another member may
     /// start on the task at once, so call it only with nothing uncommitted.
-    pub(super) fn poll(&mut self) -> Outcome<Vec<Change>> {
+    pub(super) fn poll(&self) -> Outcome<Vec<Change>> {
         for _ in 0..4 {
             if let Some(Err(error)) = self.consumer.poll(Duration::ZERO) {
                 let message =

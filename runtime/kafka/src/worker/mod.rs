@@ -5,30 +5,45 @@
 //! After an error that leaves a commit's outcome unknown, it is the changelog that knows, so the
 //! worker begins a new session and restores from there.
 
+mod broker;
+mod directions;
 mod every;
 mod inputs;
+mod lag;
+mod letters;
 mod membership;
 mod ownership;
 mod pacing;
 mod peers;
+mod program;
 mod queue;
+mod redrive;
 mod restore;
 mod session;
+#[cfg(test)]
+mod simulation;
 mod slot;
 mod status;
+mod store;
+mod tasks;
 mod transaction;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use brooklet_engine::state::StateError;
 use brooklet_engine::task;
 
 use self::session::Session;
+use self::status::Status;
+use crate::link::Link;
 use crate::native::Fault;
-use crate::runner::Link;
 use crate::writer::is_lasting;
-use crate::{Error, Job, Report, lock};
+use crate::{Error, Report, lock};
+
+/// How soon a worker that has no session hears that it should stop, or try again.
+const NAP: Duration = Duration::from_millis(50);
 
 /// Why a worker cannot simply go on.
 #[derive(Debug)]
@@ -78,37 +93,63 @@ impl From<task::Error> for Setback {
     }
 }
 
-/// Runs until `link` says to stop, or the pipeline fails.
-pub(crate) fn run(job: &Job, index: usize, link: &Link) {
-    let _span = tracing::info_span!("worker", pipeline = job.plan.pipeline.name, index).entered();
+/// Runs until `link` says to stop.
+pub(crate) fn run(index: usize, link: &Link) {
+    let pipeline = link.directions().job.plan.pipeline.name.clone();
+    let _span = tracing::info_span!("worker", pipeline, index).entered();
     let mut pause = Duration::ZERO;
     while !link.is_stopping() {
-        let began = Instant::now();
-        let outcome = catch_unwind(AssertUnwindSafe(|| Session::open(job, index, link)?.run()));
-        let cause = match outcome.unwrap_or_else(|_| {
+        let (began, mut status) = (Instant::now(), Status::default());
+        let directions = link.directions();
+        let attempt = directions.attempt;
+        let session = || Session::open(directions, index, link, &mut status)?.run();
+        let outcome = catch_unwind(AssertUnwindSafe(session)).unwrap_or_else(|_| {
             Err(Setback::Fail("a worker met a fault in Brooklet itself; see the node's log".into()))
-        }) {
+        });
+        link.stop_answering();
+        match outcome {
             Ok(()) => break,
-            Err(Setback::Fail(cause)) => {
-                tracing::error!("the pipeline has failed: {cause}");
-                lock(&link.report).failure = Some(cause);
-                return;
+            // What failed may be what a new revision or new orders have just mended.
+            Err(Setback::Fail(cause)) if link.directions().attempt != attempt => {
+                tracing::debug!("trying once more after a change: {cause}");
             }
-            Err(Setback::Abort(cause) | Setback::Restart(cause)) => cause,
-        };
-        tracing::warn!("starting again: {cause}");
-        *lock(&link.report) =
-            Report { notices: vec![format!("retrying: {cause}")], ..Report::default() };
-        let was_healthy = began.elapsed() > Duration::from_secs(30);
-        pause = if was_healthy {
-            Duration::ZERO
-        } else {
-            (2 * pause).clamp(Duration::from_millis(100), Duration::from_secs(3))
-        };
-        let resume_at = Instant::now() + pause;
-        while !link.is_stopping() && Instant::now() < resume_at {
-            std::thread::sleep(Duration::from_millis(25));
+            Err(Setback::Fail(cause)) => stay_failed(link, attempt, &cause, &mut status),
+            Err(Setback::Abort(cause) | Setback::Restart(cause)) => {
+                let was_healthy = began.elapsed() > Duration::from_secs(30);
+                let longer = (2 * pause).clamp(Duration::from_millis(100), Duration::from_secs(3));
+                pause = if was_healthy { Duration::ZERO } else { longer };
+                wait_to_start_again(link, &cause, pause);
+            }
         }
     }
     lock(&link.report).tasks.clear();
+}
+
+/// Reports the failure, and the lag that grows behind it, until told to try again or to stop.
+fn stay_failed(link: &Link, attempt: u64, cause: &str, status: &mut Status) {
+    tracing::error!("the pipeline has failed: {cause}");
+    let job = link.directions().job;
+    let revision = job.revision;
+    *lock(&link.report) = Report { failure: Some(cause.into()), revision, ..Report::default() };
+    loop {
+        let directions = link.directions();
+        if link.is_stopping() || directions.attempt != attempt {
+            break;
+        }
+        let tasks = status.stopped_tasks(&job.cluster);
+        lock(&link.report).tasks = tasks;
+        link.reported.store(directions.serial, Ordering::Release);
+        std::thread::sleep(NAP);
+    }
+    *lock(&link.report) = Report { revision, ..Report::default() };
+}
+
+fn wait_to_start_again(link: &Link, cause: &str, pause: Duration) {
+    tracing::warn!("starting again: {cause}");
+    let (notices, revision) = (vec![format!("retrying: {cause}")], link.directions().job.revision);
+    *lock(&link.report) = Report { notices, revision, ..Report::default() };
+    let resume_at = Instant::now() + pause;
+    while !link.is_stopping() && Instant::now() < resume_at {
+        std::thread::sleep(NAP);
+    }
 }

@@ -1,30 +1,27 @@
 //! Taking tasks on, restoring them, and giving them up.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
+
+use brooklet_engine::time::Span;
 
 use super::membership::Change;
-use super::restore::Restore;
+use super::restore::{Restore, Trust};
 use super::session::Session;
-use super::slot::{Slot, TaskId};
-use super::{Outcome, Setback};
-use crate::Partition;
+use super::{Outcome, store};
 use crate::cluster::Mark;
+use crate::layout::TOMBSTONE_RETENTION;
+use crate::{Cluster, Partition, Result, now};
+
+fn trust_in_stores_of(cluster: &Cluster, changelog: &str) -> Result<Trust> {
+    if cluster.embedded_broker().is_some() {
+        return Ok(Trust::Always);
+    }
+    let deletes_kept = cluster.topic_limits(changelog)?.deletes_kept;
+    Ok(Trust::Within(deletes_kept.map_or(TOMBSTONE_RETENTION, Span::to_duration) / 2))
+}
 
 impl Session<'_> {
-    pub(super) fn changelog_of(&self, (stage, number): TaskId) -> Partition {
-        (self.job.layout.changelog(&self.job.plan.stages[stage].name).into(), number)
-    }
-
-    fn task_of(&self, (topic, number): &Partition) -> Option<TaskId> {
-        let stage = self
-            .job
-            .plan
-            .stages
-            .iter()
-            .position(|stage| *self.job.layout.changelog(&stage.name) == **topic)?;
-        (*number < self.setup.task_counts[stage]).then_some((stage, *number))
-    }
-
     pub(super) fn follow_group(&mut self) -> Outcome {
         for change in self.membership.poll()? {
             match change {
@@ -44,13 +41,19 @@ impl Session<'_> {
             cluster.offsets(&changelogs, Mark::End)?,
             cluster.offsets(&changelogs, Mark::Beginning)?,
         );
-        let mut starts = BTreeMap::new();
+        let (mut starts, mut trusts) = (BTreeMap::new(), BTreeMap::new());
         for changelog in changelogs {
-            let Some(id) = self.task_of(&changelog) else { continue };
+            let Some(id) = self.tasks.program.task_of(&changelog) else { continue };
+            let trust = match trusts.get(&changelog.0) {
+                Some(trust) => *trust,
+                None => trust_in_stores_of(cluster, &changelog.0)?,
+            };
+            trusts.insert(changelog.0.clone(), trust);
             let restore = Restore::begin(
-                self.job,
                 changelog.clone(),
                 beginnings[&changelog]..=ends[&changelog],
+                store::open(&self.job.stores, &changelog)?,
+                trust,
             )?;
             tracing::info!(
                 stage = self.job.plan.stages[id.0].name,
@@ -58,40 +61,30 @@ impl Session<'_> {
                 offsets = restore.remaining(),
                 "restoring a task"
             );
+            self.inputs.gained_at.insert(changelog.clone(), Instant::now());
             starts.insert(changelog, restore.position);
-            self.restores.insert(id, restore);
+            self.tasks.restores.insert(id, restore);
         }
         self.reader.start(&starts)?;
         self.finish_restores()
     }
 
     fn lose(&mut self, changelog: &Partition) -> Outcome {
-        let Some(id) = self.task_of(changelog) else { return Ok(()) };
+        let Some(id) = self.tasks.program.task_of(changelog) else { return Ok(()) };
         tracing::info!(stage = self.job.plan.stages[id.0].name, task = id.1, "giving up a task");
-        if self.restores.remove(&id).is_some() {
+        if self.tasks.lose(id) {
             self.reader.stop([changelog])?;
         }
-        self.slots.remove(&id).into_iter().for_each(Slot::close);
         self.stop_unread_inputs()
     }
 
     pub(super) fn finish_restores(&mut self) -> Outcome {
-        let finished: Vec<_> =
-            self.restores.extract_if(.., |_, restore| restore.remaining() == 0).collect();
-        for (id, restore) in finished {
-            let (stage, changelog) = (&self.job.plan.stages[id.0], restore.changelog.clone());
-            self.reader.stop([&changelog])?;
-            let restored = restore.finish()?;
-            if restored.committed.revision > self.job.revision {
-                let newer = restored.committed.revision;
-                return Err(Setback::Restart(format!(
-                    "revision {newer} has run already, and this node has not loaded it yet"
-                )));
-            }
-            let inbox =
-                stage.has_inbox().then(|| (self.job.layout.inbox(&stage.name).into(), id.1));
-            self.slots.insert(id, Slot::new(id, &self.setup, changelog, inbox, restored)?);
-            tracing::info!(stage = stage.name, task = id.1, "running a task");
+        let end_of = |changelog: &Partition| {
+            Ok(self.job.cluster.offsets(std::slice::from_ref(changelog), Mark::End)?[changelog])
+        };
+        let finished = self.tasks.finish_restores(now(), &end_of)?;
+        if !finished.is_empty() {
+            self.reader.stop(&finished)?;
             self.inputs.hasten();
             self.status.hasten();
         }

@@ -8,57 +8,65 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use brooklet_engine::plan::{Plan, Stage};
+use brooklet_engine::plan::Stage;
 use brooklet_engine::time::Time;
 
 use super::Outcome;
+use super::program::Program;
 use super::session::Session;
 use super::slot::Slot;
-use crate::Result;
+use super::tasks::Tasks;
+use crate::{Result, TaskId};
 
 /// What a worker's queues may hold together, and the least that each may.
 const QUEUED_BYTES: usize = 48 << 20;
 const SMALLEST_QUEUE_BYTES: usize = 64 << 10;
 
-/// Names the set of partitions that share a watermark with a task's. Without a repartition those
-/// are the task's own.
-fn pack(plan: &Plan, slot: &Slot) -> Option<(usize, u32)> {
-    let first_peer = *plan.stages[slot.id.0].clock_peers.first()?;
-    Some((first_peer, if plan.stages.iter().any(Stage::has_inbox) { 0 } else { slot.id.1 }))
-}
-
-impl Session<'_> {
+impl Tasks {
     pub(super) fn hold_those_ahead(&mut self) {
-        let plan = &self.job.plan;
+        let Program { plan, revision, .. } = &*self.program;
+        let is_repartitioned = plan.stages.iter().any(Stage::has_inbox);
+        // Names the partitions that share a watermark with a task's. Without a repartition those
+        // are the task's own.
+        let pack = |(stage, number): TaskId| {
+            let first_peer = *plan.stages[stage].clock_peers.first()?;
+            Some((first_peer, if is_repartitioned { 0 } else { number }))
+        };
         let mut slowest: BTreeMap<(usize, u32), Time> = BTreeMap::new();
         for slot in self.slots.values() {
-            if let Some((pack, behind)) =
-                pack(plan, slot).and_then(|pack| Some((pack, slot.behind()?)))
+            if let Some(pack) = pack(slot.id)
+                && let Some(behind) = slot.behind()
             {
                 let lowest = slowest.entry(pack).or_insert(behind);
                 *lowest = behind.min(*lowest);
             }
         }
         for slot in self.slots.values_mut() {
-            let lowest = pack(plan, slot).and_then(|pack| slowest.get(&pack)).unwrap_or(&Time::END);
-            for ((topic, number), queue) in &mut slot.queues {
-                queue.is_held =
-                    queue.outruns_others || slot.task.highest_time(topic, *number) > *lowest;
+            let lowest = pack(slot.id).and_then(|pack| slowest.get(&pack)).unwrap_or(&Time::END);
+            for (partition @ (topic, number), queue) in &mut slot.queues {
+                queue.is_held = match slot.inbox.as_ref() == Some(partition) {
+                    true => slot.newest_input > *revision,
+                    false => {
+                        queue.outruns_others || slot.task.highest_time(topic, *number) > *lowest
+                    }
+                };
             }
         }
     }
+}
 
+impl Session<'_> {
     pub(super) fn compare_with_other_workers(&mut self) -> Result<()> {
         let stages = &self.job.plan.stages;
         if !stages.iter().any(Stage::has_inbox) {
             return Ok(());
         }
-        let behind = self.slots.values().filter(|slot| slot.behind().is_some());
+        let behind = self.tasks.slots.values().filter(|slot| slot.behind().is_some());
         let peers: BTreeSet<usize> =
             behind.flat_map(|slot| stages[slot.id.0].clock_peers.iter().copied()).collect();
         let mut notes = self.notes(&peers)?;
-        notes.retain(|id, _| !self.slots.contains_key(id));
-        for slot in self.slots.values_mut() {
+        notes.retain(|id, _| !self.tasks.slots.contains_key(id));
+        for slot in self.tasks.slots.values_mut() {
             let of_peers = notes
                 .iter()
                 .filter(|((stage, _), _)| stages[slot.id.0].clock_peers.contains(stage));
@@ -72,13 +80,13 @@ impl Session<'_> {
 
     /// A queue is fetched for until it has this much, and again once it is down to half.
     pub(super) fn queue_limit(&self) -> usize {
-        let queues = self.slots.values().map(|slot| slot.queues.len()).sum::<usize>();
+        let queues = self.tasks.slots.values().map(|slot| slot.queues.len()).sum::<usize>();
         (QUEUED_BYTES / queues.max(1)).max(SMALLEST_QUEUE_BYTES)
     }
 
     pub(super) fn fetch_where_there_is_room(&mut self) -> Outcome {
         let (limit, mut has_filled) = (self.queue_limit(), false);
-        for Slot { reading, queues, .. } in self.slots.values_mut() {
+        for Slot { reading, queues, .. } in self.tasks.slots.values_mut() {
             for (partition, queue) in queues {
                 has_filled |= queue.is_held && queue.bytes() > limit && reading.remove(partition);
             }

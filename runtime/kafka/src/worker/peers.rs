@@ -14,9 +14,8 @@ use serde::{Deserialize, Serialize};
 use super::Outcome;
 use super::every::Every;
 use super::session::Session;
-use super::slot::TaskId;
 use crate::cluster::Mark;
-use crate::{Partition, Result, now};
+use crate::{Partition, Result, TaskId, now};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Note {
@@ -73,24 +72,24 @@ impl Session<'_> {
 
     /// The notes of every task of `stages`: this worker's as they are, and others' as committed.
     pub(super) fn notes(&self, stages: &BTreeSet<usize>) -> Result<BTreeMap<TaskId, Note>> {
-        let tasks = stages
-            .iter()
-            .flat_map(|stage| (0..self.setup.task_counts[*stage]).map(|number| (*stage, number)));
+        let tasks = stages.iter().flat_map(|stage| {
+            (0..self.tasks.program.setup.task_counts[*stage]).map(|number| (*stage, number))
+        });
         let elsewhere: Vec<Partition> = tasks
             .clone()
-            .filter(|id| !self.slots.contains_key(id))
-            .map(|id| self.changelog_of(id))
+            .filter(|id| !self.tasks.slots.contains_key(id))
+            .map(|id| self.tasks.program.changelog_of(id))
             .collect();
         let committed = if elsewhere.is_empty() {
             BTreeMap::new()
         } else {
             self.job.cluster.answer(self.membership.notes(&elsewhere))?
         };
-        let note = |id: TaskId| match self.slots.get(&id) {
+        let note = |id: TaskId| match self.tasks.slots.get(&id) {
             // A table counts as loaded only once its rows are committed, and so ahead of the stream.
             Some(slot) => Note { loaded: slot.committed.loaded, ..slot.note() },
             None => committed
-                .get(&self.changelog_of(id))
+                .get(&self.tasks.program.changelog_of(id))
                 .and_then(|text| serde_json::from_str(text).ok())
                 .unwrap_or(Note::UNKNOWN),
         };
@@ -106,6 +105,7 @@ impl Session<'_> {
         let (stages, now) = (&self.job.plan.stages, now());
         let mut quiet = BTreeMap::new();
         for slot in self
+            .tasks
             .slots
             .values()
             .filter(|slot| !stages[slot.id.0].clock_peers.is_empty() && !slot.task.has_work())
@@ -113,16 +113,18 @@ impl Session<'_> {
             quiet.insert(slot.id, slot.task.quiet_partitions(now));
         }
         let listed = quiet.iter().flat_map(|(id, partitions)| {
-            partitions.iter().filter(|partition| !self.slots[id].vanished.contains(*partition))
+            partitions
+                .iter()
+                .filter(|partition| !self.tasks.slots[id].vanished.contains(*partition))
         });
         let listed: BTreeSet<Partition> = listed.cloned().collect();
         let ends = self.job.cluster.offsets(&listed.into_iter().collect::<Vec<_>>(), Mark::End)?;
         let mut following = BTreeSet::new();
         for (id, mut partitions) in quiet {
-            let Some(slot) = self.slots.get_mut(&id) else { continue };
+            let Some(slot) = self.tasks.slots.get_mut(&id) else { continue };
             partitions.retain(|partition| slot.positions.get(partition) >= ends.get(partition));
             slot.task.set_idle(&partitions);
-            self.is_dirty |= slot.committed_note != Some(slot.note());
+            self.tasks.is_dirty |= slot.committed_note != Some(slot.note());
             if !partitions.is_empty() || slot.task.activity().busy.is_none() {
                 following.insert(id);
             }
@@ -141,7 +143,7 @@ impl Session<'_> {
         let followed: BTreeSet<usize> = following.iter().map(|(stage, _)| *stage).collect();
         let present: BTreeMap<usize, Activity> =
             followed.into_iter().map(|stage| (stage, activity_of(stage))).collect();
-        for slot in self.slots.values_mut().filter(|slot| following.contains(&slot.id)) {
+        for slot in self.tasks.slots.values_mut().filter(|slot| following.contains(&slot.id)) {
             let (present, earlier) = (
                 present[&slot.id.0],
                 *self.peers.earlier.get(&slot.id.0).unwrap_or(&Activity::UNKNOWN),
@@ -164,14 +166,14 @@ impl Session<'_> {
     fn settle_loading(&mut self) -> Result<()> {
         let plan = &self.job.plan;
         let unloaded: Vec<TaskId> =
-            self.slots.values().filter(|slot| !slot.loaded).map(|slot| slot.id).collect();
+            self.tasks.slots.values().filter(|slot| !slot.loaded).map(|slot| slot.id).collect();
         let notes = self.notes(
             &unloaded
                 .iter()
                 .flat_map(|(stage, _)| plan.stages[*stage].waits_for.iter().copied())
                 .collect(),
         )?;
-        for slot in self.slots.values_mut().filter(|slot| !slot.loaded) {
+        for slot in self.tasks.slots.values_mut().filter(|slot| !slot.loaded) {
             let waits_for = &plan.stages[slot.id.0].waits_for;
             let to_read: Vec<Partition> = match waits_for.is_empty() {
                 true if is_awaited(plan, slot.id.0) => slot.positions.keys().cloned().collect(),
@@ -190,7 +192,7 @@ impl Session<'_> {
             let mut targets = slot.load_targets.iter().flatten();
             slot.loaded = !slot.task.has_work()
                 && targets.all(|(partition, end)| slot.positions[partition] >= *end);
-            self.is_dirty |= slot.loaded;
+            self.tasks.is_dirty |= slot.loaded;
         }
         Ok(())
     }

@@ -26,6 +26,8 @@ pub(super) struct Queue {
     pub(super) outruns_others: bool,
     /// It is ahead of a partition that has a backlog, and waits for that one.
     pub(super) is_held: bool,
+    /// The timestamp of the last record that the task was given.
+    pub(super) last_read: Time,
 }
 
 fn size(run: &Fetched) -> usize {
@@ -85,6 +87,9 @@ impl Queue {
     }
 
     pub(super) fn pop(&mut self) -> Option<Fetched> {
-        self.runs.pop_front().inspect(|run| self.bytes -= size(run))
+        let run = self.runs.pop_front()?;
+        self.bytes -= size(&run);
+        self.last_read = run.batch.stamps().last().map_or(self.last_read, |stamp| stamp.time);
+        Some(run)
     }
 }

@@ -1,19 +1,28 @@
 //! Rebuilding a task's state from its changelog, or from its local store and the changelog's tail.
 
 use std::ops::RangeInclusive;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use brooklet_store::{Error as StoreError, TaskStore};
+use brooklet_engine::batch::Row;
 
+use super::store::Store;
 use super::{Outcome, Setback};
 use crate::changelog::{CHECKPOINT_KEY, Committed, STATE_PREFIX};
-use crate::layout::TOMBSTONE_RETENTION;
-use crate::{Fetched, Job, Partition};
+use crate::{Fetched, Partition, Result};
+
+/// When a local store may stand for the changelog up to its offset.
+#[derive(Clone, Copy)]
+pub(super) enum Trust {
+    /// An older store could miss deletes that compaction has since dropped.
+    Within(Duration),
+    /// The embedded broker keeps little of a changelog, and has one owner only.
+    Always,
+}
 
 /// A task that is owned and cannot run yet.
 pub(super) struct Restore {
     pub(super) changelog: Partition,
-    state: TaskStore,
+    state: Box<dyn Store>,
     checkpoint: Option<Vec<u8>>,
     began_empty: bool,
     pub(super) position: i64,
@@ -24,7 +33,7 @@ pub(super) struct Restore {
 
 /// A task's state as of its last commit.
 pub(super) struct Restored {
-    pub(super) state: TaskStore,
+    pub(super) state: Box<dyn Store>,
     pub(super) committed: Committed,
     pub(super) changelog_end: i64,
 }
@@ -35,34 +44,23 @@ pub(super) fn state_is_lost(topic: &str, how: &str) -> Setback {
     ))
 }
 
-/// Another worker of this node may have just given the task up, and still be closing its store.
-fn open_store(job: &Job, (topic, number): &Partition) -> Outcome<TaskStore> {
-    let deadline = Instant::now() + Duration::from_secs(5);
-    loop {
-        match job.stores.task(&format!("{topic}/{number}")) {
-            Err(StoreError::InUse { .. }) if Instant::now() < deadline => {
-                std::thread::sleep(Duration::from_millis(10))
-            }
-            opened => return Ok(opened?),
-        }
-    }
-}
-
 impl Restore {
     /// `offsets` are the beginning and the end of the changelog partition.
     pub(super) fn begin(
-        job: &Job,
         changelog: Partition,
         offsets: RangeInclusive<i64>,
+        mut state: Box<dyn Store>,
+        trust: Trust,
     ) -> Outcome<Restore> {
-        let (mut state, (beginning, end)) = (open_store(job, &changelog)?, offsets.into_inner());
-        let usable = state.position().filter(|saved| {
-            // An older store could miss deletes that compaction has since dropped.
-            let is_recent = saved.saved_at.elapsed().is_ok_and(|age| age < TOMBSTONE_RETENTION / 2);
+        let (beginning, end) = offsets.into_inner();
+        let usable = state.position().filter(|saved| match trust {
             // Compaction leaves the beginning at 0. If it has moved, only a full count can tell
-            // whether entries are missing. The embedded broker moves it, and has one owner only.
-            job.cluster.embedded_broker().is_some()
-                || (is_recent && beginning == 0 && saved.offset <= end)
+            // whether entries are missing.
+            Trust::Within(longest) => {
+                let is_recent = saved.saved_at.elapsed().is_ok_and(|age| age < longest);
+                is_recent && beginning == 0 && saved.offset <= end
+            }
+            Trust::Always => true,
         });
         let (position, checkpoint) = usable.map_or((beginning, None), |saved| {
             (saved.offset.clamp(beginning, end), Some(saved.checkpoint.clone()))
@@ -78,8 +76,16 @@ impl Restore {
         (self.end - self.position).max(0).unsigned_abs()
     }
 
+    /// The revision of the last checkpoint read. What is wrong with it is for `finish` to say.
+    pub(super) fn revision(&self) -> u64 {
+        let committed = self.checkpoint.as_deref().map(Committed::decode);
+        committed.and_then(Result::ok).map_or(0, |committed| committed.revision)
+    }
+
     pub(super) fn apply(&mut self, fetched: &Fetched) -> Outcome {
-        for row in fetched.batch.rows() {
+        // Anything committed past the end is a later owner's, and may be half of a transaction.
+        let is_ours = |row: &Row<'_>| row.stamp.origin.is_some_and(|at| at.offset < self.end);
+        for row in fetched.batch.rows().take_while(is_ours) {
             let key = row.key.unwrap_or_default();
             match key.strip_prefix(STATE_PREFIX) {
                 Some(key) => self.state.restore(key, row.value)?,
@@ -92,11 +98,23 @@ impl Restore {
                 }
             }
         }
-        self.position = fetched.next_offset;
+        self.position = fetched.next_offset.min(self.end);
         Ok(())
     }
 
-    pub(super) fn finish(mut self) -> Outcome<Restored> {
+    /// `end_of` tells where a changelog ends by now.
+    pub(super) fn finish(self, end_of: &dyn Fn(&Partition) -> Result<i64>) -> Outcome<Restored> {
+        let (changelog, end) = (self.changelog.clone(), self.end);
+        match self.verify() {
+            // Compaction may have replaced records before the end with a later owner's.
+            Err(Setback::Fail(_)) if end_of(&changelog)? != end => {
+                Err(Setback::Restart("a changelog was written to during its restore".into()))
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn verify(mut self) -> Outcome<Restored> {
         let (topic, number) = &self.changelog;
         let checkpoint = self.checkpoint.ok_or_else(|| {
             state_is_lost(topic, &format!("has no checkpoint in partition {number}"))

@@ -1,29 +1,27 @@
 //! A running task, with its place in its input and what it last committed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-use std::time::Instant;
 
 use brooklet_engine::function::Function;
-use brooklet_engine::task::{Means, Output, Setup, Task};
+use brooklet_engine::task::{Means, Output, Task};
 use brooklet_engine::time::Time;
-use brooklet_store::TaskStore;
 
 use super::Outcome;
+use super::letters::Letters;
 use super::peers::Note;
+use super::program::Program;
 use super::queue::Queue;
 use super::restore::Restored;
+use super::store::Store;
+use super::tasks::Spell;
 use super::transaction::Transaction;
 use crate::changelog::{CHECKPOINT_KEY, Committed, STATE_PREFIX};
-use crate::{Fetched, Partition, now};
-
-/// A stage's index and a task's number.
-pub(super) type TaskId = (usize, u32);
+use crate::{Fetched, Orders, Partition, TaskId};
 
 pub(super) struct Slot {
     pub(super) id: TaskId,
     pub(super) task: Task,
-    state: TaskStore,
+    pub(super) state: Box<dyn Store>,
     pub(super) changelog: Partition,
     pub(super) inbox: Option<Partition>,
     /// No lower than the changelog's end at the restore, and no higher than its end now.
@@ -39,6 +37,9 @@ pub(super) struct Slot {
     pub(super) vanished: BTreeSet<Partition>,
     /// One for each of its inputs.
     pub(super) queues: BTreeMap<Partition, Queue>,
+    /// The latest revision that wrote to its inbox. A worker that lacks it leaves the inbox alone.
+    pub(super) newest_input: u64,
+    pub(super) letters: Letters,
     pub(super) loaded: bool,
     /// How far it must read before it is loaded.
     pub(super) load_targets: Option<BTreeMap<Partition, i64>>,
@@ -54,68 +55,117 @@ pub(super) struct Prepared {
 impl Slot {
     pub(super) fn new(
         id: TaskId,
-        setup: &Arc<Setup>,
-        changelog: Partition,
-        inbox: Option<Partition>,
-        restored: Restored,
+        program: &Program,
+        Restored { mut state, committed, changelog_end }: Restored,
+        now: Time,
     ) -> Outcome<Slot> {
-        let Restored { mut state, committed, changelog_end } = restored;
-        let task = Task::restore(setup.clone(), id, &committed.task, &mut state, now())?;
         let mut slot = Slot {
             id,
-            task,
+            task: Task::restore(program.setup.clone(), id, &committed.task, &mut *state, now)?,
             state,
-            changelog,
-            inbox,
+            changelog: program.changelog_of(id),
+            inbox: program.inbox_of(id),
             changelog_end,
-            loaded: committed.loaded,
+            committed,
             committed_note: None,
             positions: BTreeMap::new(),
             reading: BTreeSet::new(),
             vanished: BTreeSet::new(),
             queues: BTreeMap::new(),
+            newest_input: 0,
+            letters: Letters::default(),
+            loaded: false,
             load_targets: None,
-            committed,
         };
-        slot.committed
-            .positions()
-            .into_iter()
-            .for_each(|(partition, offset)| slot.add_input(partition, offset));
+        slot.rewind_inputs(now);
         Ok(slot)
     }
 
     /// Gives up all since the last commit.
-    pub(super) fn roll_back(mut self, setup: &Arc<Setup>) -> Outcome<Slot> {
+    pub(super) fn roll_back(&mut self, program: &Program, now: Time) -> Outcome {
         self.state.roll_back();
-        let restored = Restored {
-            state: self.state,
-            committed: self.committed,
-            changelog_end: self.changelog_end,
-        };
-        Slot::new(self.id, setup, self.changelog, self.inbox, restored)
+        self.rebuild_task(program, now)?;
+        self.rewind_inputs(now);
+        Ok(())
     }
 
-    pub(super) fn add_input(&mut self, partition: Partition, offset: i64) {
+    /// Goes on under another revision, with all that has been fetched. Nothing may be uncommitted.
+    pub(super) fn revise(&mut self, id: TaskId, program: &Program, now: Time) -> Outcome {
+        self.id = id;
+        // The earlier task counted offsets that were passed over, if it did so since its commit.
+        let lost = self.task.counters().since(self.committed.task.counters).lost;
+        self.rebuild_task(program, now)?;
+        self.task.count_lost(lost);
+        Ok(())
+    }
+
+    fn rebuild_task(&mut self, program: &Program, now: Time) -> Outcome {
+        let (setup, checkpoint) = (program.setup.clone(), &self.committed.task);
+        let mut task = Task::restore(setup, self.id, checkpoint, &mut *self.state, now)?;
+        let sources = self.positions.keys().filter(|input| self.inbox.as_ref() != Some(input));
+        sources.for_each(|(topic, number)| task.add_partition(topic, *number, now));
+        task.inherit_quiet(&self.task);
+        self.task = task;
+        Ok(())
+    }
+
+    fn rewind_inputs(&mut self, now: Time) {
+        (self.positions, self.reading, self.queues) = Default::default();
+        (self.committed_note, self.load_targets) = (None, None);
+        self.loaded = self.committed.loaded;
+        self.letters = Letters::at(self.committed.redriven.clone());
+        for (partition, offset) in self.committed.positions() {
+            self.add_input(partition, offset, now);
+        }
+    }
+
+    pub(super) fn add_input(&mut self, partition: Partition, offset: i64, now: Time) {
         if self.inbox.as_ref() != Some(&partition) {
-            self.task.add_partition(&partition.0, partition.1, now());
+            self.task.add_partition(&partition.0, partition.1, now);
         }
         self.queues.entry(partition.clone()).or_default();
         self.positions.insert(partition, offset);
     }
 
+    /// Passes over the input that an operator has given up on. Nothing may be fetched yet.
+    pub(super) fn skip_lost(&mut self, orders: &Orders) {
+        for (partition, position) in &mut self.positions {
+            let next = orders.may_skip_to(partition);
+            if next > *position {
+                let (topic, number) = partition;
+                tracing::warn!(%topic, partition = number, "skipping offsets {position} to {}", next - 1);
+                self.task.count_lost((next - *position).unsigned_abs());
+                *position = next;
+            }
+        }
+    }
+
     pub(super) fn enqueue(&mut self, partition: &Partition, run: Fetched) {
+        if self.inbox.as_ref() == Some(partition) {
+            let keys = run.batch.keys().iter().flatten();
+            let revisions = keys.filter_map(|key| key.try_into().ok()).map(u64::from_be_bytes);
+            self.newest_input = revisions.fold(self.newest_input, u64::max);
+        }
         if let Some(queue) = self.queues.get_mut(partition) {
             queue.push(run, self.positions[partition]);
         }
     }
 
     pub(super) fn has_work(&self) -> bool {
-        self.task.has_work() || self.queues.values().any(Queue::is_ready)
+        self.task.has_work()
+            || self.letters.is_waiting()
+            || self.queues.values().any(Queue::is_ready)
     }
 
     /// Hands the task its next input, unless it is busy with the last.
-    pub(super) fn feed(&mut self) -> Outcome {
+    pub(super) fn feed(&mut self, program: &Program, output: &mut Output) -> Outcome {
         if self.task.has_work() {
+            return Ok(());
+        }
+        if self.letters.is_waiting() {
+            let earlier = output.failed.len();
+            self.letters.feed(&mut self.task, output);
+            output.failed[earlier..].iter_mut().for_each(|letter| program.sign(letter, self.id));
             return Ok(());
         }
         let ready = self.queues.values_mut().find(|queue| queue.is_ready());
@@ -133,17 +183,21 @@ impl Slot {
         Ok(())
     }
 
-    /// Has the task do a bounded amount of work, and less once `deadline` has passed.
+    /// Has the task do a bounded amount of work, and less once the spell is over.
     pub(super) fn work(
         &mut self,
+        program: &Program,
         functions: &mut [Box<dyn Function>],
-        deadline: Instant,
+        Spell { now, is_over, observe }: &Spell<'_>,
         output: &mut Output,
     ) -> Outcome {
-        let interrupted = || Instant::now() >= deadline;
+        let (failed, late) = (output.failed.len(), output.late.len());
         let mut means =
-            Means { state: &mut self.state, functions, now: now(), interrupted: &interrupted };
-        Ok(self.task.work(&mut means, output)?)
+            Means { state: &mut *self.state, functions, now: *now, interrupted: is_over };
+        self.task.work_observed(&mut means, output, &mut |step, batch| observe(step, batch))?;
+        let rejected = output.failed[failed..].iter_mut().chain(&mut output.late[late..]);
+        rejected.for_each(|rejected| program.sign(rejected, self.id));
+        Ok(())
     }
 
     pub(super) fn changed_bytes(&self) -> usize {
@@ -172,13 +226,14 @@ impl Slot {
         &mut self,
         revision: u64,
         has_peers: bool,
-        transaction: &mut Transaction<'_>,
+        transaction: &mut Transaction,
     ) -> Outcome<Option<Prepared>> {
-        let task = self.task.checkpoint(&mut self.state, &mut transaction.buffer)?;
+        let task = self.task.checkpoint(&mut *self.state, &mut transaction.buffer)?;
         let (entries, loaded) = (self.state.entry_count(), self.loaded);
         let mut committed = Committed {
             format: self.committed.format,
             revision,
+            redriven: self.letters.positions.clone(),
             entries,
             loaded,
             task,
@@ -195,7 +250,7 @@ impl Slot {
             return Ok(None);
         }
         let (mut records, mut key) = (1, Vec::new());
-        self.state.for_each_change(|state_key, value| {
+        self.state.for_each_change(&mut |state_key, value| {
             STATE_PREFIX.clone_into(&mut key);
             key.extend_from_slice(state_key);
             records += 1;

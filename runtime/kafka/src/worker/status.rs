@@ -1,28 +1,64 @@
 //! Keeps a worker's report up to date.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use brooklet_engine::task::Counters;
+use brooklet_engine::task::Checkpoint;
+use brooklet_engine::time::Time;
 
 use super::every::Every;
+use super::lag::Places;
 use super::session::Session;
-use super::slot::{Slot, TaskId};
-use crate::{Report, TaskReport, lock};
+use super::slot::Slot;
+use crate::cluster::Mark;
+use crate::{Cluster, Partition, Report, TaskId, TaskReport, lock, now};
 
 /// Rates are taken over this long, which is several commits.
 const RATE_WINDOW: Duration = Duration::from_secs(5);
 
 pub(super) struct Status {
     review: Every,
-    history: BTreeMap<TaskId, VecDeque<(Instant, Counters)>>,
+    /// By changelog, which unlike a task's id is the same in every revision.
+    tracks: BTreeMap<Partition, Track>,
+    /// Where the inputs end. It is asked for only while no fetch tells it.
+    ends: BTreeMap<Partition, i64>,
+    ends_review: Every,
     /// Why the last question to Kafka got no answer.
     pub(super) trouble: Option<String>,
 }
 
+struct Track {
+    began: Time,
+    places: Places,
+    history: VecDeque<(Instant, Totals)>,
+    report: TaskReport,
+}
+
+#[derive(Clone)]
+struct Totals {
+    read: u64,
+    written: u64,
+    given: BTreeMap<String, u64>,
+}
+
+impl Totals {
+    fn of(checkpoint: &Checkpoint) -> Totals {
+        let given = checkpoint.steps.iter().map(|(step, counters)| (step.clone(), counters.given));
+        let (read, written) = (checkpoint.counters.read, checkpoint.counters.written);
+        Totals { read, written, given: given.collect() }
+    }
+}
+
 impl Default for Status {
     fn default() -> Status {
-        Status { review: Every::millis(250), history: BTreeMap::new(), trouble: None }
+        Status {
+            review: Every::millis(250),
+            tracks: BTreeMap::new(),
+            ends: BTreeMap::new(),
+            ends_review: Every::millis(1_000),
+            trouble: None,
+        }
     }
 }
 
@@ -30,30 +66,113 @@ impl Status {
     pub(super) fn hasten(&mut self) {
         self.review.hasten();
     }
+
+    fn ask_for_ends(&mut self, cluster: &Cluster) {
+        if self.ends_review.is_due() {
+            let places = self.tracks.values().flat_map(|track| track.places.partitions());
+            let mut partitions: Vec<_> = places.cloned().collect();
+            partitions.sort_unstable();
+            partitions.dedup();
+            self.ends.extend(cluster.offsets(&partitions, Mark::End).unwrap_or_default());
+        }
+    }
+
+    /// The tasks that a failed worker had, with the lag that they have by now.
+    pub(super) fn stopped_tasks(&mut self, cluster: &Cluster) -> Vec<TaskReport> {
+        self.ask_for_ends(cluster);
+        let stopped = |track: &mut Track| {
+            let mut report = TaskReport {
+                read_per_second: 0.0,
+                written_per_second: 0.0,
+                given_per_second: BTreeMap::new(),
+                ..track.report.clone()
+            };
+            let end_of = |partition: &Partition| self.ends.get(partition).copied();
+            track.places.measure(end_of, (track.began, now()), &mut report);
+            report
+        };
+        self.tracks.values_mut().map(stopped).collect()
+    }
+}
+
+impl Track {
+    fn follow(&mut self, slot: &Slot, instant: Instant) {
+        let checkpoint = &slot.committed.task;
+        let totals = Totals::of(checkpoint);
+        self.history.retain(|(then, _)| instant - *then <= RATE_WINDOW);
+        self.history.push_back((instant, totals));
+        let ((then, earlier), (_, totals)) =
+            (&self.history[0], &self.history[self.history.len() - 1]);
+        let seconds = (instant - *then).as_secs_f64().max(1.0);
+        let rate = |total: u64, earlier: u64| total.saturating_sub(earlier) as f64 / seconds;
+        let step_rate = |(step, given): (&String, &u64)| {
+            (step.clone(), rate(*given, earlier.given.get(step).copied().unwrap_or(0)))
+        };
+        let (watermark, held_by) = slot.task.watermark();
+        self.report = TaskReport {
+            counters: checkpoint.counters,
+            steps: checkpoint.steps.clone(),
+            read_per_second: rate(totals.read, earlier.read),
+            written_per_second: rate(totals.written, earlier.written),
+            given_per_second: totals.given.iter().map(step_rate).collect(),
+            watermark: watermark.finite(),
+            held_by,
+            ..std::mem::take(&mut self.report)
+        };
+    }
 }
 
 impl Session<'_> {
     pub(super) fn review_status(&mut self) {
         if self.status.review.is_due() {
+            if self.tasks.orders.paused || self.tasks.awaited_revision().is_some() {
+                self.status.ask_for_ends(&self.job.cluster);
+            }
             self.publish_status();
         }
     }
 
     pub(super) fn publish_status(&mut self) {
-        let now = Instant::now();
-        self.status.history.retain(|id, _| self.slots.contains_key(id));
-        for slot in self.slots.values() {
-            let history = self.status.history.entry(slot.id).or_default();
-            history.retain(|(then, _)| now - *then <= RATE_WINDOW);
-            history.push_back((now, slot.committed.task.counters));
+        let (instant, now) = (Instant::now(), now());
+        let mut earlier = std::mem::take(&mut self.status.tracks);
+        for slot in self.tasks.slots.values() {
+            let mut track = earlier.remove(&slot.changelog).unwrap_or_else(|| Track {
+                began: now,
+                places: Places::default(),
+                history: VecDeque::new(),
+                report: self.named(slot.id),
+            });
+            track.follow(slot, instant);
+            track.places.follow(slot, now);
+            let end_of = |partition: &Partition| {
+                self.reader.known_end(partition).max(self.status.ends.get(partition).copied())
+            };
+            track.places.measure(end_of, (track.began, now), &mut track.report);
+            let to_look_at = self.tasks.orders.redrive_to.iter().map(|(partition, end)| {
+                let reached = slot.committed.redriven.get(partition).unwrap_or(&0);
+                (end - reached).max(0).unsigned_abs()
+            });
+            track.report.redrive_remaining = to_look_at.sum();
+            self.status.tracks.insert(slot.changelog.clone(), track);
         }
-        let restoring = self.restores.iter().map(|(id, restore)| TaskReport {
+        let restoring = self.tasks.restores.iter().map(|(id, restore)| TaskReport {
             restore_remaining: Some(restore.remaining()),
             ..self.named(*id)
         });
-        let tasks =
-            self.slots.values().map(|slot| self.report_on(slot, now)).chain(restoring).collect();
-        let expiring = self.transaction.expiring_sinks.iter().map(|sink| {
+        let running = self.status.tracks.values().map(|track| track.report.clone());
+        *lock(&self.link.running) = self.tasks.slots.keys().copied().collect();
+        *lock(&self.link.report) = Report {
+            notices: self.notices(),
+            revision: self.job.revision,
+            paused: self.tasks.orders.paused,
+            tasks: running.chain(restoring).collect(),
+            ..Report::default()
+        };
+        self.link.reported.store(self.serial, Ordering::Release);
+    }
+
+    fn notices(&self) -> Vec<String> {
+        let expiring = self.tasks.transaction.expiring_sinks.iter().map(|sink| {
             let sink = &self.job.plan.pipeline.sinks[*sink];
             format!(
                 "sink {:?} writes results that are older than the retention of {:?}, so Kafka will soon delete them; \
@@ -61,11 +180,10 @@ impl Session<'_> {
                 sink.name, sink.topic
             )
         });
-        *lock(&self.link.report) = Report {
-            failure: None,
-            notices: expiring.chain(self.status.trouble.clone()).collect(),
-            tasks,
-        };
+        let waiting = self.tasks.awaited_revision().map(|revision| {
+            format!("tasks on node {} wait for it to load revision {revision}", self.job.node_id)
+        });
+        expiring.chain(waiting).chain(self.status.trouble.clone()).collect()
     }
 
     fn named(&self, (stage, task): TaskId) -> TaskReport {
@@ -73,27 +191,6 @@ impl Session<'_> {
             stage: self.job.plan.stages[stage].name.clone(),
             task,
             ..TaskReport::default()
-        }
-    }
-
-    fn report_on(&self, slot: &Slot, now: Instant) -> TaskReport {
-        let counters = slot.committed.task.counters;
-        let (then, earlier) =
-            self.status.history[&slot.id].front().copied().unwrap_or((now, counters));
-        let seconds = (now - then).as_secs_f64().max(1.0);
-        let behind =
-            slot.committed.positions().into_iter().filter_map(|(partition, offset)| {
-                Some(self.reader.known_end(&partition)? - offset)
-            });
-        let (watermark, held_by) = slot.task.watermark();
-        TaskReport {
-            lag: behind.map(|offsets| offsets.max(0).unsigned_abs()).sum(),
-            counters,
-            read_per_second: counters.read.saturating_sub(earlier.read) as f64 / seconds,
-            written_per_second: counters.written.saturating_sub(earlier.written) as f64 / seconds,
-            watermark: watermark.finite(),
-            held_by,
-            ..self.named(slot.id)
         }
     }
 }

@@ -1,79 +1,42 @@
 //! Writing a worker's output, and committing it.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::rc::Rc;
 
 use brooklet_engine::batch::Row;
 use brooklet_engine::task::Output;
 use brooklet_engine::time::Time;
-use rdkafka::TopicPartitionList;
 
-use super::membership::Membership;
+use super::broker::{Broker, GroupOffset};
+use super::program::Program;
 use super::{Outcome, Setback};
-use crate::native::{Fault, Producer};
-use crate::topics::TopicLimits;
-use crate::writer::{producer_config, push_window, record_bytes};
-use crate::{Job, Partition, now};
-
-/// A dead owner's open transaction holds up its successor for this long.
-const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(10);
+use crate::writer::push_window;
+use crate::{Partition, now};
 
 /// Output waits in memory until there is this much, or a commit. Most transactions are then open
 /// only for milliseconds, and a crash seldom leaves one hanging.
 const BUFFER_BYTES: usize = 512 << 10;
 
-pub(super) struct Transaction<'a> {
-    job: &'a Job,
-    producer: Producer,
+pub(super) struct Transaction {
+    program: Rc<Program>,
+    broker: Box<dyn Broker>,
     is_open: bool,
+    dead_letters: u64,
     pub(super) buffer: Output,
-    sinks: Vec<TopicLimits>,
-    /// The dead-letter and the late topic, each with the largest record that it takes.
-    rejects: [(String, usize); 2],
     /// The sinks that have been given results older than their topic's retention.
     pub(super) expiring_sinks: BTreeSet<usize>,
 }
 
-impl<'a> Transaction<'a> {
-    pub(super) fn new(job: &'a Job, worker: usize) -> Outcome<Transaction<'a>> {
-        let (cluster, layout) = (&job.cluster, &job.layout);
-        let sinks = job
-            .plan
-            .pipeline
-            .sinks
-            .iter()
-            .map(|sink| cluster.topic_limits(&sink.topic))
-            .collect::<Result<Vec<_>, _>>()?;
-        let (dead, late) = (layout.dead_letter_topic(), layout.late_topic());
-        let limits = [
-            cluster.topic_limits(&dead)?.message_bytes,
-            cluster.topic_limits(&late)?.message_bytes,
-        ];
-        let smallest =
-            sinks.iter().map(|sink| sink.message_bytes).chain(limits).min().unwrap_or(usize::MAX);
-        let (id, timeout) = (
-            format!("{}.{}.{worker}", layout.group(), job.node_id),
-            TRANSACTION_TIMEOUT.as_millis().to_string(),
-        );
-        let settings =
-            [("transactional.id", &*id), ("transaction.timeout.ms", &timeout), ("linger.ms", "20")];
-        let mut producer = Producer::new(producer_config(cluster, smallest, &settings))?;
-        producer.init_transactions(TRANSACTION_TIMEOUT)?;
-        let rejects = [(dead, record_bytes(limits[0])), (late, record_bytes(limits[1]))];
-        Ok(Transaction {
-            job,
-            producer,
-            is_open: false,
-            buffer: Output::default(),
-            sinks,
-            rejects,
-            expiring_sinks: BTreeSet::new(),
-        })
+impl Transaction {
+    pub(super) fn new(program: Rc<Program>, broker: Box<dyn Broker>) -> Transaction {
+        let (buffer, expiring_sinks) = Default::default();
+        Transaction { program, broker, is_open: false, dead_letters: 0, buffer, expiring_sinks }
     }
 
-    /// The largest record that each sink takes.
-    pub(super) fn sink_bytes(&self) -> Vec<usize> {
-        self.sinks.iter().map(|sink| record_bytes(sink.message_bytes)).collect()
+    pub(super) fn revise(&mut self, program: Rc<Program>) {
+        assert!(self.is_empty(), "a transaction holds the output of one revision");
+        self.program = program;
+        (self.buffer, self.expiring_sinks) = Default::default();
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -96,12 +59,12 @@ impl<'a> Transaction<'a> {
         if self.buffered_bytes() < BUFFER_BYTES { Ok(()) } else { self.write_buffer() }
     }
 
-    fn begin(&mut self) -> Result<&mut Producer, Fault> {
+    fn begin(&mut self) -> Outcome {
         if !self.is_open {
-            self.producer.begin()?;
+            self.broker.begin()?;
             self.is_open = true;
         }
-        Ok(&mut self.producer)
+        Ok(())
     }
 
     pub(super) fn write(
@@ -110,16 +73,17 @@ impl<'a> Transaction<'a> {
         key: Option<&[u8]>,
         value: Option<&[u8]>,
     ) -> Outcome {
-        Ok(self.begin()?.send(topic, Some(*number), 0, &Row { key, value, ..Row::default() })?)
+        self.begin()?;
+        Ok(self.broker.send(topic, Some(*number), 0, &Row { key, value, ..Row::default() })?)
     }
 
-    fn write_buffer(&mut self) -> Outcome {
+    pub(super) fn write_buffer(&mut self) -> Outcome {
         let Output { sinks, messages, late, failed, .. } = std::mem::take(&mut self.buffer);
-        let (plan, now) = (&self.job.plan, now());
         self.begin()?;
+        let (program, now) = (&*self.program, now());
         let mut packed = Vec::new();
         for (index, batch) in sinks {
-            let sink = &plan.pipeline.sinks[index];
+            let sink = &program.plan.pipeline.sinks[index];
             let mut oldest = now;
             for mut row in batch.rows() {
                 let timestamp =
@@ -130,60 +94,48 @@ impl<'a> Transaction<'a> {
                     push_window(&mut packed, window);
                     row.headers = &packed;
                 }
-                self.producer.send(&sink.topic, None, timestamp.0, &row)?;
+                self.broker.send(&sink.topic, None, timestamp.0, &row)?;
             }
-            if self.sinks[index].retention.is_some_and(|retention| now - oldest > retention) {
+            let retention = program.sink_limits(index).retention;
+            if retention.is_some_and(|retention| now - oldest > retention) {
                 self.expiring_sinks.insert(index);
             }
         }
+        let revision = program.revision.to_be_bytes();
         for message in messages {
-            let inbox = self.job.layout.inbox(&plan.stages[message.stage].name);
-            self.producer.send(
-                &inbox,
-                Some(message.task),
-                0,
-                &Row { value: Some(&message.bytes), ..Row::default() },
-            )?;
+            let inbox = program.layout.inbox(&program.plan.stages[message.stage].name);
+            let row = Row { key: Some(&revision), value: Some(&message.bytes), ..Row::default() };
+            self.broker.send(&inbox, Some(message.task), 0, &row)?;
         }
-        for ((topic, max_bytes), rejected) in self.rejects.iter().zip([failed, late]) {
+        self.dead_letters += failed.iter().filter(|failed| !failed.skipped).count() as u64;
+        for ((topic, max_bytes), rejected) in program.reject_topics().iter().zip([failed, late]) {
             for rejected in rejected.iter().filter(|rejected| !rejected.skipped) {
-                self.producer.send(topic, None, 0, &rejected.to_record(*max_bytes).row())?;
+                self.broker.send(topic, None, 0, &rejected.to_record(*max_bytes).row())?;
             }
         }
         Ok(())
     }
 
-    /// Commits all that was written, together with `offsets`.
+    /// Commits all that was written, together with `offsets`. Returns how many dead letters that was.
     ///
     /// The order is what makes a takeover safe. Once the offsets are accepted, every write is in the
     /// log already, where a later owner will wait for this transaction's end. If there is a later
     /// owner already, the offsets are refused.
-    pub(super) fn commit(
-        &mut self,
-        offsets: &TopicPartitionList,
-        membership: &Membership,
-    ) -> Outcome {
-        assert!(offsets.count() > 0, "without offsets nothing would fence a stale owner");
+    pub(super) fn commit(&mut self, offsets: &[GroupOffset]) -> Outcome<u64> {
+        assert!(!offsets.is_empty(), "without offsets nothing would fence a stale owner");
         self.write_buffer()?;
-        self.producer.flush(TRANSACTION_TIMEOUT)?;
-        let generation = membership
-            .generation()
-            .ok_or_else(|| Setback::Abort("the worker has lost its place in the group".into()))?;
-        self.producer.send_offsets(offsets, &generation, TRANSACTION_TIMEOUT)?;
-        match self.producer.commit(TRANSACTION_TIMEOUT) {
-            Ok(()) => self.is_open = false,
-            // It may have committed even so. Only the changelog can tell.
-            Err(fault) => return Err(Setback::Restart(fault.message)),
-        }
-        Ok(())
+        self.broker.flush()?;
+        self.broker.send_offsets(offsets)?;
+        // After an error it may have committed even so. Only the changelog can tell.
+        self.broker.commit().map_err(|fault| Setback::Restart(fault.message))?;
+        self.is_open = false;
+        Ok(std::mem::take(&mut self.dead_letters))
     }
 
     pub(super) fn abort(&mut self) -> Outcome {
-        self.buffer = Output::default();
+        (self.buffer, self.dead_letters) = Default::default();
         if std::mem::take(&mut self.is_open) {
-            self.producer
-                .abort(TRANSACTION_TIMEOUT / 2)
-                .map_err(|fault| Setback::Restart(fault.message))?;
+            self.broker.abort().map_err(|fault| Setback::Restart(fault.message))?;
         }
         Ok(())
     }

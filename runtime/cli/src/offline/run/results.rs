@@ -112,9 +112,7 @@ impl<'a> Results<'a> {
             origin: Some(ReadAt { topic: file.into(), partition, offset: line as i64 }),
             skipped: self.pipeline.on_error == OnError::Skip,
             record: Record { value: Some(bytes), ..Record::default() },
-            function: None,
-            lateness: None,
-            partner: None,
+            ..Rejected::default()
         })?;
         if self.pipeline.on_error == OnError::Halt {
             bail!("{file}:{line} cannot be read, and the pipeline has on_error = \"halt\"");

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, AlterConfig, NewTopic, ResourceSpecifier, TopicReplication,
+};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
@@ -116,6 +118,44 @@ impl Site {
         outcomes.remove(0).unwrap();
         let short = name.strip_prefix(&self.topic("")).unwrap_or(name);
         wait_for("the topic to show", || self.topics(), |topics| topics.contains(short));
+    }
+
+    /// Replaces all of a topic's own settings.
+    pub(crate) fn configure_topic(&self, name: &str, settings: &[(&str, &str)]) {
+        let mut change = AlterConfig::new(ResourceSpecifier::Topic(name));
+        change.entries.extend(settings.iter().copied());
+        let mut outcomes = self.administer(async |admin, options| {
+            admin.alter_configs([&change], options).await.unwrap()
+        });
+        outcomes.remove(0).unwrap();
+    }
+
+    /// Deletes the records of a topic's first partition below `offset`.
+    pub(crate) fn delete_records(&self, name: &str, offset: i64) {
+        let mut before = TopicPartitionList::new();
+        before.add_partition_offset(name, 0, Offset::Offset(offset)).unwrap();
+        // A change of the topic's policy may take a moment to arrive.
+        let delete = || {
+            self.administer(async |admin, options| admin.delete_records(&before, options).await)
+                .ok();
+            self.beginning(name)
+        };
+        wait_for("the records to go", delete, |beginning| *beginning == offset);
+    }
+
+    /// The first offset of a topic's first partition.
+    pub(crate) fn beginning(&self, name: &str) -> i64 {
+        self.bounds(name).0
+    }
+
+    /// How far a committed reader gets in its first partition.
+    pub(crate) fn stable_end(&self, short: &str) -> i64 {
+        self.bounds(&self.topic(short)).1
+    }
+
+    pub(crate) fn bounds(&self, name: &str) -> (i64, i64) {
+        let consumer: BaseConsumer = self.client_config().create().unwrap();
+        consumer.fetch_watermarks(name, 0, TIMEOUT).unwrap()
     }
 
     pub(crate) fn administer<T>(

@@ -6,6 +6,7 @@
 mod kafka;
 mod node;
 mod process;
+mod relay;
 mod summaries;
 
 use std::fmt::Debug;
@@ -16,6 +17,7 @@ use std::time::{Duration, Instant};
 pub(crate) use kafka::{Outgoing, Stored, record};
 pub(crate) use node::Node;
 pub(crate) use process::{Process, brooklet, run};
+pub(crate) use relay::Relay;
 pub(crate) use summaries::{Reading, assert_summaries};
 
 /// One test's share of the services: a database, a folder, and a name to begin its topics with.

@@ -1,6 +1,7 @@
 //! A `brooklet serve` process, and its API.
 
 use std::collections::BTreeSet;
+use std::process::Command;
 
 use rustix::process::Signal;
 use serde_json::Value;
@@ -22,10 +23,28 @@ impl Site {
 
     /// Starts a node whose data is in `self.path(disk)`, which an earlier node may have used.
     pub(crate) fn start_node_on(&self, disk: &str, flags: &[&str]) -> Node {
-        let mut command = brooklet(&["serve", "--listen", "127.0.0.1:0"]);
-        command.args(["--brokers", &self.brokers]).env("BROOKLET_DATABASE", &self.database);
-        let mut process =
-            Process::start(command.arg("--data-dir").arg(self.path(disk)).args(flags), "");
+        self.start_node_with(disk, flags, &[])
+    }
+
+    /// The same, with more environment variables.
+    pub(crate) fn start_node_with(
+        &self,
+        disk: &str,
+        flags: &[&str],
+        variables: &[(&str, &str)],
+    ) -> Node {
+        let mut command = self.serve_command(disk, &self.brokers);
+        self.start(command.args(flags).envs(variables.iter().copied()))
+    }
+
+    pub(crate) fn serve_command(&self, disk: &str, brokers: &str) -> Command {
+        let mut command = brooklet(&["serve", "--listen", "127.0.0.1:0", "--brokers", brokers]);
+        command.arg("--data-dir").arg(self.path(disk)).env("BROOKLET_DATABASE", &self.database);
+        command
+    }
+
+    pub(crate) fn start(&self, serve: &mut Command) -> Node {
+        let mut process = Process::start(serve, "");
         let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
         Node {
             url: process.wait_until_it_says("API are at "),
@@ -68,6 +87,13 @@ impl Node {
         json_of(request.content_type(content_type).send(body).unwrap())
     }
 
+    /// Asks something of the site's pipeline, such as `pause`.
+    #[track_caller]
+    pub(crate) fn order(&self, action: &str) -> Value {
+        let url = format!("{}/v1/pipelines/{}/{action}", self.url, self.pipeline);
+        json_of(self.agent.post(url).send_empty().unwrap())
+    }
+
     /// Uploads the module `faulty`, whose functions misbehave on request.
     pub(crate) fn upload_faulty(&self) {
         self.put("modules/faulty", "application/wasm", brooklet_sandbox::stock::FAULTY);
@@ -77,7 +103,9 @@ impl Node {
     #[track_caller]
     pub(crate) fn deploy(&self, file: &str) {
         self.put(&format!("pipelines/{}", self.pipeline), "application/toml", file.as_bytes());
-        self.wait_for_status("it to run", |status| status["state"] == "running");
+        self.wait_for_status("it to run", |status| {
+            status["state"] == "running" && status["settled"] == true
+        });
     }
 
     #[track_caller]

@@ -46,6 +46,10 @@ impl Process {
         Process { child, command: format!("{command:?}"), stdout, stderr }
     }
 
+    pub(crate) fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     /// The whole lines so far.
     pub(crate) fn stdout(&self) -> String {
         whole_lines(&self.stdout)

@@ -249,6 +249,8 @@ fn fail_merge(key: &[u8], last: Time, lost: Option<&[u8]>, reason: &str, cx: &mu
         &row,
         format!("merging for the window that is open until {last} failed: {reason}"),
     );
+    // Its value is an accumulator, which the step must never take for a record.
+    cx.failures.last_mut().into_iter().for_each(|failed| failed.rejected.place = None);
 }
 
 impl Windows for Panes {

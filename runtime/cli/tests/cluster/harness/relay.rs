@@ -1,0 +1,119 @@
+//! Stands between one node and the broker, and can hold back the request that commits.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::{Arc, Condvar, Mutex};
+use std::thread;
+
+use super::wait_for;
+
+const ADD_PARTITIONS_TO_TRANSACTION: [u8; 2] = [0, 24];
+const END_TRANSACTION: [u8; 2] = [0, 26];
+
+#[derive(Clone, Debug, Default, PartialEq)]
+enum Gate {
+    #[default]
+    Open,
+    /// For a transaction that writes to this topic.
+    Watching(String),
+    Closing,
+    Holding,
+    Dismantled,
+}
+
+pub(crate) struct Relay {
+    pub(crate) address: SocketAddr,
+    gate: Arc<(Mutex<Gate>, Condvar)>,
+}
+
+impl Relay {
+    pub(crate) fn to(broker: &str) -> Relay {
+        let broker: SocketAddr = broker.parse().unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let relay = Relay { address: listener.local_addr().unwrap(), gate: Arc::default() };
+        let (address, gate) = (relay.address, relay.gate.clone());
+        thread::spawn(move || {
+            for client in listener.incoming().map_while(Result::ok) {
+                if *gate.0.lock().unwrap() == Gate::Dismantled {
+                    break;
+                }
+                let (server, gate) = (TcpStream::connect(broker).unwrap(), gate.clone());
+                let (to_client, from_server) =
+                    (client.try_clone().unwrap(), server.try_clone().unwrap());
+                thread::spawn(move || pass(client, server, |request| wait_at(&gate, request)));
+                thread::spawn(move || {
+                    pass(from_server, to_client, |reply| readdress(reply, broker, address))
+                });
+            }
+        });
+        relay
+    }
+
+    /// Holds the commit of the next transaction that writes to `topic`. Its offsets do get through.
+    pub(crate) fn hold_next_commit(&self, topic: &str) {
+        self.set(Gate::Watching(topic.into()));
+    }
+
+    #[track_caller]
+    pub(crate) fn wait_until_holding(&self) {
+        wait_for("a commit", || self.gate.0.lock().unwrap().clone(), |it| *it == Gate::Holding);
+    }
+
+    pub(crate) fn release(&self) {
+        self.set(Gate::Open);
+    }
+
+    fn set(&self, gate: Gate) {
+        *self.gate.0.lock().unwrap() = gate;
+        self.gate.1.notify_all();
+    }
+}
+
+impl Drop for Relay {
+    fn drop(&mut self) {
+        self.set(Gate::Dismantled);
+        TcpStream::connect(self.address).ok();
+    }
+}
+
+/// Copies frames, each a length and a body, until either side closes.
+fn pass(mut from: TcpStream, mut to: TcpStream, mut look: impl FnMut(&mut [u8])) {
+    to.set_nodelay(true).ok();
+    let mut copy_one = || {
+        let mut length = [0; 4];
+        from.read_exact(&mut length)?;
+        let mut body = vec![0; u32::from_be_bytes(length) as usize];
+        from.read_exact(&mut body)?;
+        look(&mut body);
+        to.write_all(&[&length[..], &body].concat())
+    };
+    while copy_one().is_ok() {}
+    to.shutdown(Shutdown::Both).ok();
+}
+
+fn wait_at((gate, changed): &(Mutex<Gate>, Condvar), request: &[u8]) {
+    let names = |topic: &str| request.windows(topic.len()).any(|part| part == topic.as_bytes());
+    let mut gate = gate.lock().unwrap();
+    match &*gate {
+        Gate::Watching(topic)
+            if request.starts_with(&ADD_PARTITIONS_TO_TRANSACTION) && names(topic) =>
+        {
+            *gate = Gate::Closing;
+        }
+        Gate::Closing | Gate::Holding if request.starts_with(&END_TRANSACTION) => {
+            *gate = Gate::Holding;
+            drop(changed.wait_while(gate, |gate| *gate == Gate::Holding));
+        }
+        _ => {}
+    }
+}
+
+/// The broker names itself by a host and then a port. Clients must be given the relay's.
+fn readdress(reply: &mut [u8], broker: SocketAddr, relay: SocketAddr) {
+    let [old, new] = [broker, relay].map(|address| {
+        [address.ip().to_string().as_bytes(), &u32::from(address.port()).to_be_bytes()].concat()
+    });
+    while let Some(at) = reply.windows(old.len()).position(|part| part == old) {
+        reply[at..at + new.len()].copy_from_slice(&new);
+    }
+}
