@@ -3,6 +3,8 @@
 //! It drives the same tasks as a Kafka worker does. Each call returns when every stage has done
 //! all that the call made possible, having handed its output to `emit`.
 
+mod trials;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -12,7 +14,7 @@ use crate::limits::RECORD_BYTES;
 use crate::operators::event_time;
 use crate::plan::Plan;
 use crate::record::Record;
-use crate::state::MemoryState;
+use crate::state::{MemoryState, State};
 use crate::task::{Activity, Checkpoint, Counters, Error, Means, Output, Setup, Task};
 use crate::time::Time;
 
@@ -54,6 +56,7 @@ pub struct Local {
     now: Time,
     interrupts: bool,
     interruptions: u64,
+    obstacle: Box<dyn Fn() -> Option<String>>,
 }
 
 type Emit<'a> = &'a mut dyn FnMut(Output);
@@ -64,17 +67,28 @@ impl Local {
         functions: Vec<Box<dyn Function>>,
         options: Options,
     ) -> Result<Local, Error> {
-        let task_counts = plan
-            .task_counts(|_| options.tasks)
-            .into_iter()
-            .map(|count| count.min(options.tasks.max(1)))
-            .collect();
+        let counts = plan.task_counts(|_| options.tasks);
+        let empty = |count: u32| {
+            (0..count.min(options.tasks.max(1))).map(|_| MemoryState::default()).collect()
+        };
+        let states = counts.into_iter().map(empty).collect();
+        Local::on_state(plan, functions, options, states)
+    }
+
+    /// Has a task for each of `states`, which are by stage. Its clocks start afresh.
+    pub(crate) fn on_state(
+        plan: Arc<Plan>,
+        functions: Vec<Box<dyn Function>>,
+        options: Options,
+        states: Vec<Vec<MemoryState>>,
+    ) -> Result<Local, Error> {
+        let task_counts = states.iter().map(|tasks| tasks.len() as u32).collect();
         let sink_bytes = vec![RECORD_BYTES.get(); plan.pipeline.sinks.len()];
         let setup = Arc::new(Setup { plan, task_counts, sink_bytes, traced: options.traced });
         let mut slots = Vec::new();
-        for (stage, count) in setup.task_counts.iter().enumerate() {
-            for number in 0..*count {
-                let (mut state, checkpoint) = (MemoryState::default(), Checkpoint::default());
+        for (stage, tasks) in states.into_iter().enumerate() {
+            for (number, mut state) in (0..).zip(tasks) {
+                let checkpoint = Checkpoint::default();
                 let task = Task::restore(
                     setup.clone(),
                     (stage, number),
@@ -93,6 +107,7 @@ impl Local {
             now: options.now,
             interrupts: false,
             interruptions: 0,
+            obstacle: Box::new(|| None),
         })
     }
 
@@ -121,6 +136,13 @@ impl Local {
         let Partition { slot, topic, number } = &self.partitions[feed.0];
         self.slots[*slot].task.receive(topic, *number, batch_of(records));
         self.settle(false, emit)
+    }
+
+    /// Lends the state of each task: its stage's name, its number, its watermark and its entries.
+    pub fn visit_state(&mut self, mut visit: impl FnMut(&str, u32, Time, &mut dyn State)) {
+        for Slot { stage, number, task, state, .. } in &mut self.slots {
+            visit(&self.setup.plan.stages[*stage].name, *number, task.watermark().0, state);
+        }
     }
 
     /// Gives the updates of all that changed, as a commit on Kafka does.
@@ -270,13 +292,16 @@ impl Local {
                     return Ok(());
                 }
             }
+            if let Some(obstacle) = (self.obstacle)() {
+                return Err(Error::Halted(obstacle));
+            }
             self.interruptions += 1;
             let (mut output, interrupts) = (Output::default(), self.interrupts);
             let mut means = Means {
                 state: &mut slot.state,
                 functions: &mut self.functions,
                 now: self.now,
-                interrupted: &|| interrupts,
+                interrupted: &|| interrupts || (self.obstacle)().is_some(),
             };
             // What was done before a halt is still shown: it holds the failures that led there.
             let worked = slot

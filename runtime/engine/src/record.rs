@@ -21,7 +21,7 @@ pub struct Record {
 }
 
 /// A line of the `records` format.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RecordLine {
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -31,19 +31,19 @@ pub struct RecordLine {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub offset: Option<i64>,
     #[serde(default)]
-    key: Value,
+    pub key: Value,
     #[serde(default, skip_serializing_if = "Value::is_null")]
-    time: Value,
+    pub time: Value,
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
-    value: Option<Box<RawValue>>,
+    pub value: Option<Box<RawValue>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    text: Option<String>,
+    pub text: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    base64: Option<String>,
+    pub base64: Option<String>,
     #[serde(default, skip_serializing_if = "Map::is_empty")]
-    headers: Map<String, Value>,
+    pub headers: Map<String, Value>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    window: Option<WindowStamp>,
+    pub window: Option<WindowStamp>,
 }
 
 /// Tells `"value": null`, a delete, from a line that forgot its payload.
@@ -99,6 +99,23 @@ impl Record {
             }
         }
         Ok(Record { key: bytes_of(&line.key)?, value, headers: packed, time, window: line.window })
+    }
+}
+
+impl RecordLine {
+    /// The key for a person to read. It may hold any character.
+    pub fn key_text(&self) -> String {
+        self.key.as_str().map_or_else(|| self.key.to_string(), Into::into)
+    }
+
+    /// The payload for a person to read. It may hold any character.
+    pub fn payload_text(&self) -> String {
+        match (&self.value, &self.text, &self.base64) {
+            (Some(json), _, _) => json.get().into(),
+            (_, Some(text), _) => text.clone(),
+            (_, _, Some(encoded)) => json!({ "base64": encoded }).to_string(),
+            _ => "null".into(),
+        }
     }
 }
 

@@ -1,5 +1,8 @@
 //! Reading a topic's committed records, outside any pipeline.
 
+mod backwards;
+mod newest;
+
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
@@ -7,6 +10,7 @@ use brooklet_engine::batch::{Row, WindowStamp, headers};
 use brooklet_engine::record::Record;
 use brooklet_engine::time::Time;
 
+pub(crate) use self::backwards::Backwards;
 use crate::cluster::Mark;
 use crate::{Cluster, Error, Partition, Reader, Result};
 

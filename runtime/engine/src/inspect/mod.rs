@@ -1,1 +1,13 @@
-//! Reading a task's state from outside.
+//! Looking into a pipeline without changing it: its state, and what a plan would give.
+
+mod compare;
+mod entry;
+mod keeper;
+mod sample;
+mod trial;
+
+pub use compare::{Comparison, compare};
+pub use entry::{Entry, EntryKind};
+pub use keeper::{Keeper, Listing, stateful_steps};
+pub use sample::Sample;
+pub use trial::{Outcome, Recent, StateCopy, Trial, Written};

@@ -10,7 +10,7 @@ use crate::time::Time;
 use crate::wire::{Malformed, Reader, Write};
 
 /// The kinds of entry. The numbers are stored, so they never change.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 #[repr(u8)]
 pub(crate) enum Area {
     /// Records that had reached an operator, and not been handled, when the task committed.

@@ -1,0 +1,209 @@
+//! Runs a plan on a local engine for what it would give: previews and replays.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::keeper::AREA_BYTES;
+use crate::function::Function;
+use crate::local::{Local, Options};
+use crate::plan::Plan;
+use crate::record::Record;
+use crate::state::space::Area;
+use crate::state::{MemoryState, State};
+use crate::task::{Error, Output, Rejected};
+use crate::text::size;
+use crate::time::Time;
+
+/// A run stops once its records fill this much.
+const OUTPUT_BYTES: usize = 64 << 20;
+/// What a record or a state entry costs beside its bytes.
+const OVERHEAD_BYTES: usize = 128;
+const KEPT_FAILURES: usize = 20;
+
+type Entries = Vec<(Vec<u8>, Vec<u8>)>;
+
+/// The entries of a pipeline's tasks, by their stage's name and their number.
+#[derive(Debug, Default)]
+pub struct StateCopy {
+    stages: BTreeMap<String, Vec<Entries>>,
+    pub entries: usize,
+    pub bytes: usize,
+}
+
+/// The last records of one partition, with their offsets, oldest first.
+#[derive(Clone, Debug)]
+pub struct Recent {
+    pub topic: String,
+    pub partition: u32,
+    pub records: Vec<(i64, Record)>,
+}
+
+/// A record that reached a sink.
+#[derive(Clone, Debug)]
+pub struct Written {
+    pub sink: String,
+    /// The source, partition and offset of the one record that it stems from.
+    pub origin: Option<(String, u32, i64)>,
+    pub record: Record,
+}
+
+#[derive(Debug, Default)]
+pub struct Outcome {
+    pub written: Vec<Written>,
+    /// What a replayed letter's step gave.
+    pub given: Vec<Record>,
+    pub late: u64,
+    pub failed: u64,
+    /// The first failures.
+    pub failures: Vec<Rejected>,
+    /// Why it stopped before the end of its input.
+    pub halted: Option<String>,
+    /// It was a bound that stopped it, rather than the pipeline's own rules.
+    pub is_cut_short: bool,
+}
+
+pub struct Trial {
+    pub plan: Arc<Plan>,
+    pub functions: Vec<Box<dyn Function>>,
+    pub now: Time,
+    /// Asked between pieces of work.
+    pub is_overdue: Box<dyn Fn() -> bool>,
+}
+
+impl StateCopy {
+    /// Empty state, divided as these stages' task counts say.
+    pub fn new(stages: impl IntoIterator<Item = (String, u32)>) -> StateCopy {
+        let stages =
+            stages.into_iter().map(|(name, tasks)| (name, vec![Vec::new(); tasks as usize]));
+        StateCopy { stages: stages.collect(), ..StateCopy::default() }
+    }
+
+    /// Leaves out what would be wrong once the clocks start again: the clocks of keys, records
+    /// halfway through a step, and merges that count on their panes never changing.
+    pub fn add(&mut self, stage: &str, task: u32, key: &[u8], value: &[u8]) {
+        let left_out = [Area::KeyClock, Area::Backlog, Area::CachedMerge].map(|area| area as u8);
+        if key.get(AREA_BYTES - 1).is_some_and(|area| !left_out.contains(area))
+            && let Some(entries) =
+                self.stages.get_mut(stage).and_then(|it| it.get_mut(task as usize))
+        {
+            entries.push((key.into(), value.into()));
+            self.entries += 1;
+            self.bytes += key.len() + value.len() + OVERHEAD_BYTES;
+        }
+    }
+
+    fn states(&self, plan: &Plan) -> Result<Vec<Vec<MemoryState>>, Error> {
+        let (mut stages, one_task) = (Vec::new(), vec![Entries::new()]);
+        for stage in &plan.stages {
+            let mut tasks = Vec::new();
+            for entries in self.stages.get(&stage.name).unwrap_or(&one_task) {
+                let mut state = MemoryState::default();
+                entries.iter().try_for_each(|(key, value)| state.put(key, value))?;
+                tasks.push(state);
+            }
+            stages.push(tasks);
+        }
+        Ok(stages)
+    }
+}
+
+type Emit<'a> = &'a mut dyn FnMut(Output);
+
+impl Trial {
+    /// Feeds tables and then streams, in order of their timestamps, and closes every window.
+    pub fn preview(self, state: &StateCopy, input: &[Recent]) -> Outcome {
+        let plan = self.plan.clone();
+        self.run(state, Vec::new(), |local, emit| {
+            let mut arrivals = Vec::new();
+            for (index, source) in plan.pipeline.sources.iter().enumerate() {
+                for recent in input.iter().filter(|it| source.subscription.matches(&it.topic)) {
+                    let feed = local.add_partition(index, &recent.topic, recent.partition);
+                    // The highest time so far keeps a partition's records in their own order.
+                    let mut highest = Time::NONE;
+                    for record in &recent.records {
+                        highest = highest.max(record.1.time);
+                        arrivals.push((!source.table, highest, feed, record));
+                    }
+                }
+            }
+            arrivals.sort_by_key(|(is_stream, time, ..)| (*is_stream, *time));
+            let mut has_fed_stream = false;
+            for run in arrivals.chunk_by(|a, b| a.2 == b.2) {
+                let (is_stream, _, feed, _) = run[0];
+                if is_stream && !std::mem::replace(&mut has_fed_stream, true) {
+                    // A table that is an aggregate gives its rows only at a commit.
+                    local.commit(emit)?;
+                }
+                let records: Vec<_> = run.iter().map(|(.., record)| (*record).clone()).collect();
+                local.feed(feed, &records, emit)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Puts one dead letter in where it failed, on empty state, and closes every window.
+    pub fn replay(self, letter: &Rejected) -> Outcome {
+        let traced = vec![letter.step.clone()];
+        self.run(&StateCopy::default(), traced, |local, emit| local.redrive(letter, emit))
+    }
+
+    fn run(
+        self,
+        state: &StateCopy,
+        traced: Vec<String>,
+        feed: impl FnOnce(&mut Local, Emit<'_>) -> Result<(), Error>,
+    ) -> Outcome {
+        let Trial { plan, functions, now, is_overdue } = self;
+        let (mut outcome, bytes) = (Outcome::default(), Rc::new(Cell::new(0)));
+        let is_cut_short = Rc::new(Cell::new(false));
+        let obstacle = {
+            let (bytes, is_cut_short) = (bytes.clone(), is_cut_short.clone());
+            move || {
+                let reason = match bytes.get() > OUTPUT_BYTES {
+                    true => format!("its output passed {}", size(OUTPUT_BYTES)),
+                    false => is_overdue().then(|| "it ran out of time".to_owned())?,
+                };
+                is_cut_short.set(true);
+                Some(reason)
+            }
+        };
+        let mut emit = |output| bytes.set(bytes.get() + outcome.take(output, &plan));
+        let ran = state.states(&plan).and_then(|states| {
+            let options = Options { tasks: 1, now, traced };
+            let mut local = Local::on_state(plan.clone(), functions, options, states)?;
+            local.halt_when(Box::new(obstacle));
+            feed(&mut local, &mut emit)?;
+            local.finish(&mut emit)
+        });
+        let halted = ran.err().map(|error| error.to_string());
+        Outcome { is_cut_short: halted.is_some() && is_cut_short.get(), halted, ..outcome }
+    }
+}
+
+impl Outcome {
+    /// Returns about how much memory that took.
+    fn take(&mut self, output: Output, plan: &Plan) -> usize {
+        let mut bytes = 0;
+        for (sink, batch) in &output.sinks {
+            bytes += batch.bytes() + batch.len() * 2 * OVERHEAD_BYTES;
+            self.written.extend(batch.rows().map(|row| Written {
+                sink: plan.pipeline.sinks[*sink].name.clone(),
+                origin: row.stamp.origin.and_then(|at| {
+                    let source = plan.pipeline.sources.get(usize::from(at.source))?;
+                    Some((source.name.clone(), at.partition, at.offset))
+                }),
+                record: Record::from_row(&row),
+            }));
+        }
+        for (_, batch) in &output.traces {
+            bytes += batch.bytes() + batch.len() * OVERHEAD_BYTES;
+            self.given.extend(batch.rows().map(|row| Record::from_row(&row)));
+        }
+        self.late += output.late.len() as u64;
+        self.failed += output.failed.len() as u64;
+        self.failures.extend(output.failed.into_iter().take(KEPT_FAILURES - self.failures.len()));
+        bytes
+    }
+}

@@ -1,0 +1,163 @@
+//! The newest records of a topic a page at a time, and of a pipeline's input.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use brooklet_engine::inspect::Recent;
+use brooklet_engine::plan::Plan;
+
+use super::StoredRecord;
+use super::backwards::{Backwards, Stretch, weight};
+use crate::{Cluster, Layout, Partition, Result};
+
+/// After this, no further stretch is begun.
+const SEARCH_TIME: Duration = Duration::from_secs(5);
+/// A stretch is read forwards to its end, so the first is short in case its records are huge.
+const FIRST_STRETCH: usize = 128;
+const INPUT_PARTITIONS: usize = 256;
+
+/// By partition, the offset below which a page lies. One that is absent is read from its end.
+type Before = BTreeMap<u32, i64>;
+
+/// The end of one partition.
+#[derive(Default)]
+struct End {
+    records: Stretch,
+    bytes: usize,
+    /// The offset below which there may be more.
+    more_before: Option<i64>,
+}
+
+impl Cluster {
+    /// Up to `count` committed records and about `bytes`, newest first; and the next page, if any.
+    pub fn page(
+        &self,
+        topic: &str,
+        before: &Before,
+        count: usize,
+        bytes: usize,
+    ) -> Result<(Vec<StoredRecord>, Option<Before>)> {
+        let before = before.iter().map(|(number, end)| ((topic.into(), *number), *end)).collect();
+        let wanted = self.partitions(topic)?.into_iter().map(|it| (it, count)).collect();
+        let mut ends = self.ends(&wanted, &before, bytes)?;
+        let mut page = Vec::new();
+        while page.len() < count {
+            let newest = (ends.iter_mut())
+                .filter_map(|((_, number), end)| Some((end.records.back()?.1.time, *number, end)))
+                .max_by_key(|(time, number, _)| (*time, *number));
+            let Some((_, partition, end)) = newest else { break };
+            let stored =
+                |(offset, record)| StoredRecord { topic: topic.into(), partition, offset, record };
+            page.extend(end.records.pop_back().map(stored));
+        }
+        let rest = |end: &End| end.records.back().map(|(offset, _)| offset + 1).or(end.more_before);
+        let next =
+            ends.iter().map(|((_, number), end)| (*number, rest(end).unwrap_or(0))).collect();
+        Ok((page, ends.values().any(|end| rest(end).is_some()).then_some(next)))
+    }
+
+    /// None if no committed record has that offset.
+    pub fn record_at(
+        &self,
+        topic: &str,
+        partition: u32,
+        offset: i64,
+    ) -> Result<Option<StoredRecord>> {
+        let end_of = |(_, number): Partition| {
+            (number, if number == partition { offset.saturating_add(1) } else { 0 })
+        };
+        let before = self.partitions(topic)?.into_iter().map(end_of).collect();
+        Ok(self.page(topic, &before, 1, 0)?.0.pop().filter(|stored| stored.offset == offset))
+    }
+
+    /// About the last `records` of each source of `plans`, in about `bytes` in all; and what a
+    /// bound left out. With `table_rows`, tables are read whole, up to so many.
+    pub fn recent_input(
+        &self,
+        plans: &[&Plan],
+        prefix: &str,
+        (records, table_rows): (usize, Option<usize>),
+        bytes: usize,
+    ) -> Result<(Vec<Recent>, Vec<String>)> {
+        let topics = self.topics()?;
+        let (mut wanted, mut whole, mut gaps) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
+        for plan in plans {
+            let layout = Layout::new(plan, prefix, String::new(), |_| 1);
+            for source in &plan.pipeline.sources {
+                let mut partitions = layout.partitions_of(source, plan, &topics)?;
+                if partitions.len() > INPUT_PARTITIONS {
+                    let (name, all) = (&source.name, partitions.len());
+                    gaps.insert(format!(
+                        "source {name:?}: only {INPUT_PARTITIONS} of its {all} partitions were read"
+                    ));
+                    partitions.truncate(INPUT_PARTITIONS);
+                }
+                let table_rows = table_rows.filter(|_| source.table);
+                whole.extend(partitions.iter().filter(|_| table_rows.is_some()).cloned());
+                let total = table_rows.unwrap_or(records);
+                let share = total.div_ceil(partitions.len().max(1));
+                for partition in partitions {
+                    let count: &mut usize = wanted.entry(partition).or_default();
+                    *count = share.max(*count);
+                }
+            }
+        }
+        let mut input = Vec::new();
+        for (partition, End { records, more_before, .. }) in
+            self.ends(&wanted, &BTreeMap::new(), bytes)?
+        {
+            let wants_more = records.len() < wanted[&partition] || whole.contains(&partition);
+            let (topic, number) = partition;
+            if more_before.is_some() && wants_more {
+                gaps.insert(format!("older records of {topic:?} were left out, to bound the work"));
+            }
+            if !records.is_empty() {
+                input.push(Recent {
+                    topic: topic.to_string(),
+                    partition: number,
+                    records: records.into(),
+                });
+            }
+        }
+        Ok((input, gaps.into_iter().collect()))
+    }
+
+    /// The last records of each partition, as many as are `wanted` of it and fit its share of `bytes`.
+    fn ends(
+        &self,
+        wanted: &BTreeMap<Partition, usize>,
+        before: &BTreeMap<Partition, i64>,
+        bytes: usize,
+    ) -> Result<BTreeMap<Partition, End>> {
+        let partitions: Vec<_> = wanted.keys().cloned().collect();
+        // A transaction's marker takes an offset too, at worst one for each record.
+        let most =
+            wanted.values().max().map_or(0, |count| count.saturating_mul(2).saturating_add(2));
+        let mut backwards = Backwards::new(self, &partitions, before, most.min(FIRST_STRETCH))?;
+        let share = bytes / backwards.unread().count().max(1);
+        let mut ends: BTreeMap<_, _> =
+            partitions.into_iter().map(|it| (it, End::default())).collect();
+        let mut began = None;
+        while !backwards.is_finished() && began.is_none_or(|at: Instant| at.elapsed() < SEARCH_TIME)
+        {
+            for (partition, stretch) in backwards.next_stretches(bytes)? {
+                let end = ends.entry(partition.clone()).or_default();
+                for (offset, record) in stretch.into_iter().rev() {
+                    let fits = end.records.is_empty() || end.bytes + weight(&record) <= share;
+                    if !fits || end.records.len() == wanted[&partition] {
+                        end.more_before = Some(offset + 1);
+                        backwards.leave(&partition);
+                        break;
+                    }
+                    end.bytes += weight(&record);
+                    end.records.push_front((offset, record));
+                }
+            }
+            began.get_or_insert_with(Instant::now);
+        }
+        for (partition, before) in backwards.unread() {
+            ends.entry(partition.clone()).or_default().more_before = Some(before);
+        }
+        Ok(ends)
+    }
+}

@@ -1,0 +1,33 @@
+use axum::Json;
+use axum::extract::{Request, State};
+
+use crate::api::extract::{Name, Parameters};
+use crate::api::pipelines::read_request;
+use crate::api::types::inspect::Preview;
+use crate::api::{AppState, Problem};
+use crate::inspect::{self, MOST_PREVIEW_RECORDS, PREVIEW_RECORDS};
+
+/// Run a pipeline file beside the current revision, and write nothing
+#[utoipa::path(post, path = "/v1/pipelines/{name}/preview", tag = "inspect",
+    params(("name" = String, Path),
+        ("var" = Option<Vec<String>>, Query, description = "NAME=VALUE, over the file's `[vars]`"),
+        ("pin" = Option<Vec<String>>, Query, description = "MODULE@VERSION, in place of its latest"),
+        ("reset" = Option<bool>, Query, description = "Begin both runs with no state"),
+        ("records" = Option<u32>, Query, minimum = 1, maximum = 100000,
+            description = "How many recent records of each source. Default: 1,000")),
+    request_body(content((String = "application/toml"), (Object = "application/json"))),
+    responses((status = 200, description = "Where their outputs differ", body = Preview)))]
+pub(super) async fn preview_pipeline(
+    State(app): AppState,
+    Name(name): Name,
+    parameters: Parameters,
+    request: Request,
+) -> Result<Json<Preview>, Problem> {
+    let parameters = parameters.only(&["var", "pin", "reset", "records"])?;
+    let expected = format!("a number from 1 to {MOST_PREVIEW_RECORDS}");
+    let records = parameters.last("records", &expected, |text| {
+        text.parse().ok().filter(|records| (1..=MOST_PREVIEW_RECORDS).contains(records))
+    })?;
+    let request = read_request(name, &parameters, request).await?;
+    Ok(Json(inspect::preview(&app, request, records.unwrap_or(PREVIEW_RECORDS)).await?))
+}

@@ -1,0 +1,77 @@
+//! Running one dead letter again, for what it gives.
+
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::http::StatusCode;
+use brooklet_catalog::Deployment;
+use brooklet_engine::definition::Draft;
+use brooklet_engine::plan::Plan;
+
+use super::letters::{Letters, obstacle_of};
+use super::{now, trial};
+use crate::api::Problem;
+use crate::api::types::inspect::Replay;
+use crate::app::App;
+use crate::blocking::blocking;
+use crate::control;
+use crate::library::Prepared;
+
+/// `at` is a partition and an offset; with none, the newest letter is taken. `module` takes the
+/// place of the one that the letter's step uses.
+pub(crate) async fn replay(
+    app: &App,
+    pipeline: &str,
+    at: Option<(u32, i64)>,
+    module: Option<Bytes>,
+) -> Result<Replay, Problem> {
+    let revision = control::current(app, pipeline).await?;
+    let (letter, rejected) = Letters::dead(app, pipeline).await?.one(app, at).await?;
+    let obstacle = obstacle_of(rejected.as_ref());
+    let Some(rejected) = rejected.filter(|_| obstacle.is_none()) else {
+        let (offset, obstacle) = (letter.offset, obstacle.unwrap_or_default());
+        return Err(refusal(format!(
+            "the dead letter at offset {offset} cannot be replayed: {obstacle}"
+        )));
+    };
+    let turn = trial::take_turn(app).await?;
+    let mut prepared = app.library.prepare(&revision.deployment).await?;
+    if let Some(bytes) = module {
+        prepared = swap_module(app, prepared, revision.deployment, &rejected.step, bytes).await?;
+    }
+    let node = app.data_dir.node_id.clone();
+    let run = move || {
+        let (trial, outcome) = trial::run(prepared, &node, now(), |trial| trial.replay(&rejected));
+        drop(turn);
+        let given = trial::first(outcome.given.iter(), |record| trial::bytes_of(record));
+        let given = given.map(|record| record.row().into()).collect();
+        Replay { letter, revision: revision.number, given, trial }
+    };
+    Ok(blocking(run).await)
+}
+
+fn refusal(detail: String) -> Problem {
+    Problem::new(StatusCode::UNPROCESSABLE_ENTITY, detail)
+}
+
+/// Plans anew, since the new module's functions may declare other things.
+async fn swap_module(
+    app: &App,
+    Prepared { plan, mut modules }: Prepared,
+    Deployment { text, syntax, vars, .. }: Deployment,
+    step: &str,
+    bytes: Bytes,
+) -> Result<Prepared, Problem> {
+    let function =
+        plan.functions.iter().find(|function| function.step == step).ok_or_else(|| {
+            refusal(format!(
+                "the letter failed at {step:?}, which calls no function; leave out the module"
+            ))
+        })?;
+    modules.insert(&function.name.module, function.name.version, app.library.compile(bytes).await?);
+    blocking(move || match Plan::new(Draft::read(&text, syntax, &vars), &mut modules) {
+        Ok(plan) => Ok(Prepared { plan: Arc::new(plan), modules }),
+        Err(problems) => Err(refusal(format!("the module does not fit the pipeline: {problems}"))),
+    })
+    .await
+}
