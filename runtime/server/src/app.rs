@@ -1,24 +1,27 @@
 //! What a node's handlers and background tasks share.
 
-use std::net::SocketAddr;
-
 use brooklet_catalog::Catalog;
 use brooklet_kafka::Cluster;
 
+use crate::access::Access;
+use crate::api::Readiness;
 use crate::data_dir::DataDir;
 use crate::inspect::Inspection;
 use crate::library::Library;
 use crate::supervisor::Runners;
 
 pub(crate) struct App {
+    pub(crate) access: Access,
     pub(crate) catalog: Catalog,
     pub(crate) cluster: Cluster,
     pub(crate) library: Library,
     pub(crate) runners: Runners,
     pub(crate) dashboard: crate::dashboard::Memory,
     pub(crate) inspection: Inspection,
+    pub(crate) readiness: Readiness,
     pub(crate) data_dir: DataDir,
-    pub(crate) address: SocketAddr,
+    /// `HOST:PORT`, where other nodes reach this one.
+    pub(crate) address: String,
     pub(crate) threads: usize,
     pub(crate) prefix: String,
     pub(crate) started_at: i64,

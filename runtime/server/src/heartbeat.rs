@@ -5,26 +5,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use brooklet_catalog::{Error, Heartbeat};
-use brooklet_kafka::Report;
-use serde::{Deserialize, Serialize};
 
 use crate::app::App;
+pub(crate) use crate::supervisor::RevisionReport;
 
 const BEAT_EVERY: Duration = Duration::from_secs(1);
 const LIVE_FOR: Duration = Duration::from_secs(8);
 const FORGET_AFTER: Duration = Duration::from_secs(3600);
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct RevisionReport {
-    pub(crate) revision_id: i64,
-    pub(crate) report: Report,
-}
-
 /// A live node, with its reports by pipeline.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Member {
     pub(crate) id: String,
+    /// `HOST:PORT`, where other nodes reach it.
     pub(crate) address: String,
     pub(crate) version: String,
     pub(crate) started_at: i64,
@@ -34,7 +28,7 @@ pub(crate) struct Member {
 fn this_node(app: &App) -> Member {
     Member {
         id: app.data_dir.node_id.clone(),
-        address: app.address.to_string(),
+        address: app.address.clone(),
         version: VERSION.into(),
         started_at: app.started_at,
         reports: app.runners.reports(),

@@ -13,17 +13,20 @@ use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::timeout;
 
+use crate::access::{Access, Tokens};
 use crate::app::App;
 use crate::blocking::blocking;
 use crate::data_dir::DataDir;
 use crate::library::Library;
-use crate::{api, dashboard, heartbeat, retire, supervisor};
+use crate::{advertise, api, dashboard, heartbeat, retire, supervisor};
 
 /// How long a node waits at its start for a database that is starting too.
 const DATABASE_PATIENCE: Duration = Duration::from_secs(60);
 const DATABASE_RETRY: Duration = Duration::from_secs(2);
 /// How long a stop waits for open requests, and then for the database.
 const STOP_PATIENCE: Duration = Duration::from_secs(3);
+/// Nothing slows down guessing, so a token must be too long to guess.
+const SAFE_TOKEN_CHARACTERS: usize = 16;
 
 /// It is not `Debug`, because the database's URL may hold a password.
 #[derive(Clone)]
@@ -31,9 +34,15 @@ pub struct NodeConfig {
     pub cluster: Cluster,
     /// `postgres://…` or `sqlite://FILE`.
     pub database: String,
-    /// A loopback address. Port 0 takes a free one.
+    /// A loopback address, unless there are tokens. Port 0 takes a free one.
     pub listen: SocketAddr,
+    /// `HOST:PORT`, where other nodes reach this one. By default it follows from `listen`.
+    pub advertise: Option<String>,
+    /// With none, whoever reaches the node may do everything.
+    pub tokens: Option<Tokens>,
     pub data_dir: PathBuf,
+    /// Where compiled modules are kept. By default, in the data directory.
+    pub module_cache: Option<PathBuf>,
     /// The most workers that one pipeline gets on this node.
     pub threads: usize,
     /// Begins the name of every group, transactional id and topic that Brooklet invents.
@@ -44,8 +53,8 @@ pub struct NodeConfig {
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(
-        "{0} is not a loopback address, and the API has no authentication; \
-         listen on 127.0.0.1 or [::1]"
+        "{0} is not a loopback address, so the API needs a token; \
+         set --token or BROOKLET_TOKEN, or listen on 127.0.0.1"
     )]
     NotLoopback(SocketAddr),
     #[error("cannot listen on {address}: {cause}; choose another address with --listen")]
@@ -66,6 +75,7 @@ pub enum Error {
 /// A running node. Dropping it begins a stop, but only [`Node::stop`] waits for one.
 pub struct Node {
     app: Arc<App>,
+    listening: SocketAddr,
     server: Stoppable,
     supervisor: Stoppable,
     chores: JoinSet<()>,
@@ -97,26 +107,31 @@ impl Node {
     /// # Errors
     /// A database that cannot be reached is tried for a minute. All else fails at once.
     pub async fn start(config: NodeConfig) -> Result<Node, Error> {
-        let NodeConfig { cluster, database, listen, data_dir, threads, prefix } = config;
-        if !listen.ip().is_loopback() {
-            return Err(Error::NotLoopback(listen));
-        }
+        let NodeConfig { cluster, database, listen, tokens, data_dir, .. } = config;
+        check_exposure(listen, tokens.as_ref())?;
+        let module_cache = config.module_cache.unwrap_or_else(|| data_dir.join("compiled"));
         let data_dir = blocking(move || DataDir::open(data_dir)).await?;
         let cannot_listen = |cause| Error::Listen { address: listen, cause };
         let listener = TcpListener::bind(listen).await.map_err(cannot_listen)?;
-        let address = listener.local_addr().map_err(cannot_listen)?;
+        let listening = listener.local_addr().map_err(cannot_listen)?;
         let catalog = open_catalog(&database).await?;
+        let address = match config.advertise {
+            Some(address) => address,
+            None => default_address(listening, database, cluster.brokers().into()).await,
+        };
         let app = Arc::new(App {
-            library: Library::open(&data_dir, catalog.clone()).await?,
+            access: Access::new(tokens),
+            library: Library::open(module_cache, catalog.clone()).await?,
             catalog,
-            cluster,
+            cluster: cluster.with_prefix(&config.prefix),
             runners: Default::default(),
             dashboard: Default::default(),
+            readiness: Default::default(),
             inspection: Default::default(),
             data_dir,
             address,
-            threads: threads.max(1),
-            prefix,
+            threads: config.threads.max(1),
+            prefix: config.prefix,
             started_at: jiff::Timestamp::now().as_millisecond(),
         });
 
@@ -129,12 +144,13 @@ impl Node {
         chores.spawn(register_stock_modules(app.clone()));
         let supervisor = Stoppable::spawn(|stop| supervisor::follow_catalog(app.clone(), stop));
         let server = Stoppable::spawn(|stop| serve(app.clone(), listener, stop));
-        tracing::info!(node = app.data_dir.node_id, %address, "node started");
-        Ok(Node { app, server, supervisor, chores })
+        tracing::info!(node = app.data_dir.node_id, %listening, advertised = app.address, "node started");
+        Ok(Node { app, listening, server, supervisor, chores })
     }
 
+    /// Where a client on this machine reaches it.
     pub fn address(&self) -> SocketAddr {
-        self.app.address
+        advertise::on_this_machine(self.listening)
     }
 
     /// Finishes open requests, and lets every worker commit and leave its group.
@@ -159,6 +175,28 @@ impl Node {
         data_dir.release();
         tracing::info!(node = data_dir.node_id, "node stopped");
     }
+}
+
+fn check_exposure(listen: SocketAddr, tokens: Option<&Tokens>) -> Result<(), Error> {
+    match tokens {
+        _ if listen.ip().is_loopback() => {}
+        None => return Err(Error::NotLoopback(listen)),
+        Some(tokens) if tokens.shortest() < SAFE_TOKEN_CHARACTERS => tracing::warn!(
+            "a token of under {SAFE_TOKEN_CHARACTERS} characters can be guessed; \
+             `openssl rand -hex 32` makes a good one"
+        ),
+        Some(_) => {}
+    }
+    Ok(())
+}
+
+async fn default_address(listening: SocketAddr, database: String, brokers: String) -> String {
+    let address =
+        blocking(move || advertise::default_address(listening, &database, &brokers)).await;
+    if address.ip().is_loopback() && !listening.ip().is_loopback() {
+        tracing::warn!("nodes on other machines cannot reach {address}; set --advertise for them");
+    }
+    address.to_string()
 }
 
 async fn open_catalog(url: &str) -> Result<Catalog, brooklet_catalog::Error> {
@@ -189,8 +227,13 @@ async fn register_stock_modules(app: Arc<App>) {
 }
 
 async fn serve(app: Arc<App>, listener: TcpListener, stop: oneshot::Receiver<()>) {
-    let server = axum::serve(listener, api::router(app));
-    if let Err(error) = server.with_graceful_shutdown(async { drop(stop.await) }).await {
+    let server = axum::serve(listener, api::router(app.clone()));
+    let stopping = async move {
+        drop(stop.await);
+        // A tail never ends by itself.
+        app.inspection.close();
+    };
+    if let Err(error) = server.with_graceful_shutdown(stopping).await {
         tracing::error!("the server failed: {error}");
     }
 }

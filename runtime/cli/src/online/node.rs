@@ -8,14 +8,24 @@ use std::path::PathBuf;
 use anyhow::Context;
 use brooklet_engine::definition::check_topic_name;
 use brooklet_kafka::Cluster;
-use brooklet_server::{Node, NodeConfig};
+use brooklet_server::{Node, NodeConfig, Tokens};
 use tokio::runtime::Runtime;
 use tracing_subscriber::EnvFilter;
+
+use crate::output::WrongUsage;
 
 pub(super) const DEFAULT_ADDRESS: &str = "127.0.0.1:7070";
 
 #[derive(clap::Args)]
 pub(super) struct NodeArgs {
+    // Checked after parsing, because clap would repeat a value that it refuses.
+    /// The secret that callers of the API must show. Needed to listen beyond loopback
+    #[arg(long, env = "BROOKLET_TOKEN", hide_env_values = true, allow_hyphen_values = true)]
+    token: Option<String>,
+    /// A second secret, which can read everything and change nothing
+    #[arg(long, value_name = "TOKEN", requires = "token", allow_hyphen_values = true)]
+    #[arg(env = "BROOKLET_READ_TOKEN", hide_env_values = true)]
+    read_token: Option<String>,
     /// The most workers that one pipeline gets on this node [default: one a core]
     #[arg(long, value_name = "N", env = "BROOKLET_THREADS", hide_env_values = true)]
     threads: Option<NonZeroUsize>,
@@ -68,6 +78,7 @@ impl NodeArgs {
         }
     }
 
+    /// A node whose data directory will not last, so it keeps compiled modules in the user's cache.
     pub(super) fn start(
         &self,
         cluster: Cluster,
@@ -75,32 +86,58 @@ impl NodeArgs {
         listen: SocketAddr,
         data_dir: PathBuf,
     ) -> anyhow::Result<RunningNode> {
+        let config = self.config(cluster, database, listen, data_dir)?;
+        RunningNode::start(NodeConfig { module_cache: brooklet_sandbox::user_cache(), ..config })
+    }
+
+    pub(super) fn config(
+        &self,
+        cluster: Cluster,
+        database: String,
+        listen: SocketAddr,
+        data_dir: PathBuf,
+    ) -> anyhow::Result<NodeConfig> {
         let threads = self.threads.or_else(|| std::thread::available_parallelism().ok());
-        let config = NodeConfig {
+        let tokens =
+            self.token.as_ref().map(|token| Tokens::new(token, self.read_token.as_deref()));
+        Ok(NodeConfig {
             cluster,
             database,
             listen,
+            advertise: None,
+            tokens: tokens.transpose().map_err(|error| WrongUsage(error.to_string()))?,
             data_dir,
+            module_cache: None,
             threads: threads.map_or(1, NonZeroUsize::get),
             prefix: self.prefix.clone(),
-        };
-        // These threads only serve the API. Records are handled by the workers' own.
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(2)
-            .enable_all()
-            .build()
-            .context("cannot start the node's threads")?;
-        let node = runtime.block_on(Node::start(config))?;
-        Ok(RunningNode { runtime, node })
+        })
     }
 }
 
 pub(super) struct RunningNode {
     runtime: Runtime,
     node: Node,
+    tokens: Option<Tokens>,
 }
 
 impl RunningNode {
+    pub(super) fn start(config: NodeConfig) -> anyhow::Result<RunningNode> {
+        // These threads only serve the API. Records are handled by the workers' own.
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(2)
+            .enable_all()
+            .build()
+            .context("cannot start the node's threads")?;
+        let tokens = config.tokens.clone();
+        let node = runtime.block_on(Node::start(config))?;
+        Ok(RunningNode { runtime, node, tokens })
+    }
+
+    /// What a client of this node must show.
+    pub(super) fn token(&self) -> Option<String> {
+        self.tokens.as_ref().map(|tokens| tokens.write_token().into())
+    }
+
     pub(super) fn url(&self) -> String {
         format!("http://{}", self.node.address())
     }

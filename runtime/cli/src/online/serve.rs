@@ -3,8 +3,11 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use brooklet_server::NodeConfig;
+use ureq::http::uri::Authority;
+
 use super::brokers::BrokerArgs;
-use super::node::{self, NodeArgs};
+use super::node::{self, NodeArgs, RunningNode};
 use super::stop::Stop;
 
 #[derive(clap::Args)]
@@ -19,6 +22,11 @@ pub(crate) struct Args {
     #[arg(long, value_name = "ADDR", default_value = node::DEFAULT_ADDRESS, value_parser = node::address)]
     #[arg(env = "BROOKLET_LISTEN", hide_env_values = true)]
     listen: SocketAddr,
+    /// Where other nodes reach this one [default: --listen; for 0.0.0.0, this machine's address on
+    /// the way to the database]
+    #[arg(long, value_name = "HOST:PORT", value_parser = advertised)]
+    #[arg(env = "BROOKLET_ADVERTISE", hide_env_values = true)]
+    advertise: Option<String>,
     /// This node's own folder. All that matters in it can be restored from Kafka
     #[arg(long, value_name = "DIR", default_value = ".brooklet/data")]
     #[arg(env = "BROOKLET_DATA_DIR", hide_env_values = true)]
@@ -27,10 +35,24 @@ pub(crate) struct Args {
     node: NodeArgs,
 }
 
+/// The name is not looked up: it need only mean something to the other nodes.
+fn advertised(text: &str) -> Result<String, &'static str> {
+    let is_everywhere = text.parse().is_ok_and(|address: SocketAddr| address.ip().is_unspecified());
+    let is_whole = text.parse().is_ok_and(|address: Authority| {
+        !address.host().is_empty() && address.port_u16().is_some_and(|port| port > 0)
+    });
+    if is_whole && !is_everywhere && !text.contains('@') {
+        Ok(text.into())
+    } else {
+        Err("write a name or address that other nodes can call, and a port, such as node-1:7070")
+    }
+}
+
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
     args.node.start_logging(&format!("warn,brooklet=info,{}=info", brooklet_sandbox::LOG_TARGET));
     let cluster = args.brokers.connect()?;
-    let node = args.node.start(cluster.clone(), args.database, args.listen, args.data_dir)?;
+    let config = args.node.config(cluster.clone(), args.database, args.listen, args.data_dir)?;
+    let node = RunningNode::start(NodeConfig { advertise: args.advertise, ..config })?;
     // Only now: while it waits for its database there is nothing to hand over.
     let stop = Stop::on_signals()?;
     tracing::info!("the dashboard and the API are at {}", node.url());

@@ -7,13 +7,12 @@ use axum::http::header::CONTENT_LENGTH;
 use axum::http::request::Parts;
 use brooklet_catalog::Range;
 use brooklet_engine::definition::{check_name, check_topic_name};
+use brooklet_engine::limits::PAGE_ITEMS;
 use brooklet_engine::text::{quote, size, suggest};
 use utoipa::IntoParams;
 
 use super::Problem;
 use super::types::Page;
-
-const PAGE_ITEMS: u32 = 1000;
 
 /// The `{name}` of a module, window or pipeline.
 pub(crate) struct Name(pub(crate) String);
@@ -95,8 +94,10 @@ impl Parameters {
     }
 
     pub(crate) fn limit(&self) -> Result<Option<u32>, Problem> {
-        self.last("limit", &format!("a number from 1 to the limit of {PAGE_ITEMS}"), |text| {
-            text.parse().ok().filter(|limit| (1..=PAGE_ITEMS).contains(limit))
+        let flag = PAGE_ITEMS.flag();
+        let expected = format!("a number from 1 to the limit of {PAGE_ITEMS}, or raise {flag}");
+        self.last("limit", &expected, |text| {
+            text.parse().ok().filter(|limit| (1..=PAGE_ITEMS.get()).contains(limit))
         })
     }
 }
@@ -107,7 +108,8 @@ pub(crate) struct Paging {
     /// The `next` of the page before.
     #[param(required = false)]
     pub(crate) after: String,
-    #[param(required = false, minimum = 1, maximum = 1000, default = 100)]
+    /// At most 1,000, unless the operator has changed that limit.
+    #[param(required = false, minimum = 1, default = 100)]
     limit: u32,
 }
 
@@ -120,14 +122,15 @@ impl<S: Sync> FromRequestParts<S> for Paging {
         let after = parameters.last("after", "the \"next\" of the page before", |text| {
             text.bytes().all(|byte| byte.is_ascii_graphic()).then(|| text.to_owned())
         })?;
-        Ok(Paging { after: after.unwrap_or_default(), limit: parameters.limit()?.unwrap_or(100) })
+        let limit = parameters.limit()?.unwrap_or(PAGE_ITEMS.get().min(100));
+        Ok(Paging { after: after.unwrap_or_default(), limit })
     }
 }
 
 impl Paging {
     /// One item more than a page, which tells whether another page follows.
     pub(crate) fn range(&self) -> Range<'_> {
-        Range { after: &self.after, limit: self.limit + 1 }
+        Range { after: &self.after, limit: self.limit.saturating_add(1) }
     }
 
     pub(crate) fn page<T>(&self, mut items: Vec<T>, cursor: impl Fn(&T) -> String) -> Page<T> {

@@ -6,7 +6,7 @@ mod guard;
 mod inspect;
 mod modules;
 mod nodes;
-mod pipelines;
+pub(crate) mod pipelines;
 mod problem;
 mod records;
 mod topics;
@@ -20,13 +20,17 @@ use axum::routing::get;
 use axum::{Json, Router};
 use brooklet_engine::text::quote;
 use utoipa::OpenApi;
-use utoipa::openapi::{Content, Ref, ResponseBuilder};
+use utoipa::openapi::path::Operation;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
+use utoipa::openapi::{Content, PathItem, Ref, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+pub(crate) use self::nodes::Readiness;
 pub(crate) use self::problem::Problem;
+use crate::access::sign_in;
 use crate::app::App;
-use crate::dashboard;
+use crate::{dashboard, metrics};
 
 type AppState = axum::extract::State<Arc<App>>;
 
@@ -60,12 +64,15 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         .routes(routes!(nodes::readyz))
         .split_for_parts();
     describe_problems(&mut description);
+    describe_tokens(&mut description);
     let description = Arc::new(description);
     api.route("/openapi.json", get(move || async move { Json(description) }))
+        .route("/metrics", get(metrics::scrape))
         .merge(dashboard::routes())
+        .merge(sign_in::routes())
         .fallback(no_such_route)
         .method_not_allowed_fallback(no_such_method)
-        .layer(axum::middleware::from_fn(guard::guard))
+        .layer(axum::middleware::from_fn_with_state(app.clone(), guard::guard))
         .with_state(app)
 }
 
@@ -75,12 +82,26 @@ fn describe_problems(description: &mut utoipa::openapi::OpenApi) {
         .description("What went wrong, as RFC 9457 problem details")
         .content(problem::MEDIA_TYPE, Content::new(Some(Ref::from_schema_name("ProblemDetails"))))
         .build();
-    for path in description.paths.paths.values_mut() {
-        let operations = [&mut path.get, &mut path.put, &mut path.post, &mut path.delete];
-        for operation in operations.into_iter().flatten() {
-            operation.responses.responses.insert("default".into(), problem.clone().into());
-        }
+    for operation in description.paths.paths.values_mut().flat_map(operations) {
+        operation.responses.responses.insert("default".into(), problem.clone().into());
     }
+}
+
+fn describe_tokens(description: &mut utoipa::openapi::OpenApi) {
+    const SCHEME: &str = "token";
+    let mut bearer = Http::new(HttpAuthScheme::Bearer);
+    bearer.description =
+        Some("The node's --token, if it has one. For a GET, its --read-token will do".into());
+    let components = description.components.get_or_insert_default();
+    components.add_security_scheme(SCHEME, SecurityScheme::Http(bearer));
+    let guarded = description.paths.paths.iter_mut().filter(|(path, _)| !guard::is_open(path));
+    for operation in guarded.flat_map(|(_, path)| operations(path)) {
+        operation.security = Some(vec![SecurityRequirement::new(SCHEME, [""; 0])]);
+    }
+}
+
+fn operations(path: &mut PathItem) -> impl Iterator<Item = &mut Operation> {
+    [&mut path.get, &mut path.put, &mut path.post, &mut path.delete].into_iter().flatten()
 }
 
 async fn no_such_route(uri: Uri) -> Problem {

@@ -16,7 +16,7 @@ pub(super) fn module_limit() -> BodyLimit {
     BodyLimit {
         bytes: MODULE_BYTES.get(),
         what: "the module",
-        remedy: "build it with `brooklet build`, or split it",
+        remedy: "build it with `brooklet build`, split it, or raise --limit module-size",
     }
 }
 
@@ -72,7 +72,7 @@ pub(super) async fn put_module(
     Name(name): Name,
     request: Request,
 ) -> Result<(StatusCode, Json<ModuleVersion>), Problem> {
-    MODULE.check_declared(&request)?;
+    module_limit().check_declared(&request)?;
     let turn = UPLOADS.acquire().await;
     let bytes = module_limit().read(request).await?;
     let upload = async move {

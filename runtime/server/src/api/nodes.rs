@@ -1,6 +1,7 @@
 //! The cluster's nodes, and this one's health.
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use axum::Json;
 use axum::extract::State;
@@ -9,9 +10,23 @@ use axum::http::StatusCode;
 use super::extract::Paging;
 use super::types::{Health, NodeStatus, Page};
 use super::{AppState, Problem};
+use crate::access::Viewer;
+use crate::app::App;
+use crate::blocking::to_the_end;
 use crate::heartbeat::{self, Member};
 
 const DATABASE_PATIENCE: Duration = Duration::from_secs(5);
+
+/// The latest check of the database and Kafka.
+#[derive(Default)]
+pub(crate) struct Readiness(tokio::sync::Mutex<Option<Troubles>>);
+
+#[derive(Clone)]
+struct Troubles {
+    database: Option<String>,
+    kafka: Option<String>,
+    found_at: Instant,
+}
 
 fn describe(member: Member) -> NodeStatus {
     let Member { id, address, version, started_at, reports } = member;
@@ -42,17 +57,38 @@ pub(super) async fn healthz() -> Json<Health> {
 /// Whether the database and Kafka answer
 #[utoipa::path(get, path = "/readyz", tag = "nodes",
     responses((status = 200, description = "Both do", body = Health)))]
-pub(super) async fn readyz(State(app): AppState) -> Result<Json<Health>, Problem> {
-    let (database, kafka) = tokio::join!(
-        tokio::time::timeout(DATABASE_PATIENCE, app.catalog.change_counter()),
-        app.kafka(|cluster| cluster.topics()),
-    );
-    let database = database.unwrap_or(Err(brooklet_catalog::Error::Silent));
-    let causes = [database.err().map(|e| e.to_string()), kafka.err().map(|e| e.to_string())];
+pub(super) async fn readyz(State(app): AppState, viewer: Viewer) -> Result<Json<Health>, Problem> {
+    let Troubles { database, kafka, .. } = to_the_end(troubles(app)).await;
+    // A cause names hosts and users, which are not for strangers.
+    let told = |cause: String, brief: &str| if viewer.may_read() { cause } else { brief.into() };
+    let causes = [
+        database.map(|cause| told(cause, "the database does not answer")),
+        kafka.map(|cause| told(cause, "Kafka does not answer")),
+    ];
     let causes: Vec<_> = causes.into_iter().flatten().collect();
     if causes.is_empty() {
         Ok(Json(Health { status: "ready".into() }))
     } else {
         Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, causes.join("; ")))
     }
+}
+
+/// Callers that overlap share one check, so that those with no token cannot pile up work.
+async fn troubles(app: Arc<App>) -> Troubles {
+    let asked_at = Instant::now();
+    let mut latest = app.readiness.0.lock().await;
+    if let Some(fresh) = latest.as_ref().filter(|latest| latest.found_at > asked_at) {
+        return fresh.clone();
+    }
+    let (database, kafka) = tokio::join!(
+        tokio::time::timeout(DATABASE_PATIENCE, app.catalog.change_counter()),
+        app.kafka(|cluster| cluster.topics()),
+    );
+    let database = database.unwrap_or(Err(brooklet_catalog::Error::Silent));
+    let troubles = Troubles {
+        database: database.err().map(|error| error.to_string()),
+        kafka: kafka.err().map(|error| error.to_string()),
+        found_at: Instant::now(),
+    };
+    latest.insert(troubles).clone()
 }

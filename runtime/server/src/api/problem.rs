@@ -56,6 +56,10 @@ impl Problem {
         Problem::mistakes(what, problems.as_slice().iter().map(LineError::from).collect())
     }
 
+    pub(crate) fn errors(&self) -> &[LineError] {
+        &self.details.errors
+    }
+
     pub(crate) fn conflicts(revision: u64, conflicts: Vec<String>) -> Problem {
         let detail = format!(
             "the state of revision {revision} cannot be kept: {}. \

@@ -3,9 +3,9 @@
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
-use brooklet_engine::limits::RECORD_BYTES;
+use brooklet_engine::limits::{PAGE_ITEMS, POSTED_BYTES, RECORD_BYTES};
 use brooklet_engine::record::{Record, RecordLine};
-use brooklet_engine::text::{shorten, size};
+use brooklet_engine::text::shorten;
 use brooklet_kafka::{Cluster, StoredRecord};
 use serde::Deserialize;
 
@@ -13,8 +13,6 @@ use super::extract::{BodyLimit, Parameters, TopicName};
 use super::types::{LineError, Records, Written};
 use super::{AppState, Problem};
 
-const RECORDS: BodyLimit =
-    BodyLimit { bytes: 32 << 20, what: "the request", remedy: "send the records in several" };
 const LISTED_MISTAKES: usize = 100;
 
 /// Write records, one a line
@@ -28,7 +26,8 @@ pub(super) async fn post_records(
     TopicName(topic): TopicName,
     request: Request,
 ) -> Result<Json<Written>, Problem> {
-    let body = RECORDS.read(request).await?;
+    let (what, remedy) = ("the request", "send the records in several, or raise --limit post-size");
+    let body = BodyLimit { bytes: POSTED_BYTES.get(), what, remedy }.read(request).await?;
     let written = app.kafka(move |cluster| write(cluster, &topic, &body)).await?;
     Ok(Json(Written { written }))
 }
@@ -67,8 +66,10 @@ fn parse(line: &[u8], partitions: u32) -> Result<(Record, Option<u32>), String> 
     }
 
     if line.len() > RECORD_BYTES.get() {
-        let (length, limit) = (line.len(), size(RECORD_BYTES.get()));
-        return Err(format!("the line has {length} bytes, past the limit of {limit}; split it"));
+        let (length, flag) = (line.len(), RECORD_BYTES.flag());
+        return Err(format!(
+            "the line has {length} bytes, past the limit of {RECORD_BYTES}; split it, or raise {flag}"
+        ));
     }
     let record = Record::parse(line).map_err(|problem| shorten(&problem, 500).to_owned())?;
     match serde_json::from_slice(line).ok().and_then(|placement: Placement| placement.partition) {
@@ -89,14 +90,14 @@ fn partition_count(cluster: &Cluster, topic: &str) -> Result<u32, Problem> {
 /// Read the latest committed records
 #[utoipa::path(get, path = "/v1/topics/{name}/records", tag = "topics",
     params(("name" = String, Path),
-        ("limit" = Option<u32>, Query, minimum = 1, maximum = 1000, description = "Default: 20")),
+        ("limit" = Option<u32>, Query, minimum = 1, description = "Default: 20")),
     responses((status = 200, description = "Oldest first", body = Records)))]
 pub(super) async fn latest_records(
     State(app): AppState,
     TopicName(topic): TopicName,
     parameters: Parameters,
 ) -> Result<Json<Records>, Problem> {
-    let limit = parameters.only(&["limit"])?.limit()?.unwrap_or(20);
+    let limit = parameters.only(&["limit"])?.limit()?.unwrap_or(PAGE_ITEMS.get().min(20));
     let read = move |cluster: &Cluster| {
         partition_count(cluster, &topic)?;
         let items = cluster.latest(&topic, limit as usize)?.into_iter().map(line).collect();

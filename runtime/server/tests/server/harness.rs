@@ -5,13 +5,16 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use brooklet_kafka::Cluster;
-use brooklet_server::{Node, NodeConfig};
+use brooklet_server::{Node, NodeConfig, Tokens};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 use crate::database::Database;
 
 pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+
+pub(crate) const TOKEN: &str = "write+token/0123456789";
+pub(crate) const READ_TOKEN: &str = "read+token/0123456789";
 
 pub(crate) struct World {
     pub(crate) database: Database,
@@ -42,14 +45,24 @@ impl World {
             cluster: self.cluster.clone(),
             database: self.database.url.clone(),
             listen: ([127, 0, 0, 1], 0).into(),
+            advertise: None,
+            tokens: None,
             data_dir: self.folder.path().join(node),
+            module_cache: None,
             threads: 1,
             prefix: format!("{}-", self.id),
         }
     }
 
+    /// All nodes of a world share its database, so they are one cluster.
     pub(crate) fn start(&self, node: &str) -> TestNode {
         TestNode::start(self.config(node))
+    }
+
+    /// A node that demands [`TOKEN`] or [`READ_TOKEN`]. Its own methods show the first.
+    pub(crate) fn start_guarded(&self, node: &str) -> TestNode {
+        let tokens = Some(Tokens::new(TOKEN, Some(READ_TOKEN)).unwrap());
+        TestNode::start(NodeConfig { tokens, ..self.config(node) })
     }
 
     pub(crate) fn topic(&self, name: &str) -> String {
@@ -88,6 +101,7 @@ pub(crate) const TEN_SECONDS: &str = r#"{ tumbling = "10s" }"#;
 pub(crate) struct TestNode {
     node: Option<Node>,
     pub(crate) address: SocketAddr,
+    token: Option<String>,
 }
 
 #[derive(Debug)]
@@ -101,6 +115,7 @@ pub(crate) struct Reply {
 pub(crate) fn call(method: &str, url: &str, headers: &[(&str, &str)], body: &[u8]) -> Reply {
     let config = ureq::Agent::config_builder()
         .http_status_as_error(false)
+        .max_redirects(0)
         .proxy(None)
         .timeout_global(Some(PATIENCE));
     let mut request = ureq::http::Request::builder().method(method).uri(url);
@@ -137,28 +152,42 @@ impl Reply {
 
 impl TestNode {
     pub(crate) fn start(config: NodeConfig) -> TestNode {
+        let token = config.tokens.as_ref().map(|tokens| tokens.write_token().into());
         let node = RUNTIME.block_on(Node::start(config)).unwrap();
-        TestNode { address: node.address(), node: Some(node) }
+        TestNode { address: node.address(), node: Some(node), token }
     }
 
     pub(crate) fn url(&self, path: &str) -> String {
         format!("http://{}{path}", self.address)
     }
 
+    /// A request that shows `token`, or none.
+    pub(crate) fn call_as(
+        &self,
+        token: Option<&str>,
+        method: &str,
+        path: &str,
+        body: &[u8],
+    ) -> Reply {
+        let bearer = token.map(|token| format!("Bearer {token}"));
+        let header = bearer.as_deref().map(|bearer| ("Authorization", bearer));
+        call(method, &self.url(path), header.as_slice(), body)
+    }
+
     pub(crate) fn get(&self, path: &str) -> Reply {
-        call("GET", &self.url(path), &[], b"")
+        self.call_as(self.token.as_deref(), "GET", path, b"")
     }
 
     pub(crate) fn put(&self, path: &str, body: impl AsRef<[u8]>) -> Reply {
-        call("PUT", &self.url(path), &[], body.as_ref())
+        self.call_as(self.token.as_deref(), "PUT", path, body.as_ref())
     }
 
     pub(crate) fn post(&self, path: &str, body: impl AsRef<[u8]>) -> Reply {
-        call("POST", &self.url(path), &[], body.as_ref())
+        self.call_as(self.token.as_deref(), "POST", path, body.as_ref())
     }
 
     pub(crate) fn delete(&self, path: &str) -> Reply {
-        call("DELETE", &self.url(path), &[], b"")
+        self.call_as(self.token.as_deref(), "DELETE", path, b"")
     }
 
     pub(crate) fn send(&self, topic: &str, records: impl IntoIterator<Item = Value>) {

@@ -1,10 +1,12 @@
 //! Nodes: starting, sharing work, and outliving their services.
 
+use std::collections::BTreeSet;
+
 use brooklet_kafka::Cluster;
-use brooklet_server::{Error, Node, NodeConfig};
+use brooklet_server::{Error, Node, NodeConfig, Tokens};
 use serde_json::Value;
 
-use crate::harness::{RUNTIME, TEN_SECONDS, TestNode, World, eventually};
+use crate::harness::{RUNTIME, TEN_SECONDS, TOKEN, TestNode, World, eventually};
 use crate::relay::Relay;
 
 fn node_ids(node: &TestNode) -> Vec<Value> {
@@ -26,6 +28,21 @@ fn a_data_directory_is_one_node() {
     assert!(matches!(refusal(exposed), Error::NotLoopback(_)));
     drop(node);
     assert_eq!(node_ids(&world.start("a")), ids);
+}
+
+#[test]
+fn a_node_is_listed_by_the_address_that_it_advertises() {
+    let world = World::new();
+    let advertise = Some("localhost:7071".into());
+    let _tunnelled = TestNode::start(NodeConfig { advertise, ..world.config("a") });
+    let plain = world.start("b");
+    let addresses = || {
+        let nodes = plain.get("/v1/nodes").expect(200);
+        let nodes = nodes["items"].as_array().unwrap().iter();
+        nodes.map(|node| node["address"].as_str().unwrap().into()).collect::<BTreeSet<String>>()
+    };
+    let expected = [plain.address.to_string(), "localhost:7071".into()];
+    assert_eq!(eventually(addresses, |addresses| addresses.len() == 2), expected.into());
 }
 
 #[test]
@@ -51,10 +68,7 @@ fn any_node_shows_the_whole_cluster() {
 #[test]
 fn pipelines_outlive_the_database() {
     let world = World::new();
-    let relay = Relay::new();
-    let url: ureq::http::Uri = world.database.url.parse().unwrap();
-    let postgres = format!("{}:{}", url.host().unwrap(), url.port_u16().unwrap());
-    let database = world.database.url.replace(&postgres, &relay.address.to_string());
+    let (relay, postgres, database) = Relay::for_database(&world.database.url);
     let config = NodeConfig { database, ..world.config("a") };
     let starting = std::thread::spawn(|| TestNode::start(config));
     eventually(|| relay.refused(), |&refused| refused > 0);
@@ -83,9 +97,12 @@ fn a_node_without_kafka_starts_but_is_not_ready() {
     let world = World::new();
     let nowhere = Relay::new();
     let cluster = Cluster::connect(&nowhere.address.to_string(), Default::default()).unwrap();
-    let node = TestNode::start(NodeConfig { cluster, ..world.config("a") });
+    let tokens = Some(Tokens::new(TOKEN, None).unwrap());
+    let node = TestNode::start(NodeConfig { cluster, tokens, ..world.config("a") });
     node.get("/healthz").expect(200);
-    node.get("/readyz").problem(503, "Kafka");
+    node.get("/readyz").problem(503, &format!("Kafka at {}", nowhere.address));
+    let stranger = node.call_as(None, "GET", "/readyz", b"").expect(503);
+    assert_eq!(stranger["detail"], "Kafka does not answer");
     node.put("/v1/pipelines/counts", world.counting(TEN_SECONDS)).problem(503, "Kafka");
     node.get("/v1/pipelines/counts").problem(404, "no pipeline");
 }

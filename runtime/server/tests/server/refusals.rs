@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
+use brooklet_engine::limits::{MODULE_BYTES, PIPELINE_FILE_BYTES, POSTED_BYTES};
 use serde_json::Value;
 
 use crate::harness::{TEN_SECONDS, TestNode, World, call, stock};
@@ -81,15 +82,16 @@ fn answer_to_unfinished(node: &TestNode, route: &str, framing: &str, body: &[u8]
 fn too_much_is_refused_before_it_is_read() {
     let world = World::new();
     let node = world.start("a");
-    for (route, mebibytes) in [
-        ("PUT /v1/modules/m", 128),
-        ("PUT /v1/pipelines/p", 1),
-        ("PUT /v1/windows/w", 1),
-        ("POST /v1/topics/t/records", 32),
+    for (route, mebibytes, remedy) in [
+        ("PUT /v1/modules/m", 128, MODULE_BYTES.flag()),
+        ("PUT /v1/pipelines/p", 1, PIPELINE_FILE_BYTES.flag()),
+        ("PUT /v1/windows/w", 1, "send only its settings".into()),
+        ("POST /v1/topics/t/records", 32, POSTED_BYTES.flag()),
     ] {
         let length = (mebibytes << 20) + 1;
         let answer = answer_to_unfinished(&node, route, &format!("Content-Length: {length}"), b"");
         assert!(answer.contains(&format!("{length} bytes, past the limit of {mebibytes} MiB")));
+        assert!(answer.contains(&remedy), "{answer}");
     }
     let chunk = [b"200000\r\n".to_vec(), vec![b'#'; (1 << 20) + 1]].concat();
     let chunked = "Transfer-Encoding: chunked";
@@ -150,7 +152,12 @@ fn the_description_covers_the_routes_and_their_errors() {
     let paths = description["paths"].as_object().unwrap();
     let operations: Vec<_> =
         paths.values().flat_map(|it| it.as_object().unwrap().values()).collect();
-    assert_eq!((paths.len(), operations.len()), (13, 22));
+    assert!(paths.contains_key("/v1/pipelines/{name}/state/{step}"));
+    let manual = include_str!("../../../../docs/api.md");
+    for path in paths.keys() {
+        let route = path.trim_start_matches("/v1/");
+        assert!(manual.contains(&format!("`{route}`")), "docs/api.md lacks {path}");
+    }
     for operation in operations {
         let content = &operation["responses"]["default"]["content"];
         assert!(content["application/problem+json"].is_object(), "{operation}");

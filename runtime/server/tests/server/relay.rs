@@ -29,6 +29,14 @@ impl Relay {
         relay
     }
 
+    /// A relay, the server that `url` names, and the same URL by way of the relay.
+    pub(crate) fn for_database(url: &str) -> (Relay, String, String) {
+        let (relay, parts) = (Relay::new(), url.parse::<ureq::http::Uri>().unwrap());
+        let server = format!("{}:{}", parts.host().unwrap(), parts.port_u16().unwrap());
+        let relayed = url.replace(&server, &relay.address.to_string());
+        (relay, server, relayed)
+    }
+
     pub(crate) fn lead_to(&self, target: &str) {
         self.state.lock().unwrap().target = Some(target.into());
     }

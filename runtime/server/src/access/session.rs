@@ -1,0 +1,67 @@
+//! The dashboard's cookie: when it ends, signed with the token that was typed.
+//!
+//! Nothing is stored, so any node can check it, and changing a token ends its sessions. It does not
+//! hold the token, because a browser shows a cookie to every port of the host.
+
+use axum::http::header::{COOKIE, HeaderMap};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
+use subtle::ConstantTimeEq;
+
+use super::{Tokens, Viewer};
+
+const NAME: &str = "brooklet_session";
+const LIFE_SECONDS: i64 = 7 * 24 * 3600;
+
+/// The `Set-Cookie` header that signs in.
+pub(super) fn begin(token: &str, now: i64, is_https: bool) -> String {
+    cookie(&signed(token, now + LIFE_SECONDS), LIFE_SECONDS, is_https)
+}
+
+pub(super) fn end(is_https: bool) -> String {
+    cookie("", 0, is_https)
+}
+
+fn cookie(value: &str, seconds: i64, is_https: bool) -> String {
+    let secure = if is_https { "; Secure" } else { "" };
+    format!("{NAME}={value}; Max-Age={seconds}; Path=/; HttpOnly; SameSite=Strict{secure}")
+}
+
+fn signed(token: &str, end: i64) -> String {
+    let mac = Hmac::<Sha256>::new_from_slice(token.as_bytes()).expect("HMAC takes any key");
+    let signature = mac.chain_update(format!("{NAME} {end}")).finalize().into_bytes();
+    format!("{end}.{}", URL_SAFE_NO_PAD.encode(signature))
+}
+
+pub(super) fn viewer(tokens: &Tokens, headers: &HeaderMap, now: i64) -> Option<Viewer> {
+    // As bytes, since another program's cookie for this host need not be ASCII.
+    let lines = headers.get_all(COOKIE).into_iter();
+    lines.flat_map(|line| line.as_bytes().split(|&byte| byte == b';')).find_map(|cookie| {
+        let value = str::from_utf8(cookie).ok()?.trim().strip_prefix(NAME)?.strip_prefix('=')?;
+        let end = value.split_once('.')?.0.parse().ok().filter(|&end| now < end)?;
+        let signs = |token| signed(token, end).as_bytes().ct_eq(value.as_bytes()).into();
+        tokens.each().find(|&(token, _)| signs(token)).map(|(_, viewer)| viewer)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cookie_lasts_until_it_ends_or_its_token_changes() {
+        let tokens = Tokens::new("write", Some("read")).unwrap();
+        let seen = |value: &str, now| {
+            let line = format!("theme=é; {NAME}={value}; other=1");
+            viewer(&tokens, &HeaderMap::from_iter([(COOKIE, line.parse().unwrap())]), now)
+        };
+        assert_eq!(seen(&signed("write", 100), 99), Some(Viewer::Writer));
+        assert_eq!(seen(&signed("read", 100), 99), Some(Viewer::Reader));
+        assert_eq!(seen(&signed("write", 100), 100), None);
+        assert_eq!(seen(&signed("write", 100).replacen("100", "200", 1), 99), None);
+        assert_eq!(seen(&signed("earlier", 100), 99), None);
+        assert_eq!(seen("write", 99), None);
+    }
+}

@@ -1,0 +1,174 @@
+//! `/metrics`, for Prometheus.
+//!
+//! A node reports its own share, so a sum over all nodes is the cluster's. Its counters hold what
+//! it committed itself, not its tasks' totals, which would jump whenever a task moved.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use brooklet_catalog::Range;
+use brooklet_kafka::{Report, TaskReport};
+use prometheus_client::encoding::prometheus_text;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::metrics::info::Info;
+use prometheus_client::registry::Registry;
+
+use crate::api::Problem;
+use crate::api::types::PipelineState::{self, Failed, Paused, Restoring, Running, Starting};
+use crate::app::App;
+use crate::heartbeat::{self, Member};
+use crate::status;
+
+/// Well within a scrape's usual 10 s.
+const DATABASE_PATIENCE: Duration = Duration::from_secs(3);
+
+type Labels = Vec<(&'static str, String)>;
+type Gauges = Family<Labels, Gauge<f64, AtomicU64>>;
+/// A metric's name, its help, and how a report gives its value.
+type Figure<T> = (&'static str, &'static str, fn(&Report) -> T);
+
+const COUNTERS: [Figure<u64>; 6] = [
+    ("records_in", "Records that this node read from sources", |it| it.committed_here.read),
+    ("records_out", "Records that this node wrote to sinks", |it| it.committed_here.written),
+    ("late_records", "Records that this node found late", |it| it.committed_here.late),
+    ("dead_letters", "Dead letters that this node wrote", |it| it.dead_letters_here),
+    ("failed_records", "Records that failed here, whether kept or skipped", |it| {
+        it.committed_here.failed
+    }),
+    ("lost_records", "Offsets that this node passed over on resume --skip-lost", |it| {
+        it.committed_here.lost
+    }),
+];
+
+const GAUGES: [Figure<f64>; 4] = [
+    ("lag_records", "Offsets that this node's tasks have yet to commit", |it| {
+        it.tasks.iter().map(|task| task.lag).sum::<u64>() as f64
+    }),
+    ("lag_seconds", "How far the slowest task on this node is behind its input", |it| {
+        it.tasks.iter().map(|task| task.lag_seconds).fold(0.0, f64::max)
+    }),
+    ("restore_remaining_records", "Changelog offsets that this node has yet to restore", |it| {
+        it.tasks.iter().filter_map(|task| task.restore_remaining).sum::<u64>() as f64
+    }),
+    ("tasks", "Tasks that this node owns", |it| it.tasks.len() as f64),
+];
+
+pub(crate) async fn scrape(State(app): State<Arc<App>>) -> Result<impl IntoResponse, Problem> {
+    let ask = async { tokio::try_join!(status::list(&app, Range::ALL), heartbeat::members(&app)) };
+    let heard = tokio::time::timeout(DATABASE_PATIENCE, ask).await;
+    let (listed, members) = heard.ok().and_then(Result::ok).unzip();
+    let reports = own_shares(&app, &members.unwrap_or_default());
+
+    let mut registry = Registry::with_prefix("brooklet");
+    let version = Info::new([("version", env!("CARGO_PKG_VERSION"))]);
+    registry.register("build", "This node's release", version);
+    let database_up = ConstGauge::new(i64::from(listed.is_some()));
+    registry.register("database_up", "Whether the database answered this scrape", database_up);
+    register_shares(&mut registry, &reports);
+    register_watermarks(&mut registry, &reports);
+    let states = match listed {
+        Some(listed) => listed.into_iter().map(|status| (status.name, status.state)).collect(),
+        None => reports.iter().map(|(name, report)| (name.clone(), state_here(report))).collect(),
+    };
+    register_states(&mut registry, states);
+
+    let mut text = String::new();
+    prometheus_text::encode(&mut text, &registry)
+        .map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
+    Ok(([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text))
+}
+
+/// A worker that fails goes on reporting its tasks, and so does the next to take them. The one that
+/// still runs or has got furthest counts.
+fn own_shares(app: &App, members: &[Member]) -> BTreeMap<String, Report> {
+    let this_node = app.data_dir.node_id.as_str();
+    let work = |task: &TaskReport| task.steps.values().map(|step| step.given).sum::<u64>();
+    let share = |pipeline: &str, mut report: Report| {
+        let is_taken = |ours: &TaskReport| {
+            members.iter().filter(|member| member.id != this_node).any(|member| {
+                let Some(theirs) = member.reports.get(pipeline) else { return false };
+                let Report { tasks, failure, .. } = &theirs.report;
+                let same = tasks.iter().find(|it| (&it.stage, it.task) == (&ours.stage, ours.task));
+                same.is_some_and(|same| {
+                    failure.is_none() || (work(same), &*member.id) > (work(ours), this_node)
+                })
+            })
+        };
+        if report.failure.is_some() {
+            report.tasks.retain(|task| !is_taken(task));
+        }
+        report
+    };
+    let reports = app.runners.reports().into_iter();
+    reports.map(|(name, it)| (name.clone(), share(&name, it.report))).collect()
+}
+
+fn register_shares(registry: &mut Registry, reports: &BTreeMap<String, Report>) {
+    let labelled = || reports.iter().map(|(name, it)| (vec![("pipeline", name.clone())], it));
+    for (name, help, value) in COUNTERS {
+        let counters = Family::<Labels, Counter>::default();
+        for (labels, report) in labelled() {
+            counters.get_or_create(&labels).inc_by(value(report));
+        }
+        registry.register(name, help, counters);
+    }
+    for (name, help, value) in GAUGES {
+        let gauges = Gauges::default();
+        for (labels, report) in labelled() {
+            gauges.get_or_create(&labels).set(value(report));
+        }
+        registry.register(name, help, gauges);
+    }
+}
+
+fn register_watermarks(registry: &mut Registry, reports: &BTreeMap<String, Report>) {
+    let mut lowest = BTreeMap::new();
+    for (pipeline, report) in reports {
+        for task in &report.tasks {
+            let Some(watermark) = task.watermark else { continue };
+            let stage = lowest.entry((pipeline, &task.stage)).or_insert(watermark);
+            *stage = watermark.min(*stage);
+        }
+    }
+    let gauges = Gauges::default();
+    for ((pipeline, stage), milliseconds) in lowest {
+        let labels = vec![("pipeline", pipeline.clone()), ("stage", stage.clone())];
+        gauges.get_or_create(&labels).set(milliseconds as f64 / 1000.0);
+    }
+    let help = "The lowest watermark of the stage's tasks on this node, as Unix time";
+    registry.register("watermark_seconds", help, gauges);
+}
+
+fn register_states(registry: &mut Registry, states: Vec<(String, PipelineState)>) {
+    let gauges = Gauges::default();
+    for (pipeline, current) in states {
+        for state in [Starting, Restoring, Running, Paused, Failed] {
+            let labels = vec![("pipeline", pipeline.clone()), ("state", state.to_string())];
+            gauges.get_or_create(&labels).set(f64::from(state == current));
+        }
+    }
+    registry.register("pipeline_state", "1 for the pipeline's state, and 0 for the others", gauges);
+}
+
+/// What this node can tell without hearing from the others.
+fn state_here(report: &Report) -> PipelineState {
+    if report.failure.is_some() {
+        Failed
+    } else if report.tasks.iter().any(|task| task.restore_remaining.is_some()) {
+        Restoring
+    } else if report.paused {
+        Paused
+    } else if report.tasks.is_empty() {
+        Starting
+    } else {
+        Running
+    }
+}
