@@ -1,98 +1,80 @@
-// Keeps a page current: fetches it again and patches what differs. Nodes that stay are never
-// replaced or moved, so focus and scroll positions stay too.
+// Keeps a page current: fetches it again as often as it asks, and patches what differs.
 
-const REFRESH_MS = 1000;
-const PATIENCE_MS = 8000;
+import { find } from "./dom.js";
+import { patch } from "./patch.js";
 
-const main = /** @type {HTMLElement} */ (document.querySelector("main"));
-const toggle = /** @type {HTMLElement} */ (document.getElementById("live"));
-const offline = /** @type {HTMLElement} */ (document.getElementById("offline"));
+const PATIENCE_MS = 15000;
+
+const main = find("main", HTMLElement);
+const toggle = find("#live", HTMLElement);
+const offline = find("#offline", HTMLElement);
 let isPaused = false;
-
-/**
- * Nodes of one identity are patched into each other. An `id` tells siblings of one tag apart.
- * @param {Node} node
- */
-function identity(node) {
-  return node instanceof Element ? `${node.tagName}#${node.id}` : node.nodeName;
-}
-
-/**
- * @param {Element} shown
- * @param {Element} fresh
- */
-function patchAttributes(shown, fresh) {
-  for (const name of shown.getAttributeNames()) {
-    if (!fresh.hasAttribute(name)) shown.removeAttribute(name);
-  }
-  for (const { name, value } of fresh.attributes) {
-    if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
-  }
-}
-
-/**
- * @param {Node} shown
- * @param {Node} fresh
- */
-function patch(shown, fresh) {
-  if (shown.isEqualNode(fresh)) return;
-  if (!(shown instanceof Element && fresh instanceof Element)) {
-    shown.nodeValue = fresh.nodeValue;
-    return;
-  }
-  patchAttributes(shown, fresh);
-  const unmatched = [...shown.childNodes];
-  for (const child of [...fresh.childNodes]) {
-    const index = unmatched.findIndex((old) => identity(old) === identity(child));
-    const passed = unmatched.splice(0, index + 1);
-    const match = passed.pop();
-    for (const gone of passed) gone.remove();
-    if (match) patch(match, child);
-    else shown.insertBefore(child, unmatched[0] ?? null);
-  }
-  for (const gone of unmatched) gone.remove();
-}
+let latestRequest = 0;
 
 /** Text that someone is selecting must not change under them. */
 function isSelecting() {
   const selection = document.getSelection();
-  return selection?.type === "Range" && main.contains(selection.anchorNode);
+  return selection?.type === "Range" && !selection.isCollapsed && main.contains(selection.anchorNode);
+}
+
+/** Nor may newer entries push out of a list the one that they have opened. */
+export function isHeld() {
+  return isPaused || isSelecting() || main.querySelector("[data-holds][open]") !== null;
 }
 
 /** Error pages are pages too, so the reply's status does not matter. */
 async function fetchPage() {
   const reply = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  // The sign-in has lapsed.
+  if (reply.redirected) location.assign(reply.url);
   return new DOMParser().parseFromString(await reply.text(), "text/html");
 }
 
 function showMode() {
-  const isHeld = isPaused || isSelecting();
-  const mode = isHeld ? "Paused" : offline.hidden ? "Live" : "Offline";
+  const mode = isHeld() ? "Paused" : offline.hidden ? "Live" : "Offline";
   toggle.textContent = mode;
-  toggle.className = mode.toLowerCase();
+  toggle.className = `quiet ${mode.toLowerCase()}`;
 }
 
-async function refresh() {
+/** @param {() => boolean} isWanted asked once the page has arrived */
+export async function refresh(isWanted = () => true) {
+  const request = ++latestRequest;
   const page = await fetchPage().catch(() => null);
+  // An older page must not undo a newer one.
+  if (request !== latestRequest) return;
   const fresh = page?.querySelector("main");
   offline.hidden = Boolean(fresh);
-  if (page && fresh && !isPaused && !isSelecting()) {
+  if (fresh && fresh.dataset.script !== main.dataset.script) location.reload();
+  else if (page && fresh && isWanted()) {
     patch(main, fresh);
     document.title = page.title;
   }
   showMode();
 }
 
-async function keepRefreshing() {
-  if (!document.hidden && !isPaused) await refresh();
-  setTimeout(keepRefreshing, REFRESH_MS);
+function refreshLater() {
+  const delay = Number(main.dataset.refresh);
+  toggle.hidden = !delay;
+  if (!delay) return;
+  setTimeout(async () => {
+    const isInSight = !document.hidden && !document.querySelector("dialog[open]");
+    if (isInSight && !isHeld()) await refresh(() => !isHeld());
+    refreshLater();
+  }, delay);
 }
 
 toggle.addEventListener("click", () => {
-  isPaused = !isPaused;
+  isPaused = !isHeld();
+  if (!isPaused) {
+    document.getSelection()?.removeAllRanges();
+    for (const entry of main.querySelectorAll("[data-holds]")) entry.removeAttribute("open");
+  }
   showMode();
 });
 document.addEventListener("selectionchange", showMode);
-toggle.hidden = false;
+document.addEventListener("toggle", showMode, { capture: true });
 showMode();
-setTimeout(keepRefreshing, REFRESH_MS);
+refreshLater();
+
+const tab = document.querySelector(".tabs [aria-current]");
+tab?.parentElement?.scrollTo(tab.getBoundingClientRect().left - innerWidth / 3, 0);

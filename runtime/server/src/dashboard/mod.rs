@@ -1,39 +1,57 @@
 //! The dashboard. Pages are rendered whole; a small script fetches them again and patches what
 //! differs, so there is one renderer, and it escapes everything.
+//!
+//! No route here changes anything. Buttons and forms call the REST API, as any client would.
 
+mod assets;
+mod charts;
+mod diff;
+mod editor;
 mod figures;
 mod frame;
+mod graph;
+mod history;
 mod latest;
+mod modules;
 mod overview;
+mod parts;
 mod pipeline;
+mod records;
 mod results;
-mod waiting;
+mod sign_in;
+mod topics;
+mod trial;
+mod windows;
 
 use std::sync::Arc;
 
 use axum::Router;
-use axum::http::header::CONTENT_TYPE;
-use axum::routing::{MethodRouter, get};
+use axum::routing::{get, post};
 
+use self::history::History;
+pub(crate) use self::history::keep_history;
 use self::latest::LatestResults;
 use crate::app::App;
 
 #[derive(Default)]
 pub(crate) struct Memory {
+    history: History,
     latest_results: LatestResults,
 }
-
-pub(crate) async fn keep_history(_: Arc<App>) {}
 
 pub(crate) fn routes() -> Router<Arc<App>> {
     Router::new()
         .route("/", get(overview::page))
         .route("/pipelines/{name}", get(pipeline::page))
-        .route("/assets/live.js", asset("text/javascript", include_str!("../../assets/live.js")))
-        .route("/assets/style.css", asset("text/css", include_str!("../../assets/style.css")))
-        .route("/assets/logo.svg", asset("image/svg+xml", include_str!("../../assets/logo.svg")))
-}
-
-fn asset(media_type: &'static str, content: &'static str) -> MethodRouter<Arc<App>> {
-    get(move || async move { ([(CONTENT_TYPE, media_type)], content) })
+        .route("/pipelines/{name}/{tab}", get(pipeline::page))
+        .route("/pipelines/{name}/replay", post(pipeline::replay))
+        .route("/editor", get(editor::page))
+        .route("/editor/check", post(editor::check))
+        .route("/editor/preview", post(editor::preview))
+        .route("/modules", get(modules::page))
+        .route("/topics", get(topics::list_page))
+        .route("/topics/{name}", get(topics::topic_page))
+        .route("/windows", get(windows::page))
+        .route("/sign-in", get(sign_in::page))
+        .route("/assets/{name}", get(assets::serve))
 }

@@ -1,15 +1,13 @@
-//! A sink's latest records as a table, with a column for each field of their JSON.
+//! A topic's latest records as a table, with a column for each field of their JSON.
 
-use brooklet_engine::plan::Plan;
 use brooklet_engine::record::Record;
-use brooklet_engine::text::shorten;
 use brooklet_kafka::StoredRecord;
 use maud::{Markup, html};
 use serde_json::{Map, Value};
 
 use super::figures::{count, decimal, instant, period};
-use super::frame::table;
-use crate::api::types::{PipelineState, PipelineStatus, SinkTopic};
+use super::parts::table;
+use super::records::cut;
 
 /// Records with more fields than this between them are shown whole, in one column.
 const FIELD_COLUMNS: usize = 12;
@@ -79,13 +77,13 @@ impl Table {
             th { "Key" }
             @if self.fields.is_empty() { th { "Value" } }
             @for (column, name) in self.fields.iter().enumerate() {
-                th.number[is_numeric(column)] { (cut(name)) }
+                th.number[is_numeric(column)] { (cut(name, CELL_BYTES)) }
             }
         };
         let rows = html! {
             @for row in &self.rows {
                 tr {
-                    td.muted { (row.when) }
+                    td.when { (row.when) }
                     (row.key.render(1))
                     @for cell in &row.values { (cell.render(columns / row.values.len())) }
                 }
@@ -115,16 +113,12 @@ fn when(record: &Record) -> String {
     }
 }
 
-fn cut(text: &str) -> String {
-    format!("{}{}", shorten(text, CELL_BYTES), if text.len() > CELL_BYTES { "…" } else { "" })
-}
-
 impl Cell {
     fn of_bytes(bytes: Option<&[u8]>, if_null: &str) -> Cell {
         match bytes.map(|bytes| (bytes.len(), str::from_utf8(bytes))) {
             None => Cell::Remark(if_null.into()),
             Some((0, _)) => Cell::Remark("empty".into()),
-            Some((_, Ok(text))) if !text.contains('\0') => Cell::Text(cut(text)),
+            Some((_, Ok(text))) if !text.contains('\0') => Cell::Text(cut(text, CELL_BYTES)),
             Some((length, _)) => Cell::Remark(format!("binary, {} B", count(length as u64))),
         }
     }
@@ -133,13 +127,13 @@ impl Cell {
         match value {
             None => Cell::Remark(String::new()),
             Some(Value::Null) => Cell::Remark("null".into()),
-            Some(Value::String(text)) => Cell::Text(cut(text)),
+            Some(Value::String(text)) => Cell::Text(cut(text, CELL_BYTES)),
             Some(Value::Number(number)) => {
                 let exact = number.to_string();
                 let shown = number.as_f64().filter(|_| number.is_f64()).map(decimal);
                 Cell::Number { shown: shown.unwrap_or_else(|| exact.clone()), exact }
             }
-            Some(other) => Cell::Text(cut(&other.to_string())),
+            Some(other) => Cell::Text(cut(&other.to_string(), CELL_BYTES)),
         }
     }
 
@@ -155,52 +149,21 @@ impl Cell {
     }
 }
 
-pub(super) fn section(
-    sink: &SinkTopic,
+/// `latest` is None while the topic is first being read.
+pub(super) fn show(
+    label: &str,
     latest: Option<&Result<Table, String>>,
-    status: &PipelineStatus,
-    plan: Option<&Plan>,
-    brokers: &str,
+    if_empty: Markup,
 ) -> Markup {
-    let label = format!("Latest results: {}", sink.name);
     html! {
-        section.card.results id={ "sink-" (sink.name) } {
-            header {
-                h2 { (label) }
-                p.meta { span { "Topic " code { (sink.topic) } } span { "Newest first" } }
-            }
-            @match latest {
-                None => p.nothing { "Reading the topic…" },
-                Some(Err(cause)) => div.nothing {
-                    p.cause { "The topic cannot be read: " (cause) }
-                    p { "Check that Kafka is running; this table recovers by itself." }
-                },
-                Some(Ok(table)) if table.rows.is_empty() => (no_results(status, plan, brokers)),
-                Some(Ok(table)) => (table.render(&label)),
-            }
-        }
-    }
-}
-
-fn no_results(status: &PipelineStatus, plan: Option<&Plan>, brokers: &str) -> Markup {
-    let counters = status.counters;
-    let input = plan.and_then(|plan| plan.pipeline.sources.first());
-    html! {
-        div.nothing {
-            p { strong { "No results yet" } }
-            @if status.state != PipelineState::Running {
-                p { "They will appear here once the pipeline is running." }
-            } @else if counters.read == 0 {
-                p { "Nothing has been read. To send records from a file:" }
-                pre tabindex="0" {
-                    "brooklet produce " (input.map_or("TOPIC", |it| it.subscription.as_str()))
-                    " FILE --brokers " (brokers)
-                }
-            } @else if counters.failed > 0 {
-                p { "Records are failing. Their reasons are in " code { (status.dead_letter_topic) } "." }
-            } @else {
-                p { "Records are being read, but none has reached this sink. A window gives its result when it closes." }
-            }
+        @match latest {
+            None => div.nothing { p.working { "Reading the topic…" } },
+            Some(Err(cause)) => div.nothing {
+                p.cause { "The topic cannot be read: " (cause) }
+                p { "Check that Kafka is running; this table recovers by itself." }
+            },
+            Some(Ok(table)) if table.rows.is_empty() => (if_empty),
+            Some(Ok(table)) => (table.render(label)),
         }
     }
 }

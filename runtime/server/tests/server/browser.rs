@@ -3,7 +3,9 @@
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use fantoccini::elements::Element;
 use fantoccini::{Client, ClientBuilder, Locator};
 use hyper_util::client::legacy::connect::HttpConnector;
 use serde_json::{Value, json};
@@ -15,7 +17,11 @@ pub(crate) struct Browser {
     session_url: String,
     _driver: Driver,
     _profile: tempfile::TempDir,
+    _turn: MutexGuard<'static, ()>,
 }
+
+/// Chromium is heavy, so one runs at a time.
+static TURN: Mutex<()> = Mutex::new(());
 
 struct Driver(Child);
 
@@ -48,6 +54,7 @@ impl Drop for Driver {
 
 impl Browser {
     pub(crate) fn start() -> Browser {
+        let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         let profile = tempfile::tempdir().unwrap();
         let profile_flag = format!("--user-data-dir={}", profile.path().display());
         let mut flags = vec![
@@ -73,7 +80,7 @@ impl Browser {
         let client = RUNTIME.block_on(builder.connect(&url)).unwrap();
         let session = RUNTIME.block_on(client.session_id()).unwrap().unwrap();
         let session_url = format!("{url}/session/{session}");
-        let browser = Browser { client, session_url, _driver: driver, _profile: profile };
+        let browser = Browser { client, session_url, _driver: driver, _profile: profile, _turn };
         browser.emulate(1280, 1000, "light");
         browser
     }
@@ -105,9 +112,53 @@ impl Browser {
         RUNTIME.block_on(self.client.goto(url)).unwrap();
     }
 
+    /// Waits for it to be visible and enabled.
+    #[track_caller]
+    fn find(&self, selector: &str) -> Element {
+        let selector = format!("{selector}:not(:disabled)");
+        let script = format!(
+            "return document.readyState === 'complete'
+                 && document.querySelector({})?.checkVisibility() || document.body?.innerText",
+            json!(selector)
+        );
+        eventually(|| (&selector, self.run(&script)), |(_, is_there)| *is_there == true);
+        RUNTIME.block_on(self.client.find(Locator::Css(&selector))).unwrap()
+    }
+
+    /// Tests use the keyboard throughout, which shows that all they do can be done with it.
+    #[track_caller]
     pub(crate) fn press_enter_on(&self, selector: &str) {
-        let element = RUNTIME.block_on(self.client.find(Locator::Css(selector))).unwrap();
-        RUNTIME.block_on(element.send_keys(&fantoccini::key::Key::Enter)).unwrap();
+        self.type_into(selector, &fantoccini::key::Key::Enter);
+    }
+
+    /// For a file's field, `keys` is the file's path.
+    #[track_caller]
+    pub(crate) fn type_into(&self, selector: &str, keys: &str) {
+        RUNTIME.block_on(self.find(selector).send_keys(keys)).unwrap();
+    }
+
+    /// Pastes over all of a field's text.
+    #[track_caller]
+    pub(crate) fn paste_into(&self, selector: &str, text: &str) {
+        self.find(selector);
+        self.run(&format!(
+            "const it = document.querySelector({}); it.focus(); it.select()",
+            json!(selector)
+        ));
+        self.extension(
+            "goog/cdp/execute",
+            json!({"cmd": "Input.insertText", "params": {"text": text}}),
+        );
+    }
+
+    #[track_caller]
+    pub(crate) fn follow(&self, path: &str) {
+        self.press_enter_on(&format!("a[href={}]", json!(path)));
+        eventually(|| self.run("return location.pathname + location.search"), |here| here == path);
+    }
+
+    pub(crate) fn count(&self, selector: &str) -> Value {
+        self.run(&format!("return document.querySelectorAll({}).length", json!(selector)))
     }
 
     pub(crate) fn run(&self, script: &str) -> Value {

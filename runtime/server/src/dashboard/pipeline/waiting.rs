@@ -6,8 +6,8 @@ use brooklet_engine::plan::Plan;
 use brooklet_engine::time::{Span, Time};
 use maud::{Markup, html};
 
-use super::figures::instant;
-use crate::api::types::{PipelineStatus, StageWatermark};
+use crate::api::types::{PipelineState, PipelineStatus, StageWatermark};
+use crate::dashboard::figures::instant;
 
 pub(super) fn section(plan: &Plan, deployment: &Deployment, status: &PipelineStatus) -> Markup {
     let explain = |step: &Step| {
@@ -19,7 +19,7 @@ pub(super) fn section(plan: &Plan, deployment: &Deployment, status: &PipelineSta
         let progress = status.watermarks.iter().find(|it| it.stage == plan.stages[index].name);
         Some(html! {
             li {
-                h3 { (step.name) span.tag { (window) } }
+                div.row { h3 { (step.name) } span.tag.accent { (window) } }
                 p { (next_result(step, window, progress)) }
                 p.muted {
                     @if let Some(held_by) = progress.and_then(|it| it.held_by.as_ref()) {
@@ -35,7 +35,10 @@ pub(super) fn section(plan: &Plan, deployment: &Deployment, status: &PipelineSta
         @if !steps.is_empty() {
             section.card #waiting {
                 header { h2 { "What the windows are waiting for" } }
-                ul.waiting { @for step in steps { (step) } }
+                ul.items { @for step in steps { (step) } }
+                @if matches!(status.state, PipelineState::Paused | PipelineState::Failed) {
+                    footer { "No window closes while the pipeline is " (status.state) "." }
+                }
             }
         }
     }

@@ -1,0 +1,192 @@
+//! What a deployment would change and give, and the button that makes it.
+
+use axum::extract::Request;
+use brooklet_catalog::{Deployment, Revision};
+use brooklet_engine::record::RecordLine;
+use maud::{Markup, html};
+
+use super::check::posted;
+use crate::api::Problem;
+use crate::api::extract::Parameters;
+use crate::api::types::inspect::{Preview, SinkComparison, Trial};
+use crate::blocking::blocking;
+use crate::dashboard::figures::{count, counted};
+use crate::dashboard::frame::Visit;
+use crate::dashboard::parts::{encoded, failure, nothing, sentence, table};
+use crate::dashboard::{diff, graph, records, trial};
+use crate::{control, deploy, inspect};
+
+const RECORDS_SHOWN: usize = 10;
+
+pub(in crate::dashboard) async fn preview(
+    visit: Visit,
+    parameters: Parameters,
+    request: Request,
+) -> Result<Markup, Problem> {
+    let app = &visit.app;
+    let mut request = posted(&visit, &parameters, request).await?;
+    let candidate = deploy::check(app, &request).await?;
+    let (plan, deployment) = (candidate.prepared.plan, candidate.deployment);
+    // What is previewed is what is deployed, even if a module is uploaded in between.
+    let unpinned = deployment.modules.iter().filter(|module| module.written_version.is_none());
+    request.pins = unpinned.map(|module| (module.name.clone(), module.version)).collect();
+    let (name, action) = (request.name.clone(), action(&request));
+    let current = app.catalog.pipeline(&name).await?;
+    let next = current.as_ref().map_or(1, |current| current.number + 1);
+    let changes = blocking(move || current.map(|current| changes(&current, deployment))).await;
+    let preview = inspect::preview(app, request, inspect::PREVIEW_RECORDS).await;
+    let conflicts = preview.as_ref().map_or(&[][..], |preview| &preview.conflicts);
+    Ok(html! {
+        section.card { header { h2 { "Preview of revision " (next) } } (graph::draw(&plan.pipeline, None)) }
+        @if let Some(changes) = changes.as_deref().filter(|changes| !changes.is_empty()) {
+            section.card #changes { header { h2 { "What changes" } } (diff::show(changes)) }
+        }
+        @match &preview {
+            Ok(preview) => (outcome(preview)),
+            Err(problem) => (failure("It could not be tried on recent input.", problem)),
+        }
+        @if changes.as_deref() == Some("") {
+            div.alert { p { "This is what the pipeline already runs, so there is nothing to deploy." } }
+        } @else {
+            (deploy_button(&name, next, &action, conflicts))
+        }
+    })
+}
+
+/// The call that deploys it, for a button's `data-action`. It ends ready for one more parameter.
+fn action(request: &deploy::Request) -> String {
+    let vars = request.vars.iter().map(|(name, value)| ("var", format!("{name}={value}")));
+    let pins = request.pins.iter().map(|(name, version)| ("pin", format!("{name}@{version}")));
+    let query: String =
+        vars.chain(pins).map(|(key, it)| format!("{key}={}&", encoded(&it))).collect();
+    format!("PUT /v1/pipelines/{}?{query}", request.name)
+}
+
+fn changes(current: &Revision, deployment: Deployment) -> String {
+    control::diff(current, &Revision { number: current.number + 1, deployment, ..current.clone() })
+}
+
+fn deploy_button(name: &str, number: u64, action: &str, conflicts: &[String]) -> Markup {
+    let (done, then) = (format!("Deployed {name}."), format!("/pipelines/{name}"));
+    html! {
+        @if conflicts.is_empty() {
+            div.row {
+                button.primary #deploy data-action={ (action) "reset=false" } data-body="#text"
+                    data-done=(done) data-then=(then) { "Deploy revision " (number) }
+                @if number > 1 { span.muted { "It is swapped in between two transactions, and keeps the state." } }
+            }
+        } @else {
+            div.alert.warning {
+                strong { "This change cannot keep the pipeline's state." }
+                ul { @for conflict in conflicts { li { (sentence(conflict)) } } }
+                div.row {
+                    button.danger #deploy data-action={ (action) "reset=true" } data-body="#text"
+                        data-ask={ "Reset " (name) " and deploy?" }
+                        data-consequence="All of its state is cleared, and its input is read again. What it has written stays, so its sinks may get those results a second time."
+                        data-fields="name" data-name=(name) data-done=(done) data-then=(then) { "Reset and deploy" }
+                }
+            }
+        }
+    }
+}
+
+fn outcome(preview: &Preview) -> Markup {
+    let candidate = &preview.candidate;
+    let outputs = &candidate.outputs[..candidate.outputs.len().min(RECORDS_SHOWN)];
+    let differing: Vec<_> = preview.sinks.iter().filter(|it| !it.differences.is_empty()).collect();
+    html! {
+        section.card #outcome {
+            header {
+                h2 { "What it gives" }
+                p.meta {
+                    span { "On " (counted(preview.input_records, "recent record")) }
+                    @if preview.state_entries > 0 { span { "With a copy of the state" } }
+                    @if preview.partial { span.tag.warning { "partial" } }
+                }
+            }
+            @if preview.input_records == 0 {
+                (nothing("There is no input to try it on", html! {
+                    "Its sources' topics are empty. You can deploy it now, and send records afterwards."
+                }))
+            } @else {
+                (totals(preview))
+            }
+            @if !preview.notes.is_empty() { footer { @for note in &preview.notes { p { (sentence(note)) } } } }
+        }
+        @if candidate.failed > 0 || candidate.halted.is_some() {
+            div.alert.failed { strong { "Records would fail." } (trial::failures(candidate)) }
+        }
+        @for sink in &differing { (differences(sink)) }
+        @if differing.is_empty() && !outputs.is_empty() {
+            section.card #outputs {
+                header {
+                    h2 { "Its first results" }
+                    @if !preview.sinks.is_empty() { span.tag.good { "all the same as now" } }
+                }
+                (records::list("Its first results", outputs))
+            }
+        }
+        (trial::logs(candidate))
+    }
+}
+
+fn totals(preview: &Preview) -> Markup {
+    let head = html! {
+        th { "Revision" }
+        @for label in ["Written", "Late", "Failed"] { th.number { (label) } }
+    };
+    let row = |label: &str, trial: &Trial| {
+        html! {
+            tr {
+                th scope="row" { (label) }
+                td.number { (count(trial.written)) }
+                @for number in [trial.late, trial.failed] { td.number.alarming[number > 0] { (count(number)) } }
+            }
+        }
+    };
+    let rows = html! {
+        @if let Some(current) = &preview.current { (row("Running now", current)) }
+        (row("This one", &preview.candidate))
+    };
+    table("Totals", head, rows)
+}
+
+fn differences(sink: &SinkComparison) -> Markup {
+    let label = format!("Differences in {}", sink.sink);
+    let head = html! { th { "Time (UTC)" } th { "Key" } th { "Running now" } th { "This one" } };
+    let cell = |record: &Option<RecordLine>, class: &str| {
+        html! {
+            @match record {
+                Some(record) => td class={ "payload " (class) } { (records::payload(record)) },
+                None => td.remark { "nothing" },
+            }
+        }
+    };
+    let rows = html! {
+        @for difference in sink.differences.iter().take(RECORDS_SHOWN) {
+            @if let Some(record) = difference.candidate.as_ref().or(difference.current.as_ref()) {
+                tr {
+                    td.when { (records::when(record)) }
+                    td.text { (records::key(record)) }
+                    (cell(&difference.current, "removed"))
+                    (cell(&difference.candidate, "added"))
+                }
+            }
+        }
+    };
+    let counts = [
+        (sink.same, "the same"),
+        (sink.changed, "changed"),
+        (sink.added, "added"),
+        (sink.removed, "removed"),
+    ];
+    html! {
+        section.card.differences {
+            header {
+                h2 { (label) }
+                p.meta { @for (number, word) in counts { span { (count(number)) " " (word) } } }
+            }
+            (table(&label, head, rows))
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! The last hour of every pipeline's figures, as this node has seen them. It is kept in memory
+//! only: history that must outlast a node belongs in Prometheus.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use brooklet_catalog::Range;
+
+use super::figures::now;
+use crate::api::types::PipelineStatus;
+use crate::app::App;
+use crate::status;
+
+const SAMPLE_EVERY: Duration = Duration::from_secs(5);
+const KEPT_SAMPLES: usize = 720;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Sample {
+    pub(super) at: i64,
+    pub(super) read_per_second: f64,
+    pub(super) written_per_second: f64,
+    pub(super) lag: u64,
+    /// How far the slowest stage's watermark is behind the wall clock.
+    pub(super) delay_seconds: Option<f64>,
+}
+
+impl Sample {
+    fn of(status: &PipelineStatus, at: i64) -> Sample {
+        let slowest = status.watermarks.iter().filter_map(|stage| stage.watermark).min();
+        Sample {
+            at,
+            read_per_second: status.rates.read_per_second,
+            written_per_second: status.rates.written_per_second,
+            lag: status.lag,
+            delay_seconds: slowest.map(|time| at.saturating_sub(time).max(0) as f64 / 1000.0),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct History(Mutex<HashMap<String, VecDeque<Sample>>>);
+
+impl History {
+    fn pipelines(&self) -> MutexGuard<'_, HashMap<String, VecDeque<Sample>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Forgets the pipelines that have no sample.
+    fn record(&self, samples: impl Iterator<Item = (String, Sample)>) {
+        let mut pipelines = self.pipelines();
+        let mut earlier = std::mem::take(&mut *pipelines);
+        for (name, sample) in samples {
+            let mut kept = earlier.remove(&name).unwrap_or_default();
+            if kept.len() == KEPT_SAMPLES {
+                kept.pop_front();
+            }
+            kept.push_back(sample);
+            pipelines.insert(name, kept);
+        }
+    }
+
+    /// The samples of the last `millis`, oldest first. The last is `status` itself.
+    pub(super) fn leading_to(&self, status: &PipelineStatus, millis: i64) -> Vec<Sample> {
+        let now = now();
+        let pipelines = self.pipelines();
+        let kept = pipelines.get(&status.name).into_iter().flatten().copied();
+        let recent = kept.filter(|sample| (now - millis..now).contains(&sample.at));
+        recent.chain([Sample::of(status, now)]).collect()
+    }
+}
+
+pub(crate) async fn keep_history(app: Arc<App>) {
+    loop {
+        tokio::time::sleep(SAMPLE_EVERY).await;
+        // The heartbeat reports a database that is down. Here it leaves a gap in the charts.
+        if let Ok(pipelines) = status::list(&app, Range::ALL).await {
+            let now = now();
+            let samples = pipelines.iter().map(|it| (it.name.clone(), Sample::of(it, now)));
+            app.dashboard.history.record(samples);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn old_samples_and_deleted_pipelines_are_forgotten() {
+        let history = History::default();
+        let sample = |name: &str, at| (name.to_owned(), Sample { at, ..Sample::default() });
+        history.record([sample("kept", 0), sample("deleted", 0)].into_iter());
+        for at in 1..=1000 {
+            history.record([sample("kept", at)].into_iter());
+        }
+        let pipelines = history.pipelines();
+        assert_eq!(pipelines.keys().collect::<Vec<_>>(), ["kept"]);
+        assert_eq!((pipelines["kept"].len(), pipelines["kept"][0].at), (KEPT_SAMPLES, 281));
+    }
+}

@@ -1,0 +1,82 @@
+//! What can be done to a pipeline, and what it has to say of itself.
+
+use maud::{Markup, html};
+
+use super::Subject;
+use crate::api::types::PipelineState;
+use crate::dashboard::figures::counted;
+use crate::dashboard::parts::{Icon, sentence, warnings};
+
+pub(super) fn buttons(subject: &Subject) -> Markup {
+    let name = subject.name();
+    html! {
+        div.row #controls {
+            a.button #edit href=(subject.path("edit")) { (Icon::Edit) "Edit" }
+            // One id for both, so that the focus stays when one becomes the other.
+            @if subject.status.pause_ordered {
+                button #pause data-action=(subject.post("resume")) data-ask={ "Resume " (name) "?" }
+                    data-consequence="It reads on from where it paused."
+                    data-done={ "Resuming " (name) "." } { (Icon::Play) "Resume" }
+            } @else {
+                button #pause data-action=(subject.post("pause")) data-ask={ "Pause " (name) "?" }
+                    data-consequence="Its tasks commit, keep their state, and read nothing until you resume it. Input waits in Kafka for as long as its topic keeps it."
+                    data-done={ "Pausing " (name) "." } { (Icon::Pause) "Pause" }
+            }
+            button.danger #reset data-action=(subject.post("reset")) data-ask={ "Reset " (name) "?" }
+                data-consequence="All of its state is cleared, and its input is read again. What it has written stays, so its sinks may get those results a second time."
+                data-fields="to name" data-name=(name) data-done={ "Reset " (name) "." } { "Reset" }
+            button.danger #delete data-action={ "DELETE /v1/pipelines/" (name) } data-ask={ "Delete " (name) "?" }
+                data-consequence="Its state, revisions and internal topics are removed for good. Its sink, dead-letter and late topics stay."
+                data-fields="name" data-name=(name) data-done={ "Deleted " (name) "." } data-then="/" { "Delete" }
+        }
+    }
+}
+
+pub(super) fn alerts(subject: &Subject) -> Markup {
+    let status = &subject.status;
+    let older = status.running_revision.filter(|running| *running < status.revision);
+    html! {
+        div.stack #alerts {
+            @match (status.state, &status.cause, older) {
+                (PipelineState::Failed, cause, _) => (failed(subject, cause.as_deref().unwrap_or_default())),
+                (PipelineState::Paused, ..) => div.alert {
+                    p { strong { "Paused. " } "It keeps its state, and reads nothing until it is resumed." }
+                },
+                (_, Some(cause), _) => div.alert { p { strong { "Not running yet. " } (sentence(cause)) } },
+                (_, _, Some(older)) => div.alert {
+                    p { "Revision " (older) " runs on until every node has loaded revision " (status.revision) "." }
+                },
+                _ => {},
+            }
+            @if status.redrive_remaining > 0 {
+                div.alert {
+                    p { strong { "Redriving. " } "At most " (counted(status.redrive_remaining, "dead letter")) " to go." }
+                }
+            }
+            (warnings(&status.notices))
+        }
+    }
+}
+
+fn failed(subject: &Subject, cause: &str) -> Markup {
+    let name = subject.name();
+    html! {
+        div.alert.failed {
+            strong { "This pipeline has stopped." }
+            p.cause tabindex="0" { (cause) }
+            p { "Mend the cause and deploy the change, or roll back. If the cause lay outside the pipeline, try again." }
+            @if subject.visit.viewer.may_write() {
+                div.row {
+                    button #retry data-action=(subject.post("resume"))
+                        data-done={ "Starting " (name) " again." } { "Try again" }
+                    @if cause.contains("--skip-lost") {
+                        button.danger data-action=(subject.post("resume?skip_lost=true"))
+                            data-ask="Go on without the lost input?"
+                            data-consequence="Retention removed records before they were read. They will be counted as lost, and results will lack them."
+                            data-done={ "Starting " (name) " again." } { "Skip the lost input" }
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! `/pipelines/{name}` and its tabs.
+
+mod controls;
+mod letters;
+mod logs;
+mod replay;
+mod revisions;
+mod state;
+mod summary;
+mod tail;
+mod tasks;
+mod waiting;
+
+use std::sync::Arc;
+
+use axum::response::Response;
+use brooklet_catalog::Revision;
+use brooklet_engine::definition::{Draft, Pipeline, check_name};
+use brooklet_engine::plan::Plan;
+use maud::{Markup, html};
+
+use self::letters::Kind;
+pub(super) use self::replay::replay;
+use super::editor;
+use super::figures::{compact, moment};
+use super::frame::{Pace, Page, Visit};
+use super::parts::{badge, failure};
+use crate::api::Problem;
+use crate::api::types::PipelineStatus;
+use crate::blocking::blocking;
+use crate::{control, status};
+
+/// The pipeline that a page is about.
+struct Subject<'a> {
+    visit: &'a Visit,
+    revision: Revision,
+    status: PipelineStatus,
+    /// None unless this node has loaded the revision.
+    plan: Option<Arc<Plan>>,
+    file: Pipeline,
+}
+
+impl Subject<'_> {
+    fn name(&self) -> &str {
+        &self.revision.pipeline
+    }
+
+    fn path(&self, tab: &str) -> String {
+        format!("/pipelines/{}{}{tab}", self.name(), if tab.is_empty() { "" } else { "/" })
+    }
+
+    /// For a button's `data-action`.
+    fn post(&self, action: &str) -> String {
+        format!("POST /v1/pipelines/{}/{action}", self.name())
+    }
+
+    /// Sources first.
+    fn steps(&self) -> Vec<&str> {
+        let sources = self.file.sources.iter().map(|source| source.name.as_str());
+        sources.chain(self.file.steps.iter().map(|step| step.name.as_str())).collect()
+    }
+
+    /// The one that the address asks for, if it is among `steps`.
+    fn chosen_step<'s>(&self, steps: &[&'s str]) -> Option<&'s str> {
+        steps.iter().copied().find(|step| self.visit.parameter("step") == Some(*step))
+    }
+}
+
+pub(super) async fn page(visit: Visit) -> Response {
+    visit.show(pipeline(&visit).await)
+}
+
+async fn current(visit: &Visit) -> Result<Revision, Problem> {
+    let name = visit.segment("name");
+    check_name(name).map_err(|_| Problem::not_found("pipeline", name))?;
+    control::current(&visit.app, name).await
+}
+
+async fn pipeline(visit: &Visit) -> Result<Page, Problem> {
+    let (revision, tab) = (current(visit).await?, visit.segment("tab"));
+    if tab == "edit" {
+        return Ok(editor::of(visit, Some(&revision)));
+    }
+    let status = status::of_revision(&visit.app, &revision).await?;
+    let plan = visit.app.runners.plan(&revision.pipeline, revision.id);
+    let file = match &plan {
+        Some(plan) => plan.pipeline.clone(),
+        None => {
+            let it = revision.deployment.clone();
+            blocking(move || Draft::read(&it.text, it.syntax, &it.vars).pipeline).await
+        }
+    };
+    let subject = Subject { visit, revision, status, plan, file };
+    let (pace, content) = match tab {
+        "" => (Pace::Quick, Ok(summary::tab(&subject).await)),
+        "tasks" => (Pace::Quick, Ok(tasks::tab(&subject))),
+        "tail" => (Pace::Quick, Ok(tail::tab(&subject))),
+        "state" => (Pace::Slow, state::tab(&subject).await),
+        "dead-letters" => (Pace::Slow, letters::tab(&subject, Kind::Dead).await),
+        "late" => (Pace::Slow, letters::tab(&subject, Kind::Late).await),
+        "logs" => (Pace::Slow, logs::tab(&subject).await),
+        "revisions" => (Pace::Slow, revisions::tab(&subject).await),
+        _ => return Err(Problem::not_found("tab", tab)),
+    };
+    let content = html! {
+        (heading(&subject))
+        (controls::alerts(&subject))
+        (tabs(&subject, tab))
+        (content.unwrap_or_else(|problem| failure("This tab cannot be shown just now.", &problem)))
+    };
+    let script = (tab == "tail").then_some("tail.js");
+    Ok(Page { script, ..Page::new(subject.name(), pace, content) })
+}
+
+fn heading(subject: &Subject) -> Markup {
+    let status = &subject.status;
+    html! {
+        div.heading #heading {
+            div {
+                div.title { h1 { (status.name) } (badge(status.state)) }
+                p.meta {
+                    span { "Revision " (status.revision) }
+                    span { "Deployed " (moment(status.deployed_at)) " UTC" }
+                    @for module in &status.modules { code { (module) } }
+                }
+            }
+            @if subject.visit.viewer.may_write() { (controls::buttons(subject)) }
+        }
+    }
+}
+
+fn tabs(subject: &Subject, chosen: &str) -> Markup {
+    let counters = subject.status.counters;
+    let tabs = [
+        ("", "Summary", 0),
+        ("tasks", "Tasks", 0),
+        ("tail", "Tail", 0),
+        ("state", "State", 0),
+        ("dead-letters", "Dead letters", counters.failed),
+        ("late", "Late records", counters.late),
+        ("logs", "Logs", 0),
+        ("revisions", "Revisions", 0),
+    ];
+    html! {
+        nav.tabs #tabs aria-label="This pipeline" {
+            @for (tab, label, number) in tabs {
+                a href=(subject.path(tab)) aria-current=[(tab == chosen).then_some("page")] {
+                    (label)
+                    @if number > 0 { span.tag.warning { (compact(number as f64)) } }
+                }
+            }
+        }
+    }
+}
+
+fn step_options(steps: &[&str], chosen: Option<&str>) -> Markup {
+    html! { @for step in steps { option selected[chosen == Some(*step)] { (step) } } }
+}

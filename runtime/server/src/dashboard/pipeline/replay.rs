@@ -1,0 +1,37 @@
+//! What one dead letter gives when it is run again.
+
+use maud::{Markup, html};
+
+use super::current;
+use crate::api::Problem;
+use crate::api::types::inspect::Replay;
+use crate::dashboard::figures::counted;
+use crate::dashboard::frame::Visit;
+use crate::dashboard::{records, trial};
+use crate::inspect;
+
+pub(in crate::dashboard) async fn replay(visit: Visit) -> Result<Markup, Problem> {
+    let name = current(&visit).await?.pipeline;
+    let partition = visit.parameter("partition").and_then(|text| text.parse().ok());
+    let offset = visit.parameter("offset").and_then(|text| text.parse().ok());
+    let place = partition.zip(offset);
+    let place =
+        place.ok_or_else(|| Problem::bad_request("give a dead letter's partition and offset"))?;
+    let Replay { revision, given, trial, .. } =
+        inspect::replay(&visit.app, &name, Some(place), None).await?;
+    let records = if given.is_empty() { &trial.outputs } else { &given };
+    Ok(html! {
+        @if trial.failed > 0 || trial.halted.is_some() {
+            div.alert.failed { strong { "It fails under revision " (revision) " too." } (trial::failures(&trial)) }
+        } @else {
+            div.alert.good {
+                p {
+                    strong { "It passes under revision " (revision) ". " }
+                    "On empty state, it gives " (counted(records.len() as u64, "record")) "."
+                }
+            }
+        }
+        @if !records.is_empty() { div.card { (records::list("What it gives", records)) } }
+        (trial::logs(&trial))
+    })
+}

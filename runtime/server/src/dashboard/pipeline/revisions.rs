@@ -1,0 +1,61 @@
+//! A pipeline's revisions, each with how it differs from the one before.
+
+use maud::{Markup, html};
+
+use super::Subject;
+use crate::api::Problem;
+use crate::api::types::RevisionDescription;
+use crate::control;
+use crate::dashboard::diff;
+use crate::dashboard::figures::moment;
+use crate::dashboard::parts::{Icon, paging};
+use crate::dashboard::records::cut;
+
+const REVISIONS_A_PAGE: u32 = 10;
+const FILE_BYTES: usize = 64 << 10;
+
+pub(super) async fn tab(subject: &Subject<'_>) -> Result<Markup, Problem> {
+    let after = subject.visit.parameter("after").and_then(|text| text.parse().ok());
+    let page =
+        control::revisions(&subject.visit.app, subject.name(), after, REVISIONS_A_PAGE).await?;
+    Ok(html! {
+        @for revision in &page.items { (card(subject, revision)) }
+        (paging(&subject.path("revisions"), after.is_none(), page.next.as_deref()))
+    })
+}
+
+fn card(subject: &Subject, revision: &RevisionDescription) -> Markup {
+    let number = revision.revision;
+    let is_current = number == subject.status.revision;
+    html! {
+        section.card id={ "revision-" (number) } {
+            header {
+                div.row {
+                    h2 { "Revision " (number) }
+                    span.tag.warning[revision.reset] { (revision.reason()) }
+                    @if is_current { span.tag.good { "current" } }
+                }
+                div.meta {
+                    @for module in &revision.modules { code { (module) } }
+                    span { (moment(revision.deployed_at)) " UTC" }
+                    @if subject.visit.viewer.may_write() && !is_current {
+                        button.roll-back data-action=(subject.post(&format!("rollback?to={number}")))
+                            data-ask={ "Roll back to revision " (number) "?" }
+                            data-consequence="A new revision takes its code and settings. The state, and what has been written, stay as they are."
+                            data-fields="reset" data-done={ "Rolled back to revision " (number) "." }
+                            { (Icon::Undo) "Roll back" }
+                    }
+                }
+            }
+            @match revision.diff.as_deref() {
+                None => p.padded.muted { "The first revision." },
+                Some("") => p.padded.muted { "The same code and settings as the one before." },
+                Some(difference) => (diff::show(difference)),
+            }
+            details.file {
+                summary.muted { "The whole file" }
+                div.padded { pre.wrapped tabindex="0" { (cut(&revision.text, FILE_BYTES)) } }
+            }
+        }
+    }
+}

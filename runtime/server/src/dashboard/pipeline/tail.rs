@@ -1,0 +1,25 @@
+//! The frame of a live tail. `tail.js` fills it from the API's events.
+
+use maud::{Markup, html};
+
+use super::{Subject, step_options};
+use crate::dashboard::parts::table;
+
+pub(super) fn tab(subject: &Subject) -> Markup {
+    let steps = subject.steps();
+    let chosen = subject.chosen_step(&steps).or(steps.first().copied());
+    let head = html! { th { "Time (UTC)" } th { "Key" } th { "Value" } };
+    html! {
+        section.card #tail data-keep data-url={ "/v1/pipelines/" (subject.name()) "/tail/" } {
+            div.fields.padded {
+                label { "Source or step" select #tail-step { (step_options(&steps, chosen)) } }
+                label.wide { "Only records that contain" input #tail-filter type="search" autocomplete="off"; }
+                button #tail-hold type="button" { "Hold" }
+            }
+            div.stack.padded.below #tail-notices role="status" {}
+            div #tail-rows hidden { (table("Records", head, html! {})) }
+            div.nothing #tail-empty { p.working { "Connecting…" } }
+            footer #tail-counts { "A tail never slows the pipeline: it leaves records out instead." }
+        }
+    }
+}

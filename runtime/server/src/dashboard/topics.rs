@@ -1,0 +1,119 @@
+//! `/topics`: those that are registered or that a pipeline names, and the latest records of each.
+
+use std::collections::BTreeMap;
+
+use axum::response::Response;
+use brooklet_catalog::{Range, Revision};
+use brooklet_engine::definition::{TopicSpec, check_topic_name};
+use maud::{Markup, html};
+
+use super::frame::{Pace, Page, Visit};
+use super::parts::{heading, nothing, table, users};
+use super::{latest, results};
+use crate::api::Problem;
+
+pub(super) async fn list_page(visit: Visit) -> Response {
+    visit.show(list(&visit).await)
+}
+
+pub(super) async fn topic_page(visit: Visit) -> Response {
+    visit.show(topic(&visit).await)
+}
+
+async fn list(visit: &Visit) -> Result<Page, Problem> {
+    let registered = visit.app.catalog.topics(Range::ALL).await?;
+    let pipelines = visit.app.catalog.pipelines(Range::ALL).await?;
+    let named = pipelines.iter().flat_map(|it| &it.deployment.topics).map(|name| (name, None));
+    let topics: BTreeMap<_, _> =
+        named.chain(registered.iter().map(|(name, spec)| (name, Some(spec)))).collect();
+    let may_write = visit.viewer.may_write();
+    let head = html! {
+        th { "Topic" } th { "Used by" } th { "Registered with" }
+        th { span.unseen { "Actions" } }
+    };
+    let rows = html! { @for (name, spec) in &topics { (row(name, *spec, &pipelines, may_write)) } };
+    let about = html! { "The topics that pipelines name, and those registered here. Open one to see its records." };
+    let content = html! {
+        (heading("Topics", about, html! {}))
+        @if may_write { (register()) }
+        section.card #topics {
+            @if topics.is_empty() {
+                (nothing("No topics yet", html! {
+                    "Registering a topic creates it in Kafka if it is missing. A pipeline can also \
+                     read any topic that Kafka already has."
+                }))
+            } @else {
+                (table("Topics", head, rows))
+            }
+        }
+    };
+    Ok(Page::new("Topics", Pace::Slow, content))
+}
+
+fn register() -> Markup {
+    html! {
+        form.card.padded.fields #register data-form="topic" data-keep aria-label="Register a topic" {
+            label.wide { "Name" input name="name" required autocomplete="off" placeholder="sensor.data"; }
+            label { "Partitions" input name="partitions" type="number" min="1" placeholder="Broker's default"; }
+            label { "Replication" input name="replication" type="number" min="1" placeholder="Broker's default"; }
+            button.primary { "Register" }
+            div role="alert" {}
+        }
+    }
+}
+
+fn row(name: &str, spec: Option<&TopicSpec>, pipelines: &[Revision], may_write: bool) -> Markup {
+    let users = users(pipelines, |it| it.deployment.topics.contains(name));
+    html! {
+        tr id={ "topic-" (name) } {
+            th scope="row" { a href={ "/topics/" (name) } { (name) } }
+            td { @match &users { Some(users) => (users), None => span.muted { "–" }, } }
+            td.prose.muted { (spec.map_or_else(|| "–".into(), settings)) }
+            td.number {
+                @if may_write && users.is_none() {
+                    button.danger data-action={ "DELETE /v1/topics/" (name) }
+                        data-ask={ "Unregister the topic " (name) "?" }
+                        data-consequence="It stays in Kafka, with its records."
+                        data-done={ "Unregistered the topic " (name) "." } { "Unregister" }
+                }
+            }
+        }
+    }
+}
+
+fn settings(spec: &TopicSpec) -> String {
+    let counts = [("partitions", spec.partitions), ("replication", spec.replication)];
+    let counts = counts.into_iter().filter_map(|(name, it)| Some(format!("{name} = {}", it?)));
+    let config = spec.config.iter().map(|(name, value)| format!("{name} = {value}"));
+    counts.chain(config).collect::<Vec<_>>().join(", ")
+}
+
+async fn topic(visit: &Visit) -> Result<Page, Problem> {
+    let name = visit.segment("name");
+    check_topic_name(name).map_err(|_| Problem::not_found("topic", name))?;
+    let latest = latest::of_topics(&visit.app, vec![name]).await.pop().flatten();
+    let advice = html! {
+        "To send some from a file: "
+        code { "brooklet produce " (name) " FILE --brokers " (visit.app.cluster.brokers()) }
+    };
+    let content = html! {
+        div.heading #heading { div { p.crumbs { a href="/topics" { "Topics" } " /" } h1 { (name) } } }
+        section.card #records {
+            header { h2 { "Latest records" } p.meta { "Committed only, newest first" } }
+            (results::show("Latest records", latest.as_deref(), nothing("No records yet", advice)))
+        }
+        @if visit.viewer.may_write() {
+            form.card.padded.stack #send data-form="records" data-keep aria-label="Send records" {
+                input type="hidden" name="topic" value=(name);
+                label {
+                    "Send records, one a line"
+                    textarea name="records" rows="3" required spellcheck="false"
+                        placeholder=(r#"{"key": "a", "value": {"n": 1}}"#) {}
+                }
+                div role="alert" {}
+                div.row { button.primary { "Send" } }
+            }
+        }
+    };
+    Ok(Page::new(name, Pace::Quick, content))
+}

@@ -1,0 +1,86 @@
+//! A node with tokens, and what each of them is shown.
+
+use serde_json::json;
+
+use super::{HOSTILE, NO_COMPLAINTS, assert_shown_as_text};
+use crate::browser::Browser;
+use crate::harness::{READ_TOKEN, TOKEN, World};
+
+const WRITE_CONTROLS: &str =
+    "[data-action], [data-form], [data-show], #text, a[href='/editor'], a[href$='/edit']";
+
+fn sign_in(browser: &Browser, token: &str) {
+    browser.type_into("#sign-in [name=token]", token);
+    browser.press_enter_on("#sign-in button");
+}
+
+#[test]
+fn the_full_token_may_write_and_the_read_token_is_offered_nothing() {
+    let browser = Browser::start();
+    let world = World::new();
+    let node = world.start_guarded("a");
+    browser.open(&node.url("/windows"));
+    sign_in(&browser, "neither-of-the-tokens");
+    browser.await_text("#sign-in", "That is neither");
+    browser.screenshot("sign-in");
+    sign_in(&browser, TOKEN);
+
+    browser.await_text("#windows", "No windows are registered");
+    browser.type_into("#register [name=name]", "often");
+    browser.type_into("#register [name=kind]", "hopping");
+    browser.type_into("#register [name=size]", "1m");
+    browser.type_into("#register [name=every]", "10s");
+    browser.press_enter_on("#register button");
+    browser.await_text("#window-often", "hopping 1m every 10s");
+
+    let topic = world.topic("in");
+    browser.follow("/topics");
+    browser.type_into("#register [name=name]", &topic);
+    browser.type_into("#register [name=partitions]", "1");
+    browser.press_enter_on("#register button");
+    browser.follow(&format!("/topics/{topic}"));
+    // It has no key, so the count fails on it.
+    browser.paste_into("#send textarea", &json!({"value": {HOSTILE: 1}}).to_string());
+    browser.press_enter_on("#send button");
+    assert_shown_as_text(&browser, "#records thead");
+    assert_eq!(browser.complaints(), NO_COMPLAINTS);
+
+    browser.follow("/topics");
+    browser.paste_into("#register [name=name]", HOSTILE);
+    browser.press_enter_on("#register button");
+    assert_shown_as_text(&browser, "#register [role=alert]");
+    assert_eq!(browser.complaints().len(), 1, "Chromium logs the refusal, and nothing else");
+
+    node.put("/v1/pipelines/counts", world.counting("\"often\"")).expect(201);
+    node.put("/v1/pipelines/counts", world.counting("\"often\"") + "\n# again").expect(201);
+    node.await_status("counts", |status| status["counters"]["failed"] == 1);
+    let topic = format!("/topics/{topic}");
+    let pages = [
+        "/",
+        "/modules",
+        "/topics",
+        &topic,
+        "/windows",
+        "/editor",
+        "/pipelines/counts/edit",
+        "/pipelines/counts/dead-letters",
+        "/pipelines/counts/revisions",
+    ];
+    let has_controls = |path: &&str| {
+        browser.open(&node.url(path));
+        browser.count(WRITE_CONTROLS) != 0
+    };
+    assert_eq!(pages.into_iter().filter(has_controls).collect::<Vec<_>>(), pages);
+    browser.press_enter_on("#sign-out");
+    sign_in(&browser, READ_TOKEN);
+    browser.await_text("#pipelines", "counts");
+    assert_eq!(pages.into_iter().find(has_controls), None);
+    browser.await_text("#revision-2 .added", "# again");
+    browser.follow("/pipelines/counts/tail");
+    browser.await_text("#tail", "Listening to events");
+    assert_eq!(browser.complaints(), NO_COMPLAINTS);
+
+    // Signing out in another tab ends this one's too.
+    browser.run("fetch('/sign-out', { method: 'POST' })");
+    browser.await_text("h1", "Sign in");
+}
