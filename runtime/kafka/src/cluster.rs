@@ -35,7 +35,11 @@ const RESERVED: [&str; 12] = [
 
 /// A Kafka cluster. Clones share their connections.
 #[derive(Clone)]
-pub struct Cluster(Arc<Connections>);
+pub struct Cluster {
+    shared: Arc<Connections>,
+    /// Begins the name of the group that readers outside any pipeline give.
+    prefix: Arc<str>,
+}
 
 struct Connections {
     brokers: String,
@@ -102,30 +106,41 @@ impl Cluster {
         let questioner = config
             .set("isolation.level", "read_uncommitted")
             .create_with_context(LastError::default());
-        Ok(Cluster(Arc::new(Connections {
+        let shared = Arc::new(Connections {
             brokers,
             settings,
             questioner: questioner.map_err(bad_settings)?,
             admin,
             embedded,
-        })))
+        });
+        Ok(Cluster { shared, prefix: "".into() })
+    }
+
+    /// For a broker whose ACLs allow only the names that begin with `prefix`.
+    pub fn with_prefix(self, prefix: &str) -> Cluster {
+        Cluster { prefix: prefix.into(), ..self }
+    }
+
+    /// Assigning partitions needs a group's name, though a reader never joins or commits.
+    pub(crate) fn readers_group(&self) -> String {
+        format!("{}brooklet.reader", self.prefix)
     }
 
     pub fn brokers(&self) -> &str {
-        &self.0.brokers
+        &self.shared.brokers
     }
 
     pub(crate) fn embedded_broker(&self) -> Option<&Embedded> {
-        self.0.embedded.as_ref()
+        self.shared.embedded.as_ref()
     }
 
     pub(crate) fn admin(&self) -> &AdminClient<LastError> {
-        &self.0.admin
+        &self.shared.admin
     }
 
     /// A client's configuration: `defaults`, unless the operator's settings say otherwise.
     pub(crate) fn config(&self, defaults: &[(&str, &str)]) -> ClientConfig {
-        client_config(&self.0.brokers, &self.0.settings, defaults)
+        client_config(&self.shared.brokers, &self.shared.settings, defaults)
     }
 
     /// Every topic, with its partition count.
@@ -136,7 +151,7 @@ impl Cluster {
     /// None if there is no such topic.
     pub(crate) fn partition_count(&self, topic: &str) -> Result<Option<u32>> {
         // The embedded broker creates any topic that it is asked about by name.
-        Ok(self.metadata(self.0.embedded.is_none().then_some(topic))?.remove(topic))
+        Ok(self.metadata(self.shared.embedded.is_none().then_some(topic))?.remove(topic))
     }
 
     pub(crate) fn partitions(&self, topic: &str) -> Result<Vec<Partition>> {
@@ -148,7 +163,8 @@ impl Cluster {
     }
 
     fn metadata(&self, topic: Option<&str>) -> Result<BTreeMap<String, u32>> {
-        let metadata = self.answer(self.0.questioner.fetch_metadata(topic, REQUEST_TIMEOUT))?;
+        let metadata =
+            self.answer(self.shared.questioner.fetch_metadata(topic, REQUEST_TIMEOUT))?;
         let mut counts = BTreeMap::new();
         for topic in metadata.topics() {
             match topic.error() {
@@ -186,7 +202,8 @@ impl Cluster {
             Mark::At(time) => Offset::Offset(time.0.max(0)),
         };
         let list = partition_list(partitions.iter().map(|partition| (partition, asked)));
-        let answers = self.answer(self.0.questioner.offsets_for_times(list, REQUEST_TIMEOUT))?;
+        let answers =
+            self.answer(self.shared.questioner.offsets_for_times(list, REQUEST_TIMEOUT))?;
         let mut offsets = BTreeMap::new();
         for answer in answers.elements() {
             self.answer(answer.error())?;
@@ -211,14 +228,17 @@ impl Cluster {
     pub(crate) fn answer<T>(&self, result: Result<T, KafkaError>) -> Result<T> {
         // Nothing else serves this client's events, which would otherwise pile up.
         for _ in 0..if result.is_ok() { 1 } else { 256 } {
-            self.0.questioner.poll(Duration::ZERO);
+            self.shared.questioner.poll(Duration::ZERO);
         }
-        let complaint = lock(&self.0.questioner.context().0).take();
+        let complaint = lock(&self.shared.questioner.context().0).take();
         result.map_err(|error| {
             let cause = complaint
                 .or(error.rdkafka_error_code().map(|code| code.to_string()))
                 .unwrap_or(error.to_string());
-            Error::Unavailable(format!("Kafka at {} is not answering: {cause}", self.0.brokers))
+            Error::Unavailable(format!(
+                "Kafka at {} is not answering: {cause}",
+                self.shared.brokers
+            ))
         })
     }
 }
@@ -236,6 +256,7 @@ fn client_config(
         ("socket.nagle.disable", "true"),
         ("retry.backoff.ms", "10"),
         ("reconnect.backoff.max.ms", "1000"),
+        ("topic.metadata.refresh.interval.ms", "30000"),
         ("enable.metrics.push", "false"),
     ];
     let operators = settings.iter().map(|(name, value)| (name.as_str(), value.as_str()));

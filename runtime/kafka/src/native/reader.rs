@@ -18,9 +18,7 @@ use crate::{Cluster, Error, Partition, Result};
 
 const BATCH_BYTES: usize = 4 << 20;
 
-const SETTINGS: [(&str, &str); 13] = [
-    // Assigning partitions needs a group's name, though this client never joins or commits.
-    ("group.id", "brooklet-reader"),
+const SETTINGS: [(&str, &str); 12] = [
     ("enable.auto.commit", "false"),
     ("enable.auto.offset.store", "false"),
     // Any other value would hide records that retention has removed.
@@ -67,7 +65,7 @@ unsafe impl Send for Reader {}
 
 impl Cluster {
     pub fn reader(&self) -> Result<Reader> {
-        self.reader_in_group(SETTINGS[0].1)
+        self.reader_in_group(&self.readers_group())
     }
 
     /// `group` is only named to the broker, which may allow a client no other names.

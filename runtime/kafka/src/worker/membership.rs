@@ -70,6 +70,10 @@ impl Membership {
             ("session.timeout.ms", session),
             // Members hear of a rebalance at their next heartbeat.
             ("heartbeat.interval.ms", "500"),
+            // How long a rebalance waits for a member that is stuck, and a member for a lost answer.
+            ("max.poll.interval.ms", "30000"),
+            // A broker that has just started may deny that the changelogs exist.
+            ("topic.metadata.refresh.interval.ms", "10000"),
             ("enable.auto.commit", "false"),
             ("enable.auto.offset.store", "false"),
             // Or asking for the group's offsets would wait for other members' transactions.

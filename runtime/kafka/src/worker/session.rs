@@ -23,6 +23,9 @@ use crate::{Error, Job, Reader, lock, now};
 const READ_RECORDS: usize = 4096;
 /// How long tasks may work, or the reader wait, before the worker looks at anything else.
 const TURN: Duration = Duration::from_millis(100);
+/// With nothing to do for this long, a worker looks up less often. Input still wakes it at once.
+const REST_AFTER: Duration = Duration::from_secs(3);
+const RESTING_TURN: Duration = Duration::from_millis(250);
 const LONGEST_COMMIT_INTERVAL: Duration = Duration::from_secs(1);
 /// A commit comes early once this much state has changed, which bounds its size.
 const CHANGED_BYTES: usize = 24 << 20;
@@ -153,6 +156,13 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
+    pub(super) fn is_resting(&self) -> bool {
+        !self.tasks.is_dirty
+            && self.tasks.restores.is_empty()
+            && self.redrive.is_none()
+            && self.commit_at.elapsed() > REST_AFTER
+    }
+
     fn read(&mut self) -> Outcome {
         self.fetch_where_there_is_room()?;
         let awake = self.tasks.slots.values().filter(|_| !self.tasks.orders.paused);
@@ -160,7 +170,8 @@ impl<'a> Session<'a> {
         let until_timer = next_timer.map(|due| (due - now()).to_duration());
         let until_commit =
             self.tasks.is_dirty.then(|| self.commit_at.saturating_duration_since(Instant::now()));
-        let wait = until_timer.into_iter().chain(until_commit).fold(TURN, Duration::min);
+        let turn = if self.is_resting() { RESTING_TURN } else { TURN };
+        let wait = until_timer.into_iter().chain(until_commit).fold(turn, Duration::min);
         let began = Instant::now();
         let fetched = match self.reader.read(wait, READ_RECORDS) {
             Err(Error::OutOfRange { topic, partition }) => {

@@ -44,6 +44,7 @@ fn no_schedule_of_faults_loses_or_doubles_a_record() {
     }
     println!("{schedules} schedules: {happened:#?}");
     for event in [
+        "commit amid faults",
         "abort",
         "crash",
         "freeze",
@@ -62,8 +63,7 @@ fn no_schedule_of_faults_loses_or_doubles_a_record() {
 #[test]
 fn the_checker_sees_each_safeguard_go() {
     for flaw in [Flaw::NoFencing, Flaw::NoRollBack, Flaw::NoFlush, Flaw::StableEnd] {
-        let caught = (0..2_000).find_map(|seed| Some((seed, run(seed, Some(flaw)).err()?)));
-        println!("{flaw:?}: {caught:?}");
+        let caught = (0..2_000).find(|seed| run(*seed, Some(flaw)).is_err());
         assert!(caught.is_some(), "{flaw:?} went unnoticed");
     }
 }

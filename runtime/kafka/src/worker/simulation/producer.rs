@@ -110,6 +110,7 @@ impl Broker for ModelProducer {
         if !is_in_doubt || self.world.chance(50) {
             self.world.log.borrow_mut().finish(transaction, Fate::Committed);
         }
+        self.world.note(if self.world.fault(100) { "commit amid faults" } else { "calm commit" });
         if is_in_doubt {
             self.world.note("commit in doubt");
             return Err(fault("timed out", self.world.chance(50)));

@@ -10,8 +10,9 @@ use super::log::{Fate, Log};
 use super::node::{Node, Step};
 use crate::TaskId;
 
+const TURN: [Step; 4] = [Step::Poll, Step::Read, Step::Work, Step::Commit];
 const READINGS: usize = 40;
-const STORMY_STEPS: usize = 200;
+const STORMY_STEPS: usize = 150;
 /// With no more faults, all must be done within this many turns of every node.
 const CALM_ROUNDS: usize = 30;
 
@@ -144,14 +145,12 @@ impl World {
     fn stormy_step(&self) {
         let node = self.below(self.nodes.len());
         match self.below(100) {
-            0..15 => self.send_reading(),
-            15..30 => self.step_node(node, Step::Poll),
-            30..50 => self.step_node(node, Step::Read),
-            50..70 => self.step_node(node, Step::Work),
-            70..87 => self.step_node(node, Step::Commit),
-            87..90 => self.step_node(node, Step::Revise),
-            90 => self.step_node(node, Step::Crash),
-            91..94 => {
+            0..20 => self.send_reading(),
+            20..50 => TURN.into_iter().for_each(|step| self.step_node(node, step)),
+            50..87 => self.step_node(node, TURN[self.below(TURN.len())]),
+            87..91 => self.step_node(node, Step::Revise),
+            91 => self.step_node(node, Step::Crash),
+            92..94 => {
                 let members: Vec<u64> = self.group.borrow().members.iter().copied().collect();
                 if !members.is_empty() {
                     self.group.borrow_mut().remove(members[self.below(members.len())]);
@@ -202,9 +201,8 @@ impl World {
         dead.for_each(|member| self.group.borrow_mut().remove(member));
         self.order_redrive();
         for node in 0..self.nodes.len() {
-            for step in [Step::Revise, Step::Poll, Step::Read, Step::Work, Step::Commit] {
-                self.step_node(node, step);
-            }
+            self.step_node(node, Step::Revise);
+            TURN.into_iter().for_each(|step| self.step_node(node, step));
         }
         let open = self.log.borrow().open_transactions();
         open.into_iter().for_each(|open| self.log.borrow_mut().finish(open, Fate::Aborted));
