@@ -1,0 +1,134 @@
+"""The marks by which a module's functions are found and its types are read."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Protocol, TypeAlias, TypeVar, overload
+
+EXPORT = "__brooklet_export__"
+CAMEL_CASE = "__brooklet_camel_case__"
+PARAMS = "brooklet.Params"
+
+
+class _Accumulator(Protocol):
+    @property
+    def add(self) -> Callable[..., None]: ...
+
+
+_T = TypeVar("_T")
+_Map = TypeVar("_Map", bound=Callable[..., object])
+_Filter = TypeVar("_Filter", bound=Callable[..., bool])
+_Aggregate = TypeVar("_Aggregate", bound=_Accumulator)
+
+Params: TypeAlias = Annotated[_T, PARAMS]
+"""The step's `params`, read into a dataclass once, at deployment: `minimum: Params[Minimum]`.
+
+The fields are the parameters, and any other is refused. `__post_init__` may check them further.
+"""
+
+
+@dataclass(frozen=True)
+class Name:
+    """A field's name outside Python: `sender: Annotated[str, Name("from")]`."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Export:
+    """What a decorator was told."""
+
+    kind: Literal["map", "filter", "aggregate"]
+    name: str
+    outputs: tuple[str, ...]
+    changes_keys: bool
+
+
+def camel_case(cls: type[_T]) -> type[_T]:
+    """Reads and writes a dataclass's field `sensor_id` as `sensorId`."""
+    setattr(cls, CAMEL_CASE, True)
+    return cls
+
+
+@overload
+def map(function: _Map, /) -> _Map: ...
+@overload
+def map(
+    *, name: str | None = None, outputs: Sequence[str] = (), changes_keys: bool = False
+) -> Callable[[_Map], _Map]: ...
+def map(
+    function: object = None,
+    /,
+    *,
+    name: str | None = None,
+    outputs: Sequence[str] = (),
+    changes_keys: bool = False,
+) -> object:
+    """Exports a function that returns one record or None, or that yields any number.
+
+    It takes a value, and then `Params[...]`, `Meta` or both. A `Record` that it gives may go to
+    one of `outputs`. It may have a new key only with `changes_keys`, since a later keyed step
+    then needs a repartition, which is planned before any record flows.
+    """
+    return _export(function, "map", name, outputs, changes_keys)
+
+
+@overload
+def filter(function: _Filter, /) -> _Filter: ...
+@overload
+def filter(*, name: str | None = None) -> Callable[[_Filter], _Filter]: ...
+def filter(function: object = None, /, *, name: str | None = None) -> object:
+    """Exports a function that says whether a record passes. It takes what a map takes."""
+    return _export(function, "filter", name, (), False)
+
+
+@overload
+def aggregate(cls: type[_Aggregate], /) -> type[_Aggregate]: ...
+@overload
+def aggregate(
+    *, name: str | None = None, outputs: Sequence[str] = (), changes_keys: bool = False
+) -> Callable[[type[_Aggregate]], type[_Aggregate]]: ...
+def aggregate(
+    cls: object = None,
+    /,
+    *,
+    name: str | None = None,
+    outputs: Sequence[str] = (),
+    changes_keys: bool = False,
+) -> object:
+    """Exports a dataclass as the accumulator of one key, under its name in snake case.
+
+    Every field needs a default. Of its methods, only the first is required:
+
+    - `add(self, value)` takes what a map takes. An exception undoes whatever it changed.
+    - `finish(self)` gives results as a map does, and may take `Group`, `Params[...]` or both.
+      Without it, the result is the accumulator.
+    - `merge(self, later)` takes in the accumulator of later records, as if they had been added.
+    - `retract(self, value)` undoes an earlier `add`, when a table's row changes.
+    """
+    return _export(cls, "aggregate", name, outputs, changes_keys)
+
+
+def _export(
+    target: object,
+    kind: Literal["map", "filter", "aggregate"],
+    name: str | None,
+    outputs: Sequence[str],
+    changes_keys: bool,
+) -> object:
+    if isinstance(outputs, str):
+        raise TypeError(f"outputs takes a list of names; write outputs=[{outputs!r}]")
+
+    def mark(target: Any) -> object:
+        if not callable(target) or isinstance(target, type) != (kind == "aggregate"):
+            wanted = "class" if kind == "aggregate" else "function"
+            raise TypeError(f"brooklet.{kind} marks a {wanted}, and takes its options by name")
+        own_name = _snake_case(target.__name__) if kind == "aggregate" else target.__name__
+        setattr(target, EXPORT, Export(kind, name or own_name, tuple(outputs), changes_keys))
+        return target
+
+    return mark if target is None else mark(target)
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
