@@ -1,4 +1,4 @@
-//! Embeds the files that `brooklet new` writes: the SDK, the template and the examples.
+//! Embeds the files that `brooklet new` writes: the SDKs, the templates and the examples.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -24,9 +24,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let root = crate_dir.join("../..");
     let mut code = String::new();
     let sdk = embed(&root.join("sdk"), &["Cargo.toml", "src", "wit"])?;
-    writeln!(code, "const SDK: Files = {sdk};")?;
-    let template = embed(&crate_dir.join("templates"), &["project"])?;
-    writeln!(code, "const TEMPLATES: Files = {template};")?;
+    writeln!(code, "const RUST_SDK: Files = {sdk};")?;
+    let sdk = embed(&root.join("sdk"), &["python/pyproject.toml", "python/brooklet", "wit"])?;
+    writeln!(code, "const PYTHON_SDK: Files = {sdk};")?;
+    let templates = embed(&crate_dir.join("templates"), &["shared", "rust", "python"])?;
+    writeln!(code, "const TEMPLATES: Files = {templates};")?;
     writeln!(code, "const EXAMPLES: &[(&str, Files)] = &[")?;
     for name in EXAMPLES {
         writeln!(code, "({name:?}, {}),", embed(&root.join("examples").join(name), &PARTS)?)?;
@@ -60,7 +62,7 @@ fn list(folder: &Path, relative: &str, files: &mut Vec<String>) -> io::Result<()
     }
     for entry in fs::read_dir(path)? {
         let name = entry?.file_name().to_string_lossy().into_owned();
-        if !name.starts_with('.') && name != "target" {
+        if !name.starts_with('.') && name != "target" && name != "__pycache__" {
             list(folder, &format!("{relative}/{name}"), files)?;
         }
     }

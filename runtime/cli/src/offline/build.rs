@@ -8,11 +8,11 @@ use brooklet_sandbox::Sandbox;
 use serde_json::json;
 
 use crate::output::{note, print, print_json};
-use crate::project::{PipelineFile, cargo, module_bytes};
+use crate::project::{self, PipelineFile, module_bytes};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A Cargo project, or a folder whose pipeline.toml lists some under [modules]
+    /// A Rust or Python project, or a folder whose pipeline.toml lists some under [modules]
     #[arg(default_value = ".")]
     dir: PathBuf,
     /// Reports each module's path, hash and functions as JSON
@@ -21,10 +21,10 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> Result<ExitCode> {
-    let sandbox = Sandbox::new()?;
+    let sandbox = Sandbox::with_cache(brooklet_sandbox::user_cache())?;
     let mut reports = Vec::new();
-    for project in projects(&args.dir)? {
-        let path = cargo::build(&project)?;
+    for dir in projects(&args.dir)? {
+        let path = project::build(&dir)?;
         let shown = path.display().to_string();
         // A library that exports no functions builds well, and would fail only at deployment.
         let module = sandbox.compile(&module_bytes(&shown, &path)?).context(shown.clone())?;
@@ -50,7 +50,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn projects(dir: &Path) -> Result<Vec<PathBuf>> {
-    if dir.join("Cargo.toml").exists() || !dir.join("pipeline.toml").exists() {
+    if project::has_manifest(dir) || !dir.join("pipeline.toml").exists() {
         return Ok(vec![dir.into()]);
     }
     let file = PipelineFile::load(dir, &[])?;
@@ -61,7 +61,7 @@ fn projects(dir: &Path) -> Result<Vec<PathBuf>> {
     let paths = file.draft.pipeline.modules.values().map(|path| file.dir.join(path));
     let projects: Vec<PathBuf> = paths.filter(|path| !path.is_file()).collect();
     if projects.is_empty() {
-        note(format_args!("{} lists no Cargo project; nothing to build", file.path.display()));
+        note(format_args!("{} lists no project; nothing to build", file.path.display()));
     }
     Ok(projects)
 }

@@ -24,6 +24,15 @@ pub(crate) struct Args {
     /// Starts from a copy of this example
     #[arg(long, value_parser = PossibleValuesParser::new(EXAMPLES.iter().map(|(name, _)| *name)))]
     example: Option<String>,
+    /// What the functions are written in
+    #[arg(long, value_enum, default_value_t = Language::Rust)]
+    language: Language,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Language {
+    Rust,
+    Python,
 }
 
 pub(super) fn run(args: &Args) -> Result<ExitCode> {
@@ -31,18 +40,25 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     let whole = fs::canonicalize(dir).unwrap_or_else(|_| dir.clone());
     let name = whole.file_name().unwrap_or_default().to_string_lossy();
     check_name(&name).map_err(|problem| WrongUsage(format!("the project's name: {problem}")))?;
+    if args.example.is_some() && args.language == Language::Python {
+        bail!(WrongUsage("the examples are in Rust; leave out --example or --language".into()));
+    }
     if dir.exists() && !fs::read_dir(dir).is_ok_and(|mut entries| entries.next().is_none()) {
         bail!("{shown} already exists, and is not an empty folder; choose another name");
     }
     let example = EXAMPLES.iter().find(|(name, _)| Some(*name) == args.example.as_deref());
     let mut files = match example {
         Some((example, files)) => from_example(example, files, &name),
-        None => from_template(&name),
+        None => from_template(args.language, &name),
     };
-    if files.iter().any(|(path, _)| path == "Cargo.toml") {
-        files.extend(SDK.iter().map(|(path, text)| (format!("sdk/{path}"), (*text).into())));
+    let (manifest, sdk, ignored) = match args.language {
+        Language::Rust => ("Cargo.toml", RUST_SDK, ""),
+        Language::Python => ("pyproject.toml", PYTHON_SDK, ".venv/\n__pycache__/\n"),
+    };
+    if files.iter().any(|(path, _)| path == manifest) {
+        files.extend(sdk.iter().map(|(path, text)| (format!("sdk/{path}"), (*text).into())));
     }
-    files.push((".gitignore".into(), "target/\n.brooklet/\n".into()));
+    files.push((".gitignore".into(), format!("target/\n.brooklet/\n{ignored}")));
     for (path, text) in files {
         let path = dir.join(path);
         create(&path, &text).with_context(|| format!("{} cannot be written", path.display()))?;
@@ -57,14 +73,19 @@ fn create(path: &Path, text: &str) -> std::io::Result<()> {
     File::create_new(path)?.write_all(text.as_bytes())
 }
 
-fn from_template(name: &str) -> Vec<(String, String)> {
+fn from_template(language: Language, name: &str) -> Vec<(String, String)> {
+    let folder = match language {
+        Language::Rust => "rust/",
+        Language::Python => "python/",
+    };
     let module = module_name(name);
     let fill = |(path, text): &(&str, &str)| {
-        // The manifest is stored as Cargo.toml.in, so that cargo takes the template for no package.
-        let path = path.trim_start_matches("project/").trim_end_matches(".in");
-        (path.into(), text.replace("{{name}}", name).replace("{{module}}", &module))
+        let path = path.strip_prefix("shared/").or(path.strip_prefix(folder))?;
+        // A manifest is stored as NAME.in, so that no tool takes the template for a package.
+        let path = path.trim_end_matches(".in");
+        Some((path.into(), text.replace("{{name}}", name).replace("{{module}}", &module)))
     };
-    TEMPLATES.iter().map(fill).collect()
+    TEMPLATES.iter().filter_map(fill).collect()
 }
 
 fn from_example(example: &str, files: Files, name: &str) -> Vec<(String, String)> {

@@ -18,11 +18,11 @@ struct Artifact {
 }
 
 /// Builds the project in `dir` and gives the path of its `.wasm` file. Cargo reports on stderr.
-pub(crate) fn build(dir: &Path) -> Result<PathBuf> {
+pub(super) fn build(dir: &Path) -> Result<PathBuf> {
     let shown = dir.display();
     let Ok(manifest) = fs::canonicalize(dir.join("Cargo.toml")) else {
         bail!(
-            "{shown} holds no Cargo.toml; name a Cargo project, or start one with `brooklet new`"
+            "{shown} holds no Cargo.toml or pyproject.toml; name a project, or start one with `brooklet new`"
         );
     };
     let mut cargo = Command::new("cargo");
@@ -59,6 +59,24 @@ pub(crate) fn build(dir: &Path) -> Result<PathBuf> {
         ),
         _ => bail!("{shown} built several .wasm files; move its binaries to another package"),
     }
+}
+
+/// The manifests and code under `dir`, without data or output.
+pub(super) fn source_files(dir: &Path) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for entry in dir.read_dir().into_iter().flatten().flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if name.starts_with('.') || name == "target" || name == "node_modules" {
+            continue;
+        }
+        // Links to folders are not followed, for they can loop.
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            files.extend(source_files(&entry.path()));
+        } else if name == "Cargo.toml" || name.ends_with(".rs") || name.ends_with(".wit") {
+            files.push(entry.path());
+        }
+    }
+    files
 }
 
 fn lacks_target(dir: &Path) -> bool {

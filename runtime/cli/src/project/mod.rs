@@ -1,6 +1,7 @@
 //! A user's project on disk: its pipeline file and its modules.
 
-pub(crate) mod cargo;
+mod cargo;
+mod python;
 pub(crate) mod text_file;
 
 use std::collections::BTreeMap;
@@ -85,21 +86,43 @@ fn locate(path: &Path) -> Result<PathBuf> {
     })
 }
 
-/// Builds a Cargo project, or reads a `.wasm` file.
+/// Whether `dir` is a project in a language that can be built.
+pub(crate) fn has_manifest(dir: &Path) -> bool {
+    dir.join("Cargo.toml").exists() || python::is_project(dir)
+}
+
+/// Builds the project in `dir` and gives the path of its `.wasm` file.
+pub(crate) fn build(dir: &Path) -> Result<PathBuf> {
+    if python::is_project(dir) { python::build(dir) } else { cargo::build(dir) }
+}
+
+/// The files whose change calls for a new build of a project. A plain file is its own source.
+pub(crate) fn source_files(module: &Path) -> Vec<PathBuf> {
+    if !module.is_dir() {
+        vec![module.into()]
+    } else if python::is_project(module) {
+        python::source_files(module)
+    } else {
+        cargo::source_files(module)
+    }
+}
+
+/// Builds a project, or reads a `.wasm` file.
 pub(crate) fn module_bytes(name: &str, path: &Path) -> Result<Vec<u8>> {
     let read = || {
-        let file = if path.is_dir() { cargo::build(path)? } else { path.into() };
+        let file = if path.is_dir() { build(path)? } else { path.into() };
         let shown = file.display();
         let bytes = fs::metadata(&file)
-            .with_context(|| format!("{shown} must be a Cargo project or a .wasm file"))?
+            .with_context(|| format!("{shown} must be a Rust or Python project, or a .wasm file"))?
             .len();
         if bytes > MODULE_BYTES.get() as u64 {
             bail!(
-                "{shown} has {bytes} bytes, past the limit of {}; split it",
-                size(MODULE_BYTES.get())
+                "{shown} has {bytes} bytes, past the limit of {}; split it, or raise {}",
+                size(MODULE_BYTES.get()),
+                MODULE_BYTES.flag()
             );
         }
-        text_file::read_bytes(&file, MODULE_BYTES.get())
+        text_file::read_bytes(&file, MODULE_BYTES.get(), &MODULE_BYTES.flag())
     };
     read().with_context(|| format!("module {name:?}"))
 }

@@ -5,12 +5,14 @@ use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use brooklet_engine::limits::PIPELINE_FILE_BYTES;
 use brooklet_engine::text::{shorten, size};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use crate::output::printable;
 
-pub(super) fn read_bytes(path: &Path, limit: usize) -> Result<Vec<u8>> {
+/// `flag` is what raises the limit.
+pub(super) fn read_bytes(path: &Path, limit: usize, flag: &str) -> Result<Vec<u8>> {
     let shown = path.display();
     let mut bytes = Vec::new();
     match File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes)) {
@@ -20,14 +22,14 @@ pub(super) fn read_bytes(path: &Path, limit: usize) -> Result<Vec<u8>> {
         read => read.with_context(|| format!("{shown} cannot be read"))?,
     };
     if bytes.len() > limit {
-        bail!("{shown} is past the limit of {}; split it", size(limit));
+        bail!("{shown} is past the limit of {}; split it, or raise {flag}", size(limit));
     }
     Ok(bytes)
 }
 
 /// Reads UTF-8 or UTF-16 with any kind of line end, and gives lines that end in `\n`.
 pub(crate) fn read(path: &Path, limit: usize) -> Result<String> {
-    let bytes = read_bytes(path, limit)?;
+    let bytes = read_bytes(path, limit, &PIPELINE_FILE_BYTES.flag())?;
     let (encoding, mark) = Encoding::for_bom(&bytes).unwrap_or(match bytes[..] {
         [1..=255, 0, ..] => (UTF_16LE, 0),
         [0, 1..=255, ..] => (UTF_16BE, 0),
