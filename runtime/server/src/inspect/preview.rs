@@ -112,10 +112,17 @@ impl Runs {
             (summary, outcome)
         };
         let current = self.current.map(|prepared| run(prepared, "the current revision"));
+        let plan = self.candidate.plan.clone();
         let (summary, outcome) = run(self.candidate, "the candidate");
         preview.candidate = summary;
         if let Some((summary, current)) = current {
             (preview.current, preview.sinks) = (Some(summary), comparisons(&current, &outcome));
+            // Or silence would pass for agreement.
+            for sink in plan.pipeline.sinks.iter().map(|sink| &sink.name) {
+                if preview.sinks.iter().all(|compared| compared.sink != *sink) {
+                    preview.notes.push(format!("neither run gave anything to sink {sink:?}"));
+                }
+            }
         }
         preview.partial = !gaps.is_empty();
         preview.notes.extend(gaps);

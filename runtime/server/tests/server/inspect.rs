@@ -210,6 +210,12 @@ fn previews_write_nothing_and_mistakes_are_named() {
     // The open window has its stored record, and that record again.
     let same = preview("", &file).expect(200);
     assert_eq!((counts(&same), &same["sinks"][0]["same"]), (vec![json!(3), json!(2)], &json!(2)));
+    let silent_sink = format!(
+        "{file}\n[steps.none]\nfrom = 'count'\nfilter = 'toolkit/where'\nparams = {{ field = 'count', above = 9 }}"
+    )
+    .replace("sinks.out =", "sinks.big = { from = 'none', topic = 'big' }\nsinks.out =");
+    let notes = &preview("", &silent_sink).expect(200)["notes"];
+    assert_eq!(*notes, json!(["neither run gave anything to sink \"big\""]));
     let longer = preview("", &file.replace("10s", "1m")).expect(200);
     assert!(longer["conflicts"][0].as_str().unwrap().contains("would change from"));
     assert_eq!(

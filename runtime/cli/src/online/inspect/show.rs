@@ -18,7 +18,10 @@ pub(super) fn text(text: &str) -> String {
 }
 
 pub(super) fn time(millis: Option<i64>) -> String {
-    millis.map_or_else(|| "-".into(), |millis| Time(millis).to_string())
+    let Some(millis) = millis else { return "-".into() };
+    // Always with three decimals, so that what follows lines up.
+    jiff::Timestamp::from_millisecond(millis)
+        .map_or_else(|_| Time(millis).to_string(), |instant| format!("{instant:.3}"))
 }
 
 /// A record's window, or else its time.
@@ -39,7 +42,7 @@ pub(super) fn record(record: &RecordLine) -> String {
 }
 
 pub(super) fn log_line(line: &LogLine) -> String {
-    let (at, level, step) = (Time(line.time), printable(&line.level), printable(&line.step));
+    let (at, level, step) = (time(Some(line.time)), printable(&line.level), printable(&line.step));
     format!("{at}  {level:<5}  {step}  {}", printable(&line.text))
 }
 

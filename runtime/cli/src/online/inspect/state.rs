@@ -42,7 +42,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     if args.json {
         print_json(&state)?;
     } else {
-        describe(&state)?;
+        describe(&state, args.key.is_some() || args.key_base64.is_some())?;
     }
     if !state.unanswered.is_empty() {
         let causes: Vec<_> = state.unanswered.iter().map(|cause| printable(cause)).collect();
@@ -51,7 +51,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn describe(state: &StepState) -> anyhow::Result<()> {
+fn describe(state: &StepState, has_key: bool) -> anyhow::Result<()> {
     if state.kept_by != state.step {
         note(format_args!("note: these rows are kept by step {:?}", state.kept_by));
     }
@@ -63,7 +63,9 @@ fn describe(state: &StepState) -> anyhow::Result<()> {
         let header = ["KEY", "KIND", "TIME", "DUE AT WATERMARK", "VALUE"];
         print(table(header, state.entries.iter().map(row)).join("\n"))?;
     }
-    if state.truncated {
+    if state.truncated && has_key {
+        note("note: this key may have more entries; there are too many to show, or to search");
+    } else if state.truncated {
         note("note: there may be more entries than these; name a --key, or raise --count");
     }
     for task in &state.tasks {
