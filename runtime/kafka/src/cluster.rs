@@ -230,15 +230,19 @@ impl Cluster {
         for _ in 0..if result.is_ok() { 1 } else { 256 } {
             self.shared.questioner.poll(Duration::ZERO);
         }
-        let complaint = lock(&self.shared.questioner.context().0).take();
+        // Kept until a request succeeds, as the library does not repeat itself for every caller.
+        let mut complaint = lock(&self.shared.questioner.context().0);
+        if result.is_ok() {
+            *complaint = None;
+        }
         result.map_err(|error| {
-            let cause = complaint
-                .or(error.rdkafka_error_code().map(|code| code.to_string()))
-                .unwrap_or(error.to_string());
-            Error::Unavailable(format!(
-                "Kafka at {} is not answering: {cause}",
-                self.shared.brokers
-            ))
+            let cause = complaint.clone().unwrap_or_else(|| match error.rdkafka_error_code() {
+                Some(RDKafkaErrorCode::BrokerTransportFailure) => {
+                    "no connection was made; if it demands TLS or SASL, set security.protocol with --kafka-config".into()
+                }
+                code => code.map_or(error.to_string(), |code| code.to_string()),
+            });
+            Error::Unavailable(format!("Kafka at {} is not answering: {cause}", self.shared.brokers))
         })
     }
 }

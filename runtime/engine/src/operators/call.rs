@@ -9,8 +9,8 @@ use crate::plan::Call;
 
 pub(super) struct Caller {
     pub(super) call: Call,
-    /// Its output is a table, where a row that gives nothing is a delete.
-    pub(super) table: bool,
+    /// Its outputs that are read as tables, where a row that gives nothing is a delete.
+    pub(super) tables: Vec<u16>,
 }
 
 impl Caller {
@@ -37,11 +37,6 @@ impl Operator for Caller {
         failures.sort_by_key(|failure| failure.index);
         failures.dedup_by_key(|failure| failure.index);
         let mut failures = failures.into_iter().peekable();
-        let named_outputs = cx
-            .node
-            .operation
-            .function()
-            .map_or(0, |index| cx.setup.plan.functions[index].info.outputs.len());
 
         cx.given = Batch::sized_like(called);
         let (mut parent, mut next) = (0, 0);
@@ -54,10 +49,10 @@ impl Operator for Caller {
                 next..next + outputs.parents[next..].iter().take_while(|of| **of == parent).count();
             if let Some(failure) = failures.next_if(|failure| failure.index == parent) {
                 cx.fail(index, &input.row(index), failure.message);
-            } else if self.table {
+            } else if !self.tables.is_empty() {
                 // A row that moves to another output leaves the table that it was in.
                 let kept = own.clone().next().map(|own| outputs.row(own, called));
-                for output in 0..=named_outputs as u16 {
+                for &output in &self.tables {
                     let mut row = kept
                         .filter(|row| row.stamp.output == output && row.value.is_some())
                         .unwrap_or(Row { value: None, partner: None, ..input.row(index) });

@@ -15,6 +15,8 @@ mod stream_join;
 mod table;
 mod window;
 
+use std::collections::BTreeSet;
+
 pub(crate) use context::{Context, Failed};
 pub(crate) use source::event_time;
 
@@ -87,7 +89,15 @@ impl Operator for PassOn {
     }
 }
 
-pub(crate) fn build(node: &Node, setup: &Setup, task: u32) -> Box<dyn Operator> {
+/// The outputs of a node that later nodes take, and always the unnamed one.
+fn outputs_read(nodes: &[Node], index: usize) -> Vec<u16> {
+    let inputs = nodes.iter().flat_map(|node| &node.inputs).filter(|input| input.node == index);
+    let outputs: BTreeSet<u16> = inputs.map(|input| input.output).chain([0]).collect();
+    outputs.into_iter().collect()
+}
+
+pub(crate) fn build(nodes: &[Node], index: usize, setup: &Setup, task: u32) -> Box<dyn Operator> {
+    let node = &nodes[index];
     let space = Space::named(&node.name);
     let expires = node.ttl.is_some();
     let operator: Box<dyn Operator> = match node.operation.clone() {
@@ -104,7 +114,10 @@ pub(crate) fn build(node: &Node, setup: &Setup, task: u32) -> Box<dyn Operator> 
         Operation::Sink { sink } => {
             Box::new(sink::Sink { index: sink, max_bytes: setup.sink_bytes[sink] })
         }
-        Operation::Call { call, table, .. } => Box::new(call::Caller { call, table }),
+        Operation::Call { call, table, .. } => {
+            let tables = if table { outputs_read(nodes, index) } else { Vec::new() };
+            Box::new(call::Caller { call, tables })
+        }
         Operation::Key { rekey, skips_nulls } => Box::new(key::Key { rekey, skips_nulls }),
         Operation::Order { table_sides } => Box::new(order::Order { space, table_sides }),
         Operation::Latest { sides } => Box::new(table::Latest { space, sides }),

@@ -152,7 +152,7 @@ impl Task {
             let outgoing =
                 Frontier { progress: Progress { watermark: saved.outgoing, idle: false }, floor };
             let mut runner = Runner::new(
-                operators::build(node, &setup, number),
+                operators::build(nodes, runners.len(), &setup, number),
                 backlog,
                 saved.incoming,
                 outgoing,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use rdkafka::config::RDKafkaLogLevel;
@@ -15,26 +16,35 @@ use crate::cluster::{bad_settings, partition_list};
 use crate::native::Generation;
 use crate::{Cluster, Partition, lock};
 
+const MOST_EVENTS: usize = 10_000;
+
 pub(super) enum Change {
     Gained(Vec<Partition>),
     Lost(Vec<Partition>),
 }
 
 #[derive(Default)]
-struct Changes(Mutex<Vec<Change>>);
+struct Changes {
+    list: Mutex<Vec<Change>>,
+    /// Set by every callback. A poll that served one looks the same as one that found nothing.
+    was_called: AtomicBool,
+}
 
 impl ClientContext for Changes {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.was_called.store(true, Ordering::Relaxed);
         tracing::debug!(facility, "{message}");
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
+        self.was_called.store(true, Ordering::Relaxed);
         tracing::debug!("{error}: {reason}");
     }
 }
 
 impl ConsumerContext for Changes {
     fn post_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
+        self.was_called.store(true, Ordering::Relaxed);
         let partitions = |list: &TopicPartitionList| {
             list.elements().iter().map(|one| (one.topic().into(), one.partition() as u32)).collect()
         };
@@ -47,7 +57,7 @@ impl ConsumerContext for Changes {
             Rebalance::Revoke(list) => Change::Lost(partitions(list)),
             Rebalance::Error(_) => return,
         };
-        lock(&self.0).push(change);
+        lock(&self.list).push(change);
     }
 }
 
@@ -90,8 +100,14 @@ impl Membership {
     /// What was gained and lost, in order. A loss takes effect in this call, and another member may
     /// start on the task at once, so call it only with nothing uncommitted.
     pub(super) fn poll(&self) -> Outcome<Vec<Change>> {
-        for _ in 0..4 {
-            if let Some(Err(error)) = self.consumer.poll(Duration::ZERO) {
+        // A rebalance waits in line behind log lines and errors, and the whole group waits for it.
+        for _ in 0..MOST_EVENTS {
+            let event = self.consumer.poll(Duration::ZERO);
+            let was_called = self.consumer.context().was_called.swap(false, Ordering::Relaxed);
+            if event.is_none() && !was_called {
+                break;
+            }
+            if let Some(Err(error)) = event {
                 let message =
                     format!("Kafka does not let this worker into its consumer group: {error}");
                 match error.rdkafka_error_code() {
@@ -104,7 +120,7 @@ impl Membership {
                 }
             }
         }
-        Ok(std::mem::take(&mut lock(&self.consumer.context().0)))
+        Ok(std::mem::take(&mut lock(&self.consumer.context().list)))
     }
 
     pub(super) fn generation(&self) -> Option<Generation> {
