@@ -1,16 +1,17 @@
 //! A client of a node's REST API.
 
 use std::fmt;
+use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::anyhow;
+use anyhow::{anyhow, bail};
 use brooklet_engine::definition::Syntax;
 use brooklet_server::api::types::{ModuleVersion, Page, PipelineStatus, ProblemDetails};
 use serde::de::DeserializeOwned;
 use ureq::http::{Response, Uri};
 use ureq::tls::TlsConfig;
-use ureq::{Agent, Body};
+use ureq::{Agent, Body, RequestBuilder};
 
 use crate::output::printable;
 
@@ -20,12 +21,25 @@ pub(super) struct ServerArgs {
     #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:7070", value_parser = base_url)]
     #[arg(env = "BROOKLET_SERVER", hide_env_values = true)]
     server: String,
+    /// The node's token, if it has one. Prefer the variable: other users can see a flag
+    #[arg(long, env = "BROOKLET_TOKEN", hide_env_values = true, allow_hyphen_values = true)]
+    token: Option<String>,
 }
 
 impl ServerArgs {
     pub(super) fn client(&self) -> Client {
-        Client::new(self.server.clone())
+        Client::new(self.server.clone(), self.token.clone())
     }
+}
+
+/// A deployed pipeline.
+#[derive(clap::Args)]
+pub(super) struct Target {
+    /// The pipeline's name
+    #[arg(value_parser = super::status::pipeline_name)]
+    pub(super) name: String,
+    #[command(flatten)]
+    pub(super) server: ServerArgs,
 }
 
 fn base_url(text: &str) -> Result<String, String> {
@@ -55,13 +69,17 @@ impl std::error::Error for Refusal {}
 pub(super) struct Client {
     agent: Agent,
     url: String,
+    token: Option<String>,
 }
 
-impl Client {
-    /// An upload is answered once it is compiled, which may take five minutes and wait its turn.
-    const UPLOAD_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+/// The parameters of a request. A name may repeat.
+pub(super) type Query<'a> = &'a [(&'a str, String)];
 
-    pub(super) fn new(url: String) -> Client {
+impl Client {
+    /// A change may have to compile a module, which may take five minutes and wait its turn.
+    const CHANGE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+
+    pub(super) fn new(url: String, token: Option<String>) -> Client {
         #[expect(deprecated, reason = "it lacks post-quantum key exchange, but sqlx uses it too")]
         let provider = rustls::crypto::ring::default_provider();
         let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(Arc::new(provider));
@@ -74,51 +92,28 @@ impl Client {
             // A proxy from the environment has a loopback of its own.
             config = config.proxy(None);
         }
-        Client { agent: config.build().into(), url }
+        let token = token.map(|token| token.trim().to_owned()).filter(|token| !token.is_empty());
+        Client { agent: config.build().into(), url, token }
     }
 
     pub(super) fn url(&self) -> &str {
         &self.url
     }
 
-    pub(super) fn check_reachable(&self) -> anyhow::Result<()> {
-        let reply = self.agent.get(self.route("pipelines")).query("limit", "1").call();
-        self.read::<Page<PipelineStatus>>(reply).map(drop)
-    }
-
-    pub(super) fn put_module(&self, name: &str, wasm: &[u8]) -> anyhow::Result<ModuleVersion> {
-        let request = self.agent.put(self.route(&format!("modules/{name}")));
-        let request = request.config().timeout_global(Some(Self::UPLOAD_TIMEOUT)).build();
-        self.read(request.content_type("application/wasm").send(wasm))
-    }
-
-    pub(super) fn put_pipeline(
+    /// `path` follows `/v1/`, here and below.
+    pub(super) fn get<T: DeserializeOwned>(
         &self,
-        name: &str,
-        text: &str,
-        syntax: Syntax,
-        query: &[(&str, String)],
-    ) -> anyhow::Result<PipelineStatus> {
-        let content_type = match syntax {
-            Syntax::Toml => "application/toml",
-            Syntax::Json => "application/json",
-        };
-        let request = self.agent.put(self.route(&format!("pipelines/{name}")));
-        // The node may have to compile the modules first.
-        let request = request.config().timeout_global(Some(Self::UPLOAD_TIMEOUT)).build();
-        self.read(request.query_pairs(query.iter().cloned()).content_type(content_type).send(text))
+        path: &str,
+        query: Query<'_>,
+    ) -> anyhow::Result<T> {
+        self.read(self.complete(self.agent.get(self.route(path)), query)?.call())
     }
 
-    pub(super) fn pipeline(&self, name: &str) -> anyhow::Result<PipelineStatus> {
-        self.read(self.agent.get(self.route(&format!("pipelines/{name}"))).call())
-    }
-
-    pub(super) fn pipelines(&self) -> anyhow::Result<Vec<PipelineStatus>> {
+    /// Every page of a list.
+    pub(super) fn get_all<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<Vec<T>> {
         let (mut all, mut after) = (Vec::new(), None);
         loop {
-            let query = after.map(|name| ("after", name));
-            let page: Page<PipelineStatus> =
-                self.read(self.agent.get(self.route("pipelines")).query_pairs(query).call())?;
+            let page: Page<T> = self.get(path, after.map(|next| ("after", next)).as_slice())?;
             all.extend(page.items);
             after = page.next;
             if after.is_none() {
@@ -127,8 +122,100 @@ impl Client {
         }
     }
 
+    /// A GET whose answer may go on for ever.
+    pub(super) fn stream(
+        &self,
+        path: &str,
+        query: Query<'_>,
+    ) -> anyhow::Result<impl Read + Send + use<>> {
+        let request = self.agent.get(self.route(path)).config().timeout_global(None).build();
+        Ok(self.accept(self.complete(request, query)?.call())?.into_reader())
+    }
+
+    /// A POST with no body.
+    pub(super) fn post<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: Query<'_>,
+    ) -> anyhow::Result<T> {
+        self.read(self.patient(self.agent.post(self.route(path)), query)?.send_empty())
+    }
+
+    pub(super) fn post_bytes<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: Query<'_>,
+        content_type: &str,
+        body: &[u8],
+    ) -> anyhow::Result<T> {
+        let request = self.patient(self.agent.post(self.route(path)), query)?;
+        self.read(request.content_type(content_type).send(body))
+    }
+
+    /// POSTs to one of a pipeline's routes that answer with its status, such as `pause`.
+    pub(super) fn act(
+        &self,
+        name: &str,
+        action: &str,
+        query: Query<'_>,
+    ) -> anyhow::Result<PipelineStatus> {
+        self.post(&format!("pipelines/{name}/{action}"), query)
+    }
+
+    pub(super) fn check_reachable(&self) -> anyhow::Result<()> {
+        self.get::<Page<PipelineStatus>>("pipelines", &[("limit", "1".into())]).map(drop)
+    }
+
+    pub(super) fn put_module(&self, name: &str, wasm: &[u8]) -> anyhow::Result<ModuleVersion> {
+        let request = self.patient(self.agent.put(self.route(&format!("modules/{name}"))), &[])?;
+        // A node that will refuse it says so before it is sent, and not by hanging up halfway.
+        let request = request.header("Expect", "100-continue");
+        self.read(request.content_type("application/wasm").send(wasm))
+    }
+
+    pub(super) fn put_pipeline(
+        &self,
+        name: &str,
+        text: &str,
+        syntax: Syntax,
+        query: Query<'_>,
+    ) -> anyhow::Result<PipelineStatus> {
+        let request = self.agent.put(self.route(&format!("pipelines/{name}")));
+        self.read(self.patient(request, query)?.content_type(media_type(syntax)).send(text))
+    }
+
+    pub(super) fn pipeline(&self, name: &str) -> anyhow::Result<PipelineStatus> {
+        self.get(&format!("pipelines/{name}"), &[])
+    }
+
     pub(super) fn delete_pipeline(&self, name: &str) -> anyhow::Result<()> {
-        self.accept(self.agent.delete(self.route(&format!("pipelines/{name}"))).call()).map(drop)
+        let request = self.agent.delete(self.route(&format!("pipelines/{name}")));
+        self.accept(self.patient(request, &[])?.call()).map(drop)
+    }
+
+    fn complete<B>(
+        &self,
+        request: RequestBuilder<B>,
+        query: Query<'_>,
+    ) -> anyhow::Result<RequestBuilder<B>> {
+        let request = request.query_pairs(query.iter().cloned());
+        match &self.token {
+            None => Ok(request),
+            Some(token) if token.bytes().all(|byte| byte.is_ascii_graphic()) => {
+                Ok(request.header("Authorization", format!("Bearer {token}")))
+            }
+            Some(_) => {
+                bail!("the token may hold only visible ASCII; check --token or BROOKLET_TOKEN")
+            }
+        }
+    }
+
+    fn patient<B>(
+        &self,
+        request: RequestBuilder<B>,
+        query: Query<'_>,
+    ) -> anyhow::Result<RequestBuilder<B>> {
+        self.complete(request.config().timeout_global(Some(Self::CHANGE_TIMEOUT)).build(), query)
     }
 
     fn route(&self, path: &str) -> String {
@@ -164,6 +251,13 @@ impl Client {
         self.accept(reply)?.with_config().limit(256 << 20).read_json().map_err(|error| {
             anyhow!("{} did not answer as a node does ({error}); check --server", self.url)
         })
+    }
+}
+
+pub(super) fn media_type(syntax: Syntax) -> &'static str {
+    match syntax {
+        Syntax::Toml => "application/toml",
+        Syntax::Json => "application/json",
     }
 }
 

@@ -1,1 +1,166 @@
-//! The commands that change a deployed pipeline.
+//! The commands that change a deployed pipeline, and the list of its changes.
+
+use anyhow::anyhow;
+use brooklet_engine::time::Time;
+use brooklet_server::api::types::{Page, RevisionDescription};
+use clap::value_parser;
+
+use super::client::Target;
+use super::deploy;
+use super::status::table;
+use super::wait::WaitArgs;
+use crate::output::{note, print, print_json, printable};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Stop reading, and keep the state
+    Pause(Change),
+    /// Go on after a pause, or start a failed pipeline again
+    Resume {
+        #[command(flatten)]
+        change: Change,
+        /// Go on past input that retention removed before it was read
+        #[arg(long)]
+        skip_lost: bool,
+    },
+    /// Go back to an earlier revision's code and settings, and keep the state
+    Rollback {
+        #[command(flatten)]
+        change: Change,
+        /// The revision to go back to [default: the one before the current]
+        #[arg(long, value_name = "REVISION", value_parser = value_parser!(u64).range(1..))]
+        to: Option<u64>,
+        /// Clear the state and read the input again
+        #[arg(long)]
+        reset: bool,
+    },
+    /// Clear the state and read the input again
+    Reset {
+        #[command(flatten)]
+        change: Change,
+        /// Where to read from: earliest, latest, epoch milliseconds or an RFC 3339 time
+        /// [default: each source's start]
+        #[arg(long, value_name = "TIME")]
+        to: Option<String>,
+    },
+    /// Remove a pipeline and its state; what it wrote stays
+    Delete(DeleteArgs),
+    /// List a pipeline's revisions, or show one
+    Revisions(RevisionsArgs),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Change {
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    wait: WaitArgs,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct DeleteArgs {
+    #[command(flatten)]
+    target: Target,
+    /// Print the outcome as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct RevisionsArgs {
+    #[command(flatten)]
+    target: Target,
+    /// A revision's number, to show how it differs from the one before
+    #[arg(value_parser = value_parser!(u64).range(1..u64::MAX))]
+    revision: Option<u64>,
+    /// Print that revision's pipeline file instead
+    #[arg(long, requires = "revision", conflicts_with = "json")]
+    file: bool,
+    /// Print JSON: the revision as the API gives it, or a list of them
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(command: Command) -> anyhow::Result<()> {
+    let flag = |name, is_set: bool| (name, is_set.then(|| "true".into()));
+    match command {
+        Command::Pause(change) => change.make("pause", []),
+        Command::Resume { change, skip_lost } => {
+            change.make("resume", [flag("skip_lost", skip_lost)])
+        }
+        Command::Rollback { change, to, reset } => {
+            let to = to.map(|revision| revision.to_string());
+            change.make("rollback", [("to", to), flag("reset", reset)]).map_err(explain_rollback)
+        }
+        Command::Reset { change, to } => change.make("reset", [("to", to)]),
+        Command::Delete(args) => delete(&args),
+        Command::Revisions(args) => match args.revision {
+            Some(number) => show_revision(&args, number),
+            None => list_revisions(&args),
+        },
+    }
+}
+
+impl Change {
+    fn make<const N: usize>(
+        &self,
+        action: &str,
+        parameters: [(&str, Option<String>); N],
+    ) -> anyhow::Result<()> {
+        let given = parameters.into_iter().filter_map(|(name, value)| Some((name, value?)));
+        let client = self.target.server.client();
+        let asked = client.act(&self.target.name, action, &given.collect::<Vec<_>>())?;
+        self.wait.follow(&client, &asked)
+    }
+}
+
+fn explain_rollback(error: anyhow::Error) -> anyhow::Error {
+    match deploy::conflicts(&error) {
+        Some(conflicts) => anyhow!(
+            "that revision cannot keep the pipeline's state:{conflicts}\n\
+             Roll back with --reset to clear the state and read the input again."
+        ),
+        None => error,
+    }
+}
+
+fn delete(args: &DeleteArgs) -> anyhow::Result<()> {
+    let Target { name, server } = &args.target;
+    server.client().delete_pipeline(name)?;
+    if args.json {
+        return Ok(print_json(&serde_json::json!({ "name": name, "deleted": true }))?);
+    }
+    Ok(print(format_args!("{name} is deleted; its sink, dead-letter and late topics stay"))?)
+}
+
+fn list_revisions(args: &RevisionsArgs) -> anyhow::Result<()> {
+    let Target { name, server } = &args.target;
+    let revisions: Vec<RevisionDescription> =
+        server.client().get_all(&format!("pipelines/{name}/revisions"))?;
+    if args.json {
+        return Ok(print_json(&revisions)?);
+    }
+    let rows = revisions.iter().map(|it| {
+        let made = Time(it.deployed_at).to_string();
+        [it.revision.to_string(), made, it.reason(), it.modules.join(", ")]
+    });
+    let lines = table(["REVISION", "MADE", "BY", "MODULES"], rows);
+    Ok(lines.iter().try_for_each(|line| print(printable(line)))?)
+}
+
+fn show_revision(args: &RevisionsArgs, number: u64) -> anyhow::Result<()> {
+    let Target { name, server } = &args.target;
+    let query = [("after", (number + 1).to_string()), ("limit", "1".into())];
+    let page: Page<RevisionDescription> =
+        server.client().get(&format!("pipelines/{name}/revisions"), &query)?;
+    let found = page.items.into_iter().find(|found| found.revision == number);
+    let revision = found.ok_or_else(|| {
+        anyhow!("{name} has no revision {number}; `brooklet revisions {name}` lists them")
+    })?;
+    if args.json {
+        return Ok(print_json(&revision)?);
+    }
+    note(format_args!("Revision {number}: {}, {}", revision.reason(), Time(revision.deployed_at)));
+    let text = revision.diff.as_ref().filter(|_| !args.file).unwrap_or(&revision.text);
+    Ok(text.lines().try_for_each(|line| print(printable(line)))?)
+}

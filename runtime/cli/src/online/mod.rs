@@ -2,6 +2,7 @@
 
 mod brokers;
 mod client;
+mod completions;
 mod consume;
 mod control;
 mod deploy;
@@ -14,39 +15,46 @@ mod serve;
 mod simulate;
 mod status;
 mod stop;
+mod wait;
 
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Run a pipeline on an embedded broker, print its results, and redeploy on each change
-    Dev(dev::Args),
+    Dev(Box<dev::Args>),
     /// Run a node: the REST API, the dashboard and a share of every pipeline
-    Serve(serve::Args),
+    Serve(Box<serve::Args>),
     /// Build, upload and register a pipeline, and wait until it runs
     Deploy(deploy::Args),
     /// Show the deployed pipelines, or one in detail
     Status(status::Args),
     #[command(flatten)]
+    Control(control::Command),
+    #[command(flatten)]
     Inspect(inspect::Command),
     /// Write a file to a topic
-    Produce(produce::Args),
+    Produce(Box<produce::Args>),
     /// Print a topic's committed records
     Consume(consume::Args),
     /// Write made-up readings to a topic
     Simulate(simulate::Args),
+    /// Print a script that completes commands and flags in your shell
+    Completions(completions::Args),
 }
 
 pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
     let outcome = match command {
         Command::Dev(args) => dev::run(&args),
-        Command::Serve(args) => serve::run(args),
+        Command::Serve(args) => serve::run(*args),
         Command::Deploy(args) => deploy::run(&args),
         Command::Status(args) => status::run(&args),
+        Command::Control(command) => control::run(command),
         Command::Inspect(command) => inspect::run(command),
         Command::Produce(args) => produce::run(&args),
         Command::Consume(args) => consume::run(&args),
         Command::Simulate(args) => simulate::run(&args),
+        Command::Completions(args) => completions::run(&args),
     };
     outcome.map(|()| ExitCode::SUCCESS)
 }

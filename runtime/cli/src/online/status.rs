@@ -2,7 +2,7 @@
 
 use brooklet_engine::definition::check_name;
 use brooklet_engine::time::Time;
-use brooklet_server::api::types::{Counters, PipelineStatus};
+use brooklet_server::api::types::{Counters, PipelineState, PipelineStatus};
 
 use super::client::ServerArgs;
 use crate::output::{print, print_json, printable};
@@ -20,17 +20,18 @@ pub(crate) struct Args {
     server: ServerArgs,
 }
 
-fn pipeline_name(name: &str) -> Result<String, String> {
+pub(super) fn pipeline_name(name: &str) -> Result<String, String> {
     check_name(name).map(|()| name.into())
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let client = args.server.client();
+    let all = || client.get_all::<PipelineStatus>("pipelines");
     let lines = match &args.name {
         Some(name) if args.json => return Ok(print_json(&client.pipeline(name)?)?),
         Some(name) => in_detail(&client.pipeline(name)?),
-        None if args.json => return Ok(print_json(&client.pipelines()?)?),
-        None => overview(&client.pipelines()?),
+        None if args.json => return Ok(print_json(&all()?)?),
+        None => overview(&all()?),
     };
     Ok(lines.iter().try_for_each(|line| print(printable(line)))?)
 }
@@ -55,6 +56,7 @@ fn overview(pipelines: &[PipelineStatus]) -> Vec<String> {
     let mut lines = table(header, rows);
     for pipeline in pipelines {
         let remarks = pipeline.cause.iter().chain(&pipeline.notices);
+        let remarks = remarks.filter_map(|remark| remark.lines().next());
         lines.extend(remarks.map(|remark| format!("{}: {remark}", pipeline.name)));
     }
     lines
@@ -62,17 +64,24 @@ fn overview(pipelines: &[PipelineStatus]) -> Vec<String> {
 
 fn in_detail(pipeline: &PipelineStatus) -> Vec<String> {
     let PipelineStatus { name, state, revision, rates, lag, .. } = pipeline;
-    let Counters { read, written, late, failed, skipped, missed } = pipeline.counters;
+    let Counters { read, written, late, failed, skipped, missed, lost } = pipeline.counters;
     let deployed = Time(pipeline.deployed_at);
     let mut lines = vec![format!("{name} is {state}: revision {revision}, deployed {deployed}")];
     let mut add = |label: &str, text: &str| lines.push(format!("  {label:<10} {text}"));
-    if let Some(cause) = &pipeline.cause {
-        add("cause", cause);
+    for (index, line) in pipeline.cause.iter().flat_map(|cause| cause.lines()).enumerate() {
+        add(if index == 0 { "cause" } else { "" }, line);
     }
     for notice in &pipeline.notices {
         add("note", notice);
     }
-    add("read", &format!("{read} ({:.0} a second), lag {lag}", rates.read_per_second));
+    if let Some(running) = pipeline.running_revision.filter(|running| running < revision) {
+        add("swapping", &format!("some tasks still run revision {running}"));
+    }
+    if pipeline.pause_ordered && *state != PipelineState::Paused {
+        add("pausing", "it has been told to pause");
+    }
+    add("read", &format!("{read} ({:.0} a second)", rates.read_per_second));
+    add("lag", &format!("{lag} ({:.1} seconds)", pipeline.lag_seconds));
     add("written", &format!("{written} ({:.0} a second)", rates.written_per_second));
     add("late", &format!("{late}, in the topic {}", pipeline.late_topic));
     add("failed", &format!("{failed}, in the topic {}", pipeline.dead_letter_topic));
@@ -81,6 +90,12 @@ fn in_detail(pipeline: &PipelineStatus) -> Vec<String> {
     }
     if missed > 0 {
         add("missed", &format!("{missed} lookups"));
+    }
+    if lost > 0 {
+        add("lost", &format!("{lost} offsets that retention removed before they were read"));
+    }
+    if pipeline.redrive_remaining > 0 {
+        add("redriving", &format!("{} dead-letter offsets to go", pipeline.redrive_remaining));
     }
     for stage in &pipeline.watermarks {
         let held = stage.held_by.as_ref().map(|partition| format!(", held by {partition}"));
@@ -92,6 +107,19 @@ fn in_detail(pipeline: &PipelineStatus) -> Vec<String> {
     }
     if !pipeline.modules.is_empty() {
         add("modules", &pipeline.modules.join(", "));
+    }
+    if !pipeline.steps.is_empty() {
+        let rows = pipeline.steps.iter().map(|(name, step)| {
+            [
+                name.clone(),
+                step.given.to_string(),
+                format!("{:.0}", step.given_per_second),
+                step.late.to_string(),
+                step.failed.to_string(),
+            ]
+        });
+        lines.push(String::new());
+        lines.extend(table(["STEP", "GIVEN", "GIVEN/S", "LATE", "FAILED"], rows));
     }
     if !pipeline.tasks.is_empty() {
         let rows = pipeline.tasks.iter().map(|task| {
@@ -118,7 +146,7 @@ fn watermark(time: Option<i64>) -> String {
     time.map_or_else(|| "none".into(), |time| Time(time).to_string())
 }
 
-fn table<const N: usize>(
+pub(super) fn table<const N: usize>(
     header: [&str; N],
     rows: impl Iterator<Item = [String; N]>,
 ) -> Vec<String> {

@@ -1,22 +1,24 @@
-//! `deploy`, `status`, `produce`, `consume`, `simulate`, and the flags of `serve`.
+//! `deploy`, `status`, `produce`, `consume`, `simulate`, `completions`, and the flags of `serve`.
 
 use std::io::Read;
 use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Process, Reading, Site, Stored, an_hour_ago, brooklet, record, run};
+use crate::harness::{
+    Process, Reading, Site, Stored, an_hour_ago, brooklet, record, repository, run,
+};
 
 /// Runs a command that must fail with exit code 1, and returns its stderr.
 #[track_caller]
-fn failure(args: &[&str]) -> String {
+pub(crate) fn failure(args: &[&str]) -> String {
     let mut process = Process::start(&mut brooklet(args), "");
     assert_eq!(process.wait().code(), Some(1));
     process.stderr()
 }
 
 #[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
+pub(crate) fn assert_has(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "{part:?} is missing from:\n{text}");
     }
@@ -239,4 +241,57 @@ fn kafka_settings_reach_the_client_and_secrets_are_not_shown() {
     let mut help = brooklet(&["serve", "--help"]);
     let help = run(help.env("BROOKLET_DATABASE", "postgres://user:hunter2@db/x"), "");
     assert!(help.contains("BROOKLET_DATABASE") && !help.contains("hunter2"), "{help}");
+}
+
+/// Every command below `path`, with its long flags, as `--help` lists them.
+fn commands_and_flags(path: &[&str], found: &mut Vec<(String, Vec<String>)>) {
+    let help = run(brooklet(path).arg("-h"), "");
+    let entries = |heading: &str| -> Vec<&str> {
+        let section = help.split("\n\n").filter_map(|section| section.strip_prefix(heading));
+        let lines = section.flat_map(str::lines).filter(|line| !line.starts_with("   "));
+        lines.filter_map(|line| line.split_whitespace().next()).collect()
+    };
+    let commands = entries("Commands:");
+    if commands.is_empty() {
+        let lines = help.lines().filter(|line| !line.starts_with("       "));
+        let first_words =
+            lines.filter_map(|line| line.split_whitespace().find(|w| !w.ends_with(',')));
+        let flags = first_words.filter(|word| word.starts_with("--") && *word != "--help");
+        found.push((path.join(" "), flags.map(Into::into).collect()));
+    }
+    for command in commands.into_iter().filter(|command| *command != "help") {
+        commands_and_flags(&[path, &[command]].concat(), found);
+    }
+}
+
+#[test]
+fn the_reference_and_the_completions_have_every_command_and_flag() {
+    let page = std::fs::read_to_string(repository().join("docs/cli.md")).unwrap();
+    let section = |heading: &str| {
+        let found =
+            page.split("\n#").find(|section| section.lines().next().unwrap().contains(heading));
+        found.unwrap_or_else(|| panic!("docs/cli.md has no heading with {heading}"))
+    };
+    let completions = run(&mut brooklet(&["completions", "bash"]), "");
+    run(std::process::Command::new("bash").arg("-n"), &completions);
+    let mut commands = Vec::new();
+    commands_and_flags(&[], &mut commands);
+    assert!(
+        commands
+            .iter()
+            .any(|(name, flags)| name == "resume" && flags.contains(&"--skip-lost".into()))
+    );
+    for (command, flags) in commands {
+        // A command's section has its own flags, and links to the groups that it shares.
+        let own = section(&format!("`{command}`"));
+        let groups = own.split('[').filter_map(|link| link.split_once(" flags](#"));
+        let text = groups.fold(format!("{own} {}", section("Command line")), |text, (group, _)| {
+            text + section(&format!("{group} flags"))
+        });
+        let words: Vec<_> = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').collect();
+        for flag in flags {
+            assert!(words.contains(&flag.as_str()), "docs/cli.md lacks `{command} {flag}`");
+            assert!(completions.contains(&flag), "the completions lack {flag}");
+        }
+    }
 }

@@ -79,6 +79,34 @@ fn a_change_is_deployed_and_a_mistake_is_survived() {
 }
 
 #[test]
+fn an_edited_function_is_rebuilt_and_swapped_in_with_its_open_window() {
+    let folder = tempfile::tempdir().unwrap();
+    run(brooklet(&["new", "swapped"]).current_dir(&folder), "");
+    let source = folder.path().join("swapped/src/lib.rs");
+    let original = std::fs::read_to_string(&source).unwrap();
+    let mut command = brooklet(&["dev", "swapped", "--listen", "127.0.0.1:0"]);
+    // Shared with the other tests, so that the SDK's dependencies are built once.
+    command.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("guests"));
+    let mut dev = Process::start(command.current_dir(&folder), "");
+    let dashboard = dev.wait_until_it_says("Dashboard");
+    // The project's input leaves one window open, with one ride of 1,100 cents.
+    assert_eq!(dev.wait_for_lines(3).len(), 3);
+
+    std::fs::write(&source, "fn broken( {}").unwrap();
+    dev.wait_until_it_says("Waiting for another change");
+    std::fs::write(&source, original.replace(r#""cents": self.cents"#, r#""takings": self.cents"#))
+        .unwrap();
+    dev.wait_until_it_says("is running revision 2");
+    let ride = |time| json!({"value": {"cab": "A1", "time": time, "meters": 2000, "cents": 50}});
+    let rides = format!("{}\n{}", ride("2024-05-01T08:02:30Z"), ride("2024-05-01T08:04:00Z"));
+    let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
+    agent.post(format!("{dashboard}/v1/topics/rides/records")).send(rides).unwrap();
+    assert_eq!(dev.wait_for_lines(4)[3..], [r#"{"cab":"A1","rides":2,"takings":1150}"#]);
+    assert!(!dev.stderr().contains("Resetting"));
+    dev.stop();
+}
+
+#[test]
 fn an_input_larger_than_the_embedded_broker_is_all_counted() {
     let mut random = fastrand::Rng::with_seed(1);
     // About 20 MiB that do not compress.

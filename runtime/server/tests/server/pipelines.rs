@@ -68,7 +68,7 @@ fn a_change_keeps_state_unless_it_conflicts() {
     let with_copy =
         format!("{}\n[sinks.copy]\nfrom = 'count'\ntopic = '{copy}'", world.counting(TEN_SECONDS));
     assert_eq!(node.put(COUNTS, with_copy).expect(201)["revision"], 2);
-    node.await_status("counts", |status| status["state"] == "running");
+    node.await_status("counts", |status| status["settled"] == true);
     node.send_at(&input, &[3, 15, 25]);
     node.await_counts(&output, &[3, 1]);
     node.await_counts(&copy, &[3, 1]);

@@ -21,7 +21,7 @@ use super::client::Client;
 use super::node::{self, NodeArgs};
 use super::simulate::Simulation;
 use super::stop::Stop;
-use super::{brokers, deploy};
+use super::{brokers, deploy, wait};
 use crate::offline::input::InputArgs;
 use crate::output::{OutputFormat, note, printable};
 use crate::project::{PipelineFile, VarArgs};
@@ -81,7 +81,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let background = Background { stop, failures };
     let mut session = Session {
         args,
-        client: Client::new(node.url()),
+        client: Client::new(node.url(), node.token()),
         results: Results::new(cluster.clone(), args.output_format, background.clone()),
         cluster,
         background,
@@ -182,14 +182,12 @@ impl Session<'_> {
     }
 
     fn wait_until_running(&self, registered: &PipelineStatus) -> anyhow::Result<()> {
-        let status = deploy::wait(&self.client, registered, Duration::MAX, &self.background.stop)?;
-        let PipelineStatus { name, revision, cause, .. } = status;
-        match status.state {
-            PipelineState::Running => note(format_args!("{name} is running revision {revision}.")),
-            PipelineState::Failed => {
-                bail!("{name} failed: {}", printable(&cause.unwrap_or_default()))
-            }
-            _ => (),
+        let status = wait::settle(&self.client, registered, Duration::MAX, &self.background.stop)?;
+        if status.state == PipelineState::Failed {
+            bail!("{} failed{}", status.name, wait::cause(&status));
+        }
+        if status.settled {
+            note(format_args!("{}.", wait::headline(&status)));
         }
         Ok(())
     }
@@ -220,12 +218,12 @@ impl Session<'_> {
     fn show_remarks(&mut self) -> anyhow::Result<()> {
         let Some((name, revision)) = &self.deployed else { return Ok(()) };
         let status = self.client.pipeline(name)?;
-        let failure = status.cause.filter(|_| status.state == PipelineState::Failed);
-        let failure = failure.map(|cause| format!("revision {revision} of {name} failed: {cause}"));
-        let notices = status.notices.iter().map(|notice| format!("note: {notice}"));
+        let failure = (status.state == PipelineState::Failed)
+            .then(|| format!("revision {revision} of {name} failed{}", wait::cause(&status)));
+        let notices = status.notices.iter().map(|notice| format!("note: {}", printable(notice)));
         let remarks: BTreeSet<_> = notices.chain(failure).collect();
         for remark in remarks.difference(&self.remarks) {
-            note(printable(remark));
+            note(remark);
         }
         self.remarks = remarks;
         Ok(())

@@ -1,10 +1,10 @@
 //! Notices changes to a pipeline file and to the source of its modules.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::SystemTime;
 
-use crate::project::PipelineFile;
+use crate::project::{PipelineFile, source_files};
 
 /// Each file's time of change and length.
 type Snapshot = BTreeMap<PathBuf, (Option<SystemTime>, u64)>;
@@ -42,31 +42,11 @@ impl Watch {
 }
 
 fn snapshot(roots: &[PathBuf]) -> Snapshot {
-    let mut files = Snapshot::new();
-    for root in roots {
-        add(root, &mut files);
-    }
-    files
-}
-
-fn add(path: &Path, files: &mut Snapshot) {
-    let Ok(metadata) = path.metadata() else { return };
-    if !metadata.is_dir() {
-        files.insert(path.components().collect(), (metadata.modified().ok(), metadata.len()));
-        return;
-    }
-    for entry in path.read_dir().into_iter().flatten().flatten() {
-        let name = entry.file_name();
-        let name = name.to_string_lossy();
-        // Links to folders are not followed, for they can loop. Data and output are left out.
-        let matters = match entry.file_type() {
-            Ok(kind) if kind.is_dir() => name != "target" && name != "node_modules",
-            _ => name == "Cargo.toml" || name.ends_with(".rs") || name.ends_with(".wit"),
-        };
-        if matters && !name.starts_with('.') {
-            add(&entry.path(), files);
-        }
-    }
+    let describe = |file: PathBuf| {
+        let metadata = file.metadata().ok()?;
+        Some((file.components().collect(), (metadata.modified().ok(), metadata.len())))
+    };
+    roots.iter().flat_map(|root| source_files(root)).filter_map(describe).collect()
 }
 
 #[cfg(test)]

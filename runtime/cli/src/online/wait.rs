@@ -1,0 +1,150 @@
+//! Waiting for the nodes to carry out a change, and saying how it ended.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use anyhow::bail;
+use brooklet_engine::time::Span;
+use brooklet_server::api::types::{PipelineState, PipelineStatus};
+
+use super::client::Client;
+use super::positive_span;
+use super::stop::Stop;
+use crate::output::{note, print, print_json, printable};
+
+/// How long a pipeline that runs, but has yet to commit any of its lag, is watched for a failure.
+const PROBATION: Duration = Duration::from_secs(15);
+/// Workers that have just started report no lag until they have heard from Kafka.
+const LAG_KNOWN_AFTER: Duration = Duration::from_secs(1);
+/// So a lag that vanishes with nothing read is doubted for longer.
+const LAG_GONE_AFTER: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub(super) struct WaitArgs {
+    /// How long to wait for every task to follow
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = positive_span)]
+    timeout: Span,
+    /// Print the pipeline's status as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl WaitArgs {
+    /// Waits for the change that was answered with `asked`, and reports the outcome.
+    pub(super) fn follow(&self, client: &Client, asked: &PipelineStatus) -> anyhow::Result<()> {
+        let timeout = self.timeout.to_duration();
+        let mut status = settle(client, asked, timeout, &Stop::default())?;
+        if status.settled && status.state == PipelineState::Running {
+            status = first_failure(client, asked, &status, timeout)?.unwrap_or(status);
+        }
+        for notice in &status.notices {
+            note(format_args!("note: {}", printable(notice)));
+        }
+        if self.json {
+            print_json(&status)?;
+        }
+        let PipelineStatus { name, state, revision, .. } = &status;
+        match state {
+            PipelineState::Failed => {
+                bail!("revision {revision} of {name} failed{}", cause(&status))
+            }
+            _ if !status.settled => bail!(
+                "the change is registered, but after {} not every task has followed; {name} is \
+                 {state}{}; follow it with `brooklet status {name}`",
+                self.timeout,
+                cause(&status)
+            ),
+            _ if self.json => Ok(()),
+            _ => Ok(print(headline(&status))?),
+        }
+    }
+}
+
+/// A pipeline that fails on its next record runs until it has read it, which is no success.
+fn first_failure(
+    client: &Client,
+    asked: &PipelineStatus,
+    running: &PipelineStatus,
+    timeout: Duration,
+) -> anyhow::Result<Option<PipelineStatus>> {
+    let read = running.counters.read;
+    let doubt = if asked.lag > 0 && asked.counters.read == read {
+        LAG_GONE_AFTER
+    } else if asked.state == PipelineState::Starting {
+        LAG_KNOWN_AFTER
+    } else {
+        Duration::ZERO
+    };
+    let level_from = Cell::new(Instant::now() + doubt);
+    let is_proven = |now: &PipelineStatus| {
+        if now.lag > 0 || !now.settled {
+            level_from.set(Instant::now() + LAG_GONE_AFTER);
+        }
+        now.counters.read > read || Instant::now() >= level_from.get()
+    };
+    let last = until(client, &running.name, timeout.min(PROBATION), &Stop::default(), is_proven)?;
+    Ok((last.state == PipelineState::Failed).then_some(last))
+}
+
+/// Of a pipeline that is running or paused.
+pub(super) fn headline(status: &PipelineStatus) -> String {
+    let PipelineStatus { name, state, revision, .. } = status;
+    match state {
+        PipelineState::Running => format!("{name} is running revision {revision}"),
+        _ => format!("{name} is {state} at revision {revision}"),
+    }
+}
+
+/// To follow the state. A guest's backtrace keeps its lines.
+pub(super) fn cause(status: &PipelineStatus) -> String {
+    let Some(cause) = &status.cause else { return String::new() };
+    format!(": {}", cause.lines().map(printable).collect::<Vec<_>>().join("\n"))
+}
+
+/// The status once every task has followed the change that was answered with `asked`.
+pub(super) fn settle(
+    client: &Client,
+    asked: &PipelineStatus,
+    timeout: Duration,
+    stop: &Stop,
+) -> anyhow::Result<PipelineStatus> {
+    let PipelineStatus { name, revision, .. } = asked;
+    let status =
+        until(client, name, timeout, stop, |now| now.settled || now.revision != *revision)?;
+    if status.revision != *revision {
+        bail!("revision {revision} of {name} was replaced by {} meanwhile", status.revision);
+    }
+    Ok(status)
+}
+
+/// The status once `is_done` or the pipeline has failed, or else when the wait ends.
+pub(super) fn until(
+    client: &Client,
+    name: &str,
+    timeout: Duration,
+    stop: &Stop,
+    is_done: impl Fn(&PipelineStatus) -> bool,
+) -> anyhow::Result<PipelineStatus> {
+    let started = Instant::now();
+    let mut last_shown = None;
+    loop {
+        let status = client.pipeline(name)?;
+        if is_done(&status) || status.state == PipelineState::Failed || started.elapsed() > timeout
+        {
+            return Ok(status);
+        }
+        let is_slow = started.elapsed() > Duration::from_secs(5);
+        if is_slow && last_shown.replace(status.state) != Some(status.state) {
+            match status.running_revision.filter(|running| *running < status.revision) {
+                Some(running) => note(format_args!(
+                    "{name} is still at revision {running} while the nodes load {}",
+                    status.revision
+                )),
+                None => note(format_args!("{name} is {}{}", status.state, cause(&status))),
+            }
+        }
+        if stop.comes_within(Duration::from_millis(100)) {
+            return Ok(status);
+        }
+    }
+}
