@@ -78,7 +78,7 @@ const KINDS: [Kind; 7] = [
     Kind {
         steps: r#"
             sources.b = { topic = "${name}.b", table = true }
-            steps.out = { from = "a", with = "b", join = "toolkit/pair" }
+            steps.out = { from = "a", with = "b", join = "toolkit/pair", kind = "inner" }
         "#,
         sources: 2,
         closing_results: PARTITIONS as usize,

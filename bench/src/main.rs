@@ -25,6 +25,7 @@ mod targets;
 mod upgrade;
 
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::{Parser, Subcommand};
@@ -74,8 +75,13 @@ enum Benchmark {
     BareReader(bare_reader::Args),
 }
 
-fn main() -> Result<()> {
-    let cli = Cli::parse();
+fn main() -> ExitCode {
+    let Err(error) = run(Cli::parse()) else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+fn run(cli: Cli) -> Result<()> {
     let brooklet = cli.brooklet.unwrap_or(std::env::current_exe()?.with_file_name("brooklet"));
     let brooklet = || {
         ensure!(

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use rdkafka::Message;
 use rustix::process::Signal;
 
@@ -88,18 +88,16 @@ impl Node<'_> {
                 progress(seen)?;
             } else if seen >= expected || last_progress.elapsed() > Duration::from_secs(5) {
                 // Asked only now: answering costs the node CPU.
-                let status = self.api.status(pipeline)?;
+                let status = self.api.wait_for(pipeline, "to run", |_| true)?;
                 let counters = &status["counters"];
                 if seen == expected && counters["read"] == inputs && counters["written"] == seen {
                     ensure!(counters["late"] == 0 && counters["failed"] == 0, "lost: {counters}");
                     return Ok(());
                 }
-                if status["state"] == "failed" || last_progress.elapsed() > PATIENCE {
-                    let (state, cause) = (&status["state"], &status["cause"]);
-                    bail!(
-                        "{seen} of {expected} results came from {pipeline}: {state}, {cause}, {counters}"
-                    );
-                }
+                ensure!(
+                    last_progress.elapsed() < PATIENCE,
+                    "{seen} of {expected} results came from {pipeline}, which counts {counters}"
+                );
                 pause(Duration::from_millis(100))?;
             }
         }

@@ -28,9 +28,9 @@ use crate::follower::{Follower, Isolation};
 use crate::node::Node;
 use crate::readings::now;
 use crate::site::Site;
-use crate::stop::{all_on_error, lock, pause, wait_for};
+use crate::stop::{all_on_error, lock, pause};
 
-/// So long without a result after the input's end, what is missing counts as lost.
+/// So long without a result after the input's end, no more are waited for.
 const LOST_AFTER: Duration = Duration::from_secs(60);
 
 /// A run of this many faults must have had a worker go on from state that it rolled back.
@@ -80,7 +80,9 @@ fn run_seeded(site: &Site, args: &Args, seed: u64) -> Result<()> {
             faults_are_over.store(true, Ordering::Relaxed);
             let rebalances = outcome_of(stirrer)?;
             outcome_of(feeder)?;
+            let mended = Instant::now();
             wait_for_the_rest(&nodes, &ledger)?;
+            eprintln!("That took {:.0} s", mended.elapsed().as_secs_f64());
             is_over.store(true, Ordering::Relaxed);
             outcome_of(checker)?;
             Ok((rebalances, outcome_of(watcher)?))
@@ -90,6 +92,7 @@ fn run_seeded(site: &Site, args: &Args, seed: u64) -> Result<()> {
     // Whatever a node still holds comes out as it stops, and would be one too many.
     nodes.iter().try_for_each(|node| lock(node).stop())?;
     follower.read_to_end(|record| check(&ledger, record))?;
+    lock(&ledger).ensure_complete()?;
 
     println!(
         "\nNothing was lost, doubled, reordered, late or dead-lettered in {:.0} s with {} faults:",
@@ -176,22 +179,21 @@ fn check(ledger: &Mutex<Ledger>, record: &BorrowedMessage<'_>) -> Result<()> {
     })
 }
 
-/// Waits for the results that are still missing, and then for the pipelines' own counters.
+/// Waits while results come, and then for the pipelines to say that they have read everything.
 fn wait_for_the_rest(nodes: &[Mutex<Node<'_>>], ledger: &Mutex<Ledger>) -> Result<()> {
     let api = lock(&nodes[0]).api.clone();
     let (mut missing, mut last_progress) = (u64::MAX, Instant::now());
-    wait_for("the last results", || {
+    while missing > 0 && last_progress.elapsed() < LOST_AFTER {
+        pause(Duration::from_millis(100))?;
         if std::mem::replace(&mut missing, lock(ledger).missing) != missing {
             last_progress = Instant::now();
         }
-        Ok((missing == 0 || last_progress.elapsed() > LOST_AFTER).then_some(()))
-    })?;
-    // Statuses come first: a pipeline that is stuck has lost nothing yet, and its status says why.
+    }
     for job in &JOBS {
         let given = job.inputs.iter().map(|topic| lock(ledger).expected[topic]).sum();
         api.wait_until_read(job.name, given)?;
     }
-    lock(ledger).ensure_complete()
+    Ok(())
 }
 
 fn print_faults(faults: &[Fault], rebalances: u64) {

@@ -34,6 +34,8 @@ pub(super) fn join_groups(site: &Site) -> Result<Vec<Member>> {
             ("group.id", &*group),
             ("partition.assignment.strategy", "cooperative-sticky"),
             ("session.timeout.ms", "6000"),
+            // A group waits for a rebalance as long as its most patient member would.
+            ("max.poll.interval.ms", "10000"),
             ("heartbeat.interval.ms", "100"),
             ("enable.auto.commit", "false"),
         ];

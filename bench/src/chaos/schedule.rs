@@ -99,7 +99,7 @@ impl Kind {
             Kind::Kill | Kind::Wipe => 0..7000,
             Kind::Stop | Kind::KillPostgres => 0..4000,
             Kind::ShortFreeze => 300..4000,
-            Kind::FreezePastSession => 8000..9500,
+            Kind::FreezePastSession => 7500..9000,
             Kind::FreezePastTransaction => 11_500..13_000,
             Kind::StopBroker | Kind::KillBroker => 0..1000,
         }
