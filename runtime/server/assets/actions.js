@@ -38,7 +38,8 @@ function confirm(button) {
   const proceed = find("#proceed", HTMLButtonElement);
   const typed = find("#typed-name", HTMLInputElement);
 
-  form.reset();
+  // Its field called "reset" hides the method.
+  HTMLFormElement.prototype.reset.call(form);
   problem.replaceChildren();
   find("#question", HTMLElement).textContent = action.ask ?? "";
   find("#consequence", HTMLElement).textContent = action.consequence ?? "";

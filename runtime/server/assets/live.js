@@ -31,7 +31,7 @@ async function fetchPage() {
 }
 
 function showMode() {
-  const mode = isHeld() ? "Paused" : offline.hidden ? "Live" : "Offline";
+  const mode = isHeld() ? "Held" : offline.hidden ? "Live" : "Offline";
   toggle.textContent = mode;
   toggle.className = `quiet ${mode.toLowerCase()}`;
 }

@@ -48,6 +48,8 @@ impl Unit {
             (Unit::Seconds, 72_000.0..) => 86_400.0,
             (Unit::Seconds, 2400.0..) => 3600.0,
             (Unit::Seconds, 40.0..) => 60.0,
+            // A record or two in flight is no lag worth a peak.
+            (Unit::Records, _) => return round(highest.max(10.0)),
             _ => 1.0,
         };
         round(highest / unit) * unit
@@ -179,6 +181,7 @@ pub(super) fn trend(samples: &[Sample], millis: i64) -> Markup {
     html! {
         svg.trend viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } preserveAspectRatio="none" role="img"
             aria-label={ "At most " (Unit::PerSecond.show(highest)) } {
+            path.grid d={ "M0 " (HEIGHT) "H" (WIDTH) } {}
             (plot.draw(READ, highest.max(1.0)))
         }
     }
@@ -190,7 +193,7 @@ mod tests {
 
     #[test]
     fn a_scale_ends_at_a_round_number_past_the_highest_value() {
-        let tops = [0.0, 2.0, 2.1, 9.0, 10.0, 610_000.0].map(|it| Unit::Records.top(it));
+        let tops = [0.0, 2.0, 2.1, 9.0, 10.0, 610_000.0].map(|it| Unit::PerSecond.top(it));
         assert_eq!(tops, [2.0, 2.0, 4.0, 10.0, 20.0, 800_000.0]);
         let tops = [3.0, 45.0, 1900.0, 4000.0, 1e6].map(|it| duration(Unit::Seconds.top(it)));
         assert_eq!(tops, ["4s", "2m", "40m", "2h", "20d"]);

@@ -7,6 +7,8 @@ const SHOWN_LINES: usize = 2000;
 #[derive(Debug, PartialEq)]
 enum Row<'a> {
     Gap,
+    /// What follows is not the file, but what a revision pins beside it.
+    Pinned,
     /// With its number in the old file and in the new.
     Line(Option<u32>, Option<u32>, &'a str),
 }
@@ -24,10 +26,12 @@ fn rows(diff: &str) -> Vec<Row<'_>> {
     let (mut rows, mut old, mut new) = (Vec::new(), 0..0, 0..0);
     for line in diff.split(['\n', '\r']).filter(|line| !line.is_empty()) {
         if old.is_empty() && new.is_empty() {
-            if let Some(header) = line.strip_prefix("@@ ") {
+            if line.starts_with("+++ ") && line.ends_with("/pinned") {
+                rows.push(Row::Pinned);
+            } else if let Some(header) = line.strip_prefix("@@ ") {
                 let mut sides = header.split(' ');
                 (old, new) = (side(sides.next()), side(sides.next()));
-                rows.extend((!rows.is_empty()).then_some(Row::Gap));
+                rows.extend(matches!(rows.last(), Some(Row::Line(..))).then_some(Row::Gap));
             }
             continue;
         }
@@ -50,6 +54,7 @@ pub(super) fn show(diff: &str) -> Markup {
                     @for row in rows.iter().take(SHOWN_LINES) {
                         @match row {
                             Row::Gap => (gap("⋯")),
+                            Row::Pinned => (gap("Modules, variables and windows")),
                             Row::Line(old, new, text) => tr.added[old.is_none()].removed[new.is_none()] {
                                 @for number in [old, new] { td.at { @if let Some(number) = number { (number) } } }
                                 td.sign { @if old.is_none() { "+" } @else if new.is_none() { "−" } }
@@ -70,12 +75,12 @@ mod tests {
 
     #[test]
     fn lines_that_look_like_headers_are_kept() {
-        let diff = "--- 1/a\n+++ 2/a\n@@ -4,2 +4,2 @@\n \r\n--- x\n+@@ y\n--- 1/b\n+++ 2/b\n@@ -0,0 +1 @@\n+z\n";
+        let diff = "--- 1/a\n+++ 2/a\n@@ -4,2 +4,2 @@\n \r\n--- x\n+@@ y\n--- 1/b\n+++ 2/pinned\n@@ -0,0 +1 @@\n+z\n";
         let expected = [
             Row::Line(Some(4), Some(4), ""),
             Row::Line(Some(5), None, "-- x"),
             Row::Line(None, Some(5), "@@ y"),
-            Row::Gap,
+            Row::Pinned,
             Row::Line(None, Some(1), "z"),
         ];
         assert_eq!(rows(diff), expected);

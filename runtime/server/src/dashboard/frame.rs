@@ -145,7 +145,7 @@ impl Visit {
                 }
                 div.tools {
                     @if self.viewer == Viewer::Reader { span.tag { "Read only" } }
-                    button.quiet #live type="button" title="Pause or resume this page's updates" hidden { "Live" }
+                    button.quiet #live type="button" title="Hold this page still, or let it update" hidden { "Live" }
                     button.quiet #theme type="button" title="Light or dark" aria-label="Light or dark" { (Icon::Theme) }
                     @if matches!(self.viewer, Viewer::Reader | Viewer::Writer) {
                         form method="post" action="/sign-out" { button.quiet #sign-out { "Sign out" } }

@@ -21,13 +21,18 @@ pub(super) struct Sample {
     pub(super) read_per_second: f64,
     pub(super) written_per_second: f64,
     pub(super) lag: u64,
-    /// How far the slowest stage's watermark is behind the wall clock.
+    /// How far the slowest stream's watermark is behind the wall clock.
     pub(super) delay_seconds: Option<f64>,
 }
 
 impl Sample {
-    fn of(status: &PipelineStatus, at: i64) -> Sample {
-        let slowest = status.watermarks.iter().filter_map(|stage| stage.watermark).min();
+    fn of(app: &App, status: &PipelineStatus, at: i64) -> Sample {
+        let plan = app.runners.probe(&status.name).map(|(_, plan)| plan);
+        let sources = plan.as_ref().map_or(&[][..], |plan| &plan.pipeline.sources);
+        // A table that seldom changes is not behind, and must not hide how a stream is doing.
+        let is_table = |stage: &str| sources.iter().any(|it| it.table && it.name == stage);
+        let streams = status.watermarks.iter().filter(|it| !is_table(&it.stage));
+        let slowest = streams.filter_map(|stage| stage.watermark).min();
         Sample {
             at,
             read_per_second: status.rates.read_per_second,
@@ -47,7 +52,7 @@ impl History {
     }
 
     /// Forgets the pipelines that have no sample.
-    fn record(&self, samples: impl Iterator<Item = (String, Sample)>) {
+    fn record(&self, samples: Vec<(String, Sample)>) {
         let mut pipelines = self.pipelines();
         let mut earlier = std::mem::take(&mut *pipelines);
         for (name, sample) in samples {
@@ -59,15 +64,15 @@ impl History {
             pipelines.insert(name, kept);
         }
     }
+}
 
-    /// The samples of the last `millis`, oldest first. The last is `status` itself.
-    pub(super) fn leading_to(&self, status: &PipelineStatus, millis: i64) -> Vec<Sample> {
-        let now = now();
-        let pipelines = self.pipelines();
-        let kept = pipelines.get(&status.name).into_iter().flatten().copied();
-        let recent = kept.filter(|sample| (now - millis..now).contains(&sample.at));
-        recent.chain([Sample::of(status, now)]).collect()
-    }
+/// The samples of the last `millis`, oldest first. The last is `status` itself.
+pub(super) fn leading_to(app: &App, status: &PipelineStatus, millis: i64) -> Vec<Sample> {
+    let present = Sample::of(app, status, now());
+    let pipelines = app.dashboard.history.pipelines();
+    let kept = pipelines.get(&status.name).into_iter().flatten().copied();
+    let recent = kept.filter(|sample| (present.at - millis..present.at).contains(&sample.at));
+    recent.chain([present]).collect()
 }
 
 pub(crate) async fn keep_history(app: Arc<App>) {
@@ -76,8 +81,8 @@ pub(crate) async fn keep_history(app: Arc<App>) {
         // The heartbeat reports a database that is down. Here it leaves a gap in the charts.
         if let Ok(pipelines) = status::list(&app, Range::ALL).await {
             let now = now();
-            let samples = pipelines.iter().map(|it| (it.name.clone(), Sample::of(it, now)));
-            app.dashboard.history.record(samples);
+            let samples = pipelines.iter().map(|it| (it.name.clone(), Sample::of(&app, it, now)));
+            app.dashboard.history.record(samples.collect());
         }
     }
 }
@@ -90,9 +95,9 @@ mod tests {
     fn old_samples_and_deleted_pipelines_are_forgotten() {
         let history = History::default();
         let sample = |name: &str, at| (name.to_owned(), Sample { at, ..Sample::default() });
-        history.record([sample("kept", 0), sample("deleted", 0)].into_iter());
+        history.record(vec![sample("kept", 0), sample("deleted", 0)]);
         for at in 1..=1000 {
-            history.record([sample("kept", at)].into_iter());
+            history.record(vec![sample("kept", at)]);
         }
         let pipelines = history.pipelines();
         assert_eq!(pipelines.keys().collect::<Vec<_>>(), ["kept"]);

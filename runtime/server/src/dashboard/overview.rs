@@ -7,6 +7,7 @@ use maud::{Markup, html};
 use super::charts::{self, PERIODS};
 use super::figures::{count, counted, duration, now, rate};
 use super::frame::{Pace, Page, Visit};
+use super::history;
 use super::parts::{Icon, badge, heading, table, tile};
 use crate::access::Viewer;
 use crate::api::Problem;
@@ -95,7 +96,7 @@ fn list(app: &App, pipelines: &[PipelineStatus]) -> Markup {
     let head = html! {
         th { "Pipeline" }
         th { "State" }
-        th { "Input, last " (period) }
+        th.roomy { "Input, last " (period) }
         @for label in ["In / s", "Out / s", "Lag", "Behind", "Late", "Failed", "Revision"] {
             th.number { (label) }
         }
@@ -111,7 +112,7 @@ fn list(app: &App, pipelines: &[PipelineStatus]) -> Markup {
                     }
                 }
                 td { (badge(pipeline.state)) }
-                td { (charts::trend(&app.dashboard.history.leading_to(pipeline, millis), millis)) }
+                td.roomy { (charts::trend(&history::leading_to(app, pipeline, millis), millis)) }
                 td.number { (rate(pipeline.rates.read_per_second)) }
                 td.number { (rate(pipeline.rates.written_per_second)) }
                 td.number { (count(pipeline.lag)) }

@@ -28,8 +28,13 @@ pub(super) fn key(record: &RecordLine) -> Markup {
     }
 }
 
-pub(super) fn payload(record: &RecordLine) -> String {
-    cut(&record.payload_text(), PAYLOAD_BYTES)
+pub(super) fn payload(record: &RecordLine) -> Markup {
+    breakable(&record.payload_text())
+}
+
+/// JSON has few spaces, and would otherwise wrap in the middle of a number.
+pub(super) fn breakable(text: &str) -> Markup {
+    html! { @for piece in cut(text, PAYLOAD_BYTES).split_inclusive(',') { (piece) wbr; } }
 }
 
 pub(super) fn list(label: &str, records: &[RecordLine]) -> Markup {

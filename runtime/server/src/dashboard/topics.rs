@@ -1,6 +1,7 @@
 //! `/topics`: those that are registered or that a pipeline names, and the latest records of each.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use axum::response::Response;
 use brooklet_catalog::{Range, Revision};
@@ -11,6 +12,9 @@ use super::frame::{Pace, Page, Visit};
 use super::parts::{heading, nothing, table, users};
 use super::{latest, results};
 use crate::api::Problem;
+
+/// The list is shown without partitions rather than wait longer for Kafka.
+const KAFKA_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) async fn list_page(visit: Visit) -> Response {
     visit.show(list(&visit).await)
@@ -23,15 +27,26 @@ pub(super) async fn topic_page(visit: Visit) -> Response {
 async fn list(visit: &Visit) -> Result<Page, Problem> {
     let registered = visit.app.catalog.topics(Range::ALL).await?;
     let pipelines = visit.app.catalog.pipelines(Range::ALL).await?;
+    let in_kafka = tokio::time::timeout(KAFKA_PATIENCE, visit.app.kafka(|it| it.topics())).await;
+    let in_kafka = in_kafka.ok().and_then(Result::ok);
+    let partitions = |name: &str| {
+        html! {
+            @match in_kafka.as_ref().map(|topics| topics.get(name)) {
+                Some(Some(partitions)) => (partitions),
+                Some(None) => span.tag.warning { "not in Kafka" },
+                None => span.muted title="Kafka did not answer" { "unknown" },
+            }
+        }
+    };
     let named = pipelines.iter().flat_map(|it| &it.deployment.topics).map(|name| (name, None));
     let topics: BTreeMap<_, _> =
         named.chain(registered.iter().map(|(name, spec)| (name, Some(spec)))).collect();
     let may_write = visit.viewer.may_write();
     let head = html! {
-        th { "Topic" } th { "Used by" } th { "Registered with" }
+        th { "Topic" } th.number { "Partitions" } th { "Used by" } th { "Registration" }
         th { span.unseen { "Actions" } }
     };
-    let rows = html! { @for (name, spec) in &topics { (row(name, *spec, &pipelines, may_write)) } };
+    let rows = html! { @for (name, spec) in &topics { (row(name, *spec, partitions(name), &pipelines, may_write)) } };
     let about = html! { "The topics that pipelines name, and those registered here. Open one to see its records." };
     let content = html! {
         (heading("Topics", about, html! {}))
@@ -62,13 +77,20 @@ fn register() -> Markup {
     }
 }
 
-fn row(name: &str, spec: Option<&TopicSpec>, pipelines: &[Revision], may_write: bool) -> Markup {
+fn row(
+    name: &str,
+    spec: Option<&TopicSpec>,
+    partitions: Markup,
+    pipelines: &[Revision],
+    may_write: bool,
+) -> Markup {
     let users = users(pipelines, |it| it.deployment.topics.contains(name));
     html! {
         tr id={ "topic-" (name) } {
             th scope="row" { a href={ "/topics/" (name) } { (name) } }
+            td.number { (partitions) }
             td { @match &users { Some(users) => (users), None => span.muted { "–" }, } }
-            td.prose.muted { (spec.map_or_else(|| "–".into(), settings)) }
+            td.prose.muted { (spec.map_or_else(|| "only named by a pipeline".into(), settings)) }
             td.number {
                 @if may_write && users.is_none() {
                     button.danger data-action={ "DELETE /v1/topics/" (name) }
@@ -82,10 +104,14 @@ fn row(name: &str, spec: Option<&TopicSpec>, pipelines: &[Revision], may_write: 
 }
 
 fn settings(spec: &TopicSpec) -> String {
-    let counts = [("partitions", spec.partitions), ("replication", spec.replication)];
-    let counts = counts.into_iter().filter_map(|(name, it)| Some(format!("{name} = {}", it?)));
+    let replication = spec.replication.map(|copies| format!("replication {copies}"));
     let config = spec.config.iter().map(|(name, value)| format!("{name} = {value}"));
-    counts.chain(config).collect::<Vec<_>>().join(", ")
+    ["registered".into()]
+        .into_iter()
+        .chain(replication)
+        .chain(config)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 async fn topic(visit: &Visit) -> Result<Page, Problem> {

@@ -4,6 +4,7 @@ use axum::extract::Request;
 use brooklet_catalog::{Deployment, Revision};
 use brooklet_engine::record::RecordLine;
 use maud::{Markup, html};
+use serde_json::{Map, Value};
 
 use super::check::posted;
 use crate::api::Problem;
@@ -16,7 +17,7 @@ use crate::dashboard::parts::{encoded, failure, nothing, sentence, table};
 use crate::dashboard::{diff, graph, records, trial};
 use crate::{control, deploy, inspect};
 
-const RECORDS_SHOWN: usize = 10;
+const RECORDS_SHOWN: usize = 6;
 
 pub(in crate::dashboard) async fn preview(
     visit: Visit,
@@ -70,7 +71,7 @@ fn deploy_button(name: &str, number: u64, action: &str, conflicts: &[String]) ->
     let (done, then) = (format!("Deployed {name}."), format!("/pipelines/{name}"));
     html! {
         @if conflicts.is_empty() {
-            div.row {
+            div.card.padded.row {
                 button.primary #deploy data-action={ (action) "reset=false" } data-body="#text"
                     data-done=(done) data-then=(then) { "Deploy revision " (number) }
                 @if number > 1 { span.muted { "It is swapped in between two transactions, and keeps the state." } }
@@ -151,13 +152,30 @@ fn totals(preview: &Preview) -> Markup {
     table("Totals", head, rows)
 }
 
+/// Of two JSON objects, only the fields that differ. Anything else is shown whole.
+fn apart_from(record: &RecordLine, other: Option<&RecordLine>) -> Markup {
+    let fields = |record: &RecordLine| {
+        serde_json::from_str::<Map<String, Value>>(record.value.as_ref()?.get()).ok()
+    };
+    let (Some(mut own), Some(others)) = (fields(record), other.and_then(fields)) else {
+        return records::payload(record);
+    };
+    let all = own.len();
+    own.retain(|name, value| others.get(name) != Some(value));
+    if own.is_empty() || own.len() == all {
+        return records::payload(record);
+    }
+    let changed: Vec<_> = own.iter().map(|(name, value)| format!("{name:?}:{value}")).collect();
+    records::breakable(&format!("{{… {}}}", changed.join(",")))
+}
+
 fn differences(sink: &SinkComparison) -> Markup {
     let label = format!("Differences in {}", sink.sink);
     let head = html! { th { "Time (UTC)" } th { "Key" } th { "Running now" } th { "This one" } };
-    let cell = |record: &Option<RecordLine>, class: &str| {
+    let cell = |record: &Option<RecordLine>, other: &Option<RecordLine>, class: &str| {
         html! {
             @match record {
-                Some(record) => td class={ "payload " (class) } { (records::payload(record)) },
+                Some(record) => td class={ "payload " (class) } { (apart_from(record, other.as_ref())) },
                 None => td.remark { "nothing" },
             }
         }
@@ -168,8 +186,8 @@ fn differences(sink: &SinkComparison) -> Markup {
                 tr {
                     td.when { (records::when(record)) }
                     td.text { (records::key(record)) }
-                    (cell(&difference.current, "removed"))
-                    (cell(&difference.candidate, "added"))
+                    (cell(&difference.current, &difference.candidate, "removed"))
+                    (cell(&difference.candidate, &difference.current, "added"))
                 }
             }
         }

@@ -28,7 +28,7 @@ pub(super) enum Role {
 pub(super) struct Part<'a> {
     pub(super) name: &'a str,
     pub(super) role: Role,
-    /// Such as `aggregate · tumbling 1s`.
+    /// Such as `filter`, or a window such as `tumbling 1s`.
     pub(super) kind: String,
     /// Its topic or function.
     pub(super) detail: String,
@@ -60,7 +60,7 @@ fn step_part(step: &Step) -> Part<'_> {
         _ => ("table", "the latest row of each key".into()),
     };
     let kind = match &step.window {
-        Some(WindowUse::Inline(window)) => format!("{kind} · {window}"),
+        Some(WindowUse::Inline(window)) => window.to_string(),
         Some(WindowUse::Registered(name)) => format!("{kind} · {name}"),
         None => kind.into(),
     };

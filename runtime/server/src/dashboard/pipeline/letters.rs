@@ -99,6 +99,7 @@ fn entry(subject: &Subject, letter: &Letter, may_replay: bool) -> Markup {
             summary {
                 time { (letter.written_at.map_or_else(|| "–".into(), moment)) }
                 @if let Some(step) = &rejection.step { strong { (cut(step, 100)) } }
+                @if !rejection.record.key.is_null() { code { (cut(&rejection.record.key_text(), 24)) } }
                 span.text { (cut(&headline, HEADLINE_BYTES)) }
                 @match letter.redrive {
                     Some(Redrive::Possible) => span.tag.warning { "waiting" },

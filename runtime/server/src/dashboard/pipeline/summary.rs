@@ -7,7 +7,7 @@ use crate::api::types::{PipelineState, PipelineStatus};
 use crate::dashboard::charts::{self, PERIODS};
 use crate::dashboard::figures::{count, duration, rate};
 use crate::dashboard::parts::tile;
-use crate::dashboard::{graph, latest, results};
+use crate::dashboard::{graph, history, latest, results};
 
 /// Each costs a read of Kafka every second. The graph links to the topics of the rest.
 const SINKS_SHOWN: usize = 6;
@@ -20,7 +20,7 @@ pub(super) async fn tab(subject: &Subject<'_>) -> Markup {
     html! {
         (figures(subject))
         section.card #graph { (graph::draw(&subject.file, Some(status))) }
-        (history(subject))
+        (recent_past(subject))
         @if let Some(plan) = &subject.plan {
             (waiting::section(plan, &subject.revision.deployment, status))
         }
@@ -64,11 +64,11 @@ fn figures(subject: &Subject) -> Markup {
     }
 }
 
-fn history(subject: &Subject) -> Markup {
+fn recent_past(subject: &Subject) -> Markup {
     let asked =
         PERIODS.into_iter().find(|(name, _)| subject.visit.parameter("last") == Some(*name));
     let (chosen, millis) = asked.unwrap_or(PERIODS[0]);
-    let samples = subject.visit.app.dashboard.history.leading_to(&subject.status, millis);
+    let samples = history::leading_to(&subject.visit.app, &subject.status, millis);
     html! {
         section.card #charts {
             header {

@@ -51,8 +51,9 @@ fn the_full_token_may_write_and_the_read_token_is_offered_nothing() {
     assert_shown_as_text(&browser, "#register [role=alert]");
     assert_eq!(browser.complaints().len(), 1, "Chromium logs the refusal, and nothing else");
 
-    node.put("/v1/pipelines/counts", world.counting("\"often\"")).expect(201);
-    node.put("/v1/pipelines/counts", world.counting("\"often\"") + "\n# again").expect(201);
+    let file = world.counting("\"often\"");
+    node.put("/v1/pipelines/counts", &file).expect(201);
+    node.put("/v1/pipelines/counts", format!("# again\n{file}")).expect(201);
     node.await_status("counts", |status| status["counters"]["failed"] == 1);
     let topic = format!("/topics/{topic}");
     let pages = [

@@ -89,7 +89,7 @@ fn results_appear_live_without_disturbing_the_reader() {
         browser.screenshot(&format!("pipeline-{name}"));
     }
     browser.press_enter_on("#live");
-    browser.await_text("#live", "Paused");
+    browser.await_text("#live", "Held");
     browser.press_enter_on("#live");
 
     let page = "return getComputedStyle(document.body).backgroundColor";
