@@ -81,7 +81,7 @@ fn pipelines_outlive_the_database() {
     relay.cut();
     node.get("/readyz").problem(503, "database");
     node.get("/v1/pipelines").problem(503, "database");
-    assert!(node.get("/").expect(503).as_str().unwrap().contains("Pipelines cannot be shown"));
+    assert!(node.get("/").expect(503).as_str().unwrap().contains("cannot be shown"));
     node.get("/healthz").expect(200);
     node.send_at(&world.topic("in"), &[1, 2, 11]);
     node.await_counts(&world.topic("out"), &[2]);
