@@ -41,7 +41,7 @@ def children_seconds() -> float:
 def run(brooklet: str, pipeline: Path, readings: Path) -> tuple[float, list[dict[str, object]]]:
     """The CPU seconds of a run, and its results."""
     before = children_seconds()
-    command = [brooklet, "run", str(pipeline), "--strict", "--input", str(readings)]
+    command = [brooklet, "run", str(pipeline), "--strict", "--key=sensorId", f"--input={readings}"]
     ran = subprocess.run(command, capture_output=True, text=True)
     if ran.returncode != 0:
         raise SystemExit(ran.stderr)

@@ -3,7 +3,8 @@ import sys
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypedDict
+from uuid import UUID
 
 import pytest
 from componentize_py_types import Err
@@ -90,6 +91,41 @@ def test_typed_fields_are_read_and_written_back():
     reply = Running(same).transform(ride | {"unknown": 1}, b' {"cabId":"a","meters":1}\n')
     assert values(reply)[0] == ride
     assert values(reply)[1]["from"] is None
+
+
+class Place(TypedDict):
+    id: UUID
+    point: tuple[float, float]
+
+
+@dataclass
+class Tree:
+    place: Place
+    branches: list["Tree"]
+    by_name: dict[str, Stop]
+
+
+def test_types_nest_and_may_hold_themselves():
+    @brooklet.map
+    def echo(tree: Tree) -> Tree:
+        assert tree.branches[0].place == {"id": UUID(int=1), "point": (1.0, 2.5)}
+        return tree
+
+    place = {"id": str(UUID(int=1)), "point": [1, 2.5]}
+    leaf = {"place": place, "branches": [], "by_name": {"a": {"minutes": 1}}}
+    tree = leaf | {"branches": [leaf]}
+    bad = [
+        {"place": {"id": place["id"]}},
+        {"by_name": [1]},
+        {"branches": [leaf | {"branches": ""}]},
+    ]
+    reply = Running(echo).transform(tree, *(tree | change for change in bad))
+    assert values(reply) == [tree]
+    assert failures(reply) == {
+        1: 'the value has no field "place.point"',
+        2: 'the value\'s field "by_name" does not fit: expected an object, found a list',
+        3: 'the value\'s field "branches[0].branches" does not fit: expected a list, found text',
+    }
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ value must already be of the right kind, as in the Rust SDK.
 import base64
 import dataclasses
 import re
-from collections import abc, deque
+from collections import Counter, abc, defaultdict, deque
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -41,6 +41,7 @@ _KINDS = {
 }
 _SETS = {set, frozenset, abc.Set, abc.MutableSet}
 _LISTS = {list, tuple, deque, abc.Sequence, abc.MutableSequence, *_SETS}
+_MAPS = {dict, Counter, defaultdict, abc.Mapping, abc.MutableMapping}
 _UNIT_MILLIS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
 _DURATION_PART = r"([0-9]+)\s*(ms|s|m|h|d)\s*"
 
@@ -147,6 +148,8 @@ def _field_overrides(cls: type, converter: Converter) -> dict[str, Any]:
     overrides = {}
     for field in dataclasses.fields(cls):
         hint, read = hints[field.name], None
+        # cattrs goes by this, and would leave the name in list["Tree"] unresolved.
+        field.type = hint
         if (get_origin(hint) or hint) is deque and callable(field.default_factory):
             read = _bounded(converter.get_structure_hook(hint), field.default_factory().maxlen)
         overrides[field.name] = override(rename=names[field.name], struct_hook=read, omit=False)
@@ -194,17 +197,22 @@ def _converter(*, bytes_as_base64: bool) -> Converter:
     # cattrs has no public way to wrap a hook of its own, but to step aside while it makes one.
     making: list[Any] = []
 
-    def is_list(hint: Any) -> bool:
-        return (get_origin(hint) or hint) in _LISTS and hint not in making
+    def check_containers(containers: set[Any], kind: type, *also: type) -> None:
+        def applies(hint: Any) -> bool:
+            return (get_origin(hint) or hint) in containers and hint not in making
 
-    def read_list(hint: Any) -> Hook:
-        making.append(hint)
-        try:
-            return _only_from(list, converter.get_structure_hook(hint, cache_result=False), tuple)
-        finally:
-            making.pop()
+        def read(hint: Any) -> Hook:
+            making.append(hint)
+            try:
+                unchecked = converter.get_structure_hook(hint, cache_result=False)
+            finally:
+                making.pop()
+            return _only_from(kind, unchecked, *also)
 
-    converter.register_structure_hook_factory(is_list, read_list)
+        converter.register_structure_hook_factory(applies, read)
+
+    check_containers(_LISTS, list, tuple)
+    check_containers(_MAPS, dict)
     return converter
 
 
