@@ -20,7 +20,7 @@ const DRAIN_PATIENCE: Duration = Duration::from_secs(5);
 impl Session<'_> {
     /// Breaks while a new revision waits for the tasks, which must then be given no more input.
     pub(super) fn follow_directions(&mut self) -> Outcome<ControlFlow<()>> {
-        let Directions { job, orders, serial, .. } = self.link.directions();
+        let Directions { job, orders, attempt, serial } = self.link.directions();
         if !Arc::ptr_eq(&job, &self.job) {
             self.commit()?;
             let waited = self.revision_waits_since.get_or_insert_with(Instant::now).elapsed();
@@ -34,6 +34,7 @@ impl Session<'_> {
         if !Arc::ptr_eq(&orders, &self.tasks.orders) {
             self.obey(orders)?;
         }
+        self.status.attempt = attempt;
         if std::mem::replace(&mut self.serial, serial) != serial {
             self.status.hasten();
         }

@@ -43,8 +43,8 @@ impl Places {
                     offsets += behind.unsigned_abs();
                     oldest = oldest.min(read_up_to.finite().map_or(began, Time));
                 }
-                Some(_) => *read_up_to = now,
-                None => {}
+                Some(0) => *read_up_to = now,
+                _ => {}
             }
         }
         (report.lag, report.lag_seconds) = (offsets, (now - oldest).to_duration().as_secs_f64());

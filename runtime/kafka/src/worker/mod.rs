@@ -101,7 +101,7 @@ pub(crate) fn run(index: usize, link: &Link) {
     while !link.is_stopping() {
         let (began, mut status) = (Instant::now(), Status::default());
         let directions = link.directions();
-        let attempt = directions.attempt;
+        status.attempt = directions.attempt;
         let session = || Session::open(directions, index, link, &mut status)?.run();
         let outcome = catch_unwind(AssertUnwindSafe(session)).unwrap_or_else(|_| {
             Err(Setback::Fail("a worker met a fault in Brooklet itself; see the node's log".into()))
@@ -110,10 +110,10 @@ pub(crate) fn run(index: usize, link: &Link) {
         match outcome {
             Ok(()) => break,
             // What failed may be what a new revision or new orders have just mended.
-            Err(Setback::Fail(cause)) if link.directions().attempt != attempt => {
+            Err(Setback::Fail(cause)) if link.directions().attempt != status.attempt => {
                 tracing::debug!("trying once more after a change: {cause}");
             }
-            Err(Setback::Fail(cause)) => stay_failed(link, attempt, &cause, &mut status),
+            Err(Setback::Fail(cause)) => stay_failed(link, &cause, &mut status),
             Err(Setback::Abort(cause) | Setback::Restart(cause)) => {
                 let was_healthy = began.elapsed() > Duration::from_secs(30);
                 let longer = (2 * pause).clamp(Duration::from_millis(100), Duration::from_secs(3));
@@ -126,14 +126,14 @@ pub(crate) fn run(index: usize, link: &Link) {
 }
 
 /// Reports the failure, and the lag that grows behind it, until told to try again or to stop.
-fn stay_failed(link: &Link, attempt: u64, cause: &str, status: &mut Status) {
+fn stay_failed(link: &Link, cause: &str, status: &mut Status) {
     tracing::error!("the pipeline has failed: {cause}");
     let job = link.directions().job;
     let revision = job.revision;
     *lock(&link.report) = Report { failure: Some(cause.into()), revision, ..Report::default() };
     loop {
         let directions = link.directions();
-        if link.is_stopping() || directions.attempt != attempt {
+        if link.is_stopping() || directions.attempt != status.attempt {
             break;
         }
         let tasks = status.stopped_tasks(&job.cluster);

@@ -23,6 +23,8 @@ use crate::{Error, Job, Reader, lock, now};
 const READ_RECORDS: usize = 4096;
 /// How long tasks may work, or the reader wait, before the worker looks at anything else.
 const TURN: Duration = Duration::from_millis(100);
+/// The same just before a commit. An update that is left owing costs two more changelog records.
+const UPDATES_TURN: Duration = Duration::from_millis(700);
 /// With nothing to do for this long, a worker looks up less often. Input still wakes it at once.
 const REST_AFTER: Duration = Duration::from_secs(3);
 const RESTING_TURN: Duration = Duration::from_millis(250);
@@ -63,9 +65,8 @@ fn require_room(job: &Job) -> Outcome {
     Ok(())
 }
 
-/// Calls `act` with a spell that lasts one turn.
-fn for_a_turn(link: &Link, act: impl FnOnce(&Spell<'_>) -> Outcome) -> Outcome {
-    let deadline = Instant::now() + TURN;
+fn in_spell(length: Duration, link: &Link, act: impl FnOnce(&Spell<'_>) -> Outcome) -> Outcome {
+    let deadline = Instant::now() + length;
     let observe = |step: &str, batch: &Batch| link.common.taps.offer(step, batch);
     act(&Spell { now: now(), is_over: &|| Instant::now() >= deadline, observe: &observe })
 }
@@ -147,7 +148,7 @@ impl<'a> Session<'a> {
         if !self.tasks.has_work() {
             self.read()?;
         }
-        for_a_turn(self.link, |spell| self.tasks.work(spell))?;
+        in_spell(TURN, self.link, |spell| self.tasks.work(spell))?;
         let is_due = || Instant::now() >= self.commit_at;
         if self.tasks.is_dirty && (is_due() || self.tasks.changed_bytes() >= CHANGED_BYTES) {
             self.commit()?;
@@ -195,7 +196,7 @@ impl<'a> Session<'a> {
         }
         let began = Instant::now();
         let check = || check_partitioning(&self.job);
-        for_a_turn(self.link, |spell| self.tasks.commit(spell, check))?;
+        in_spell(UPDATES_TURN, self.link, |spell| self.tasks.commit(spell, check))?;
         let committed = std::mem::take(&mut self.tasks.tally);
         let mut tally = lock(&self.link.common.tally);
         tally.counters += committed.counters;

@@ -1,6 +1,6 @@
 //! Keeps a worker's report up to date.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
@@ -24,6 +24,8 @@ pub(super) struct Status {
     /// Where the inputs end. It is asked for only while no fetch tells it.
     ends: BTreeMap<Partition, i64>,
     ends_review: Every,
+    /// Of the directions that the worker last took up. A later one lets it try again.
+    pub(super) attempt: u64,
     /// Why the last question to Kafka got no answer.
     pub(super) trouble: Option<String>,
 }
@@ -57,6 +59,7 @@ impl Default for Status {
             tracks: BTreeMap::new(),
             ends: BTreeMap::new(),
             ends_review: Every::millis(1_000),
+            attempt: 0,
             trouble: None,
         }
     }
@@ -67,19 +70,22 @@ impl Status {
         self.review.hasten();
     }
 
-    fn ask_for_ends(&mut self, cluster: &Cluster) {
-        if self.ends_review.is_due() {
-            let places = self.tracks.values().flat_map(|track| track.places.partitions());
-            let mut partitions: Vec<_> = places.cloned().collect();
-            partitions.sort_unstable();
-            partitions.dedup();
-            self.ends.extend(cluster.offsets(&partitions, Mark::End).unwrap_or_default());
+    fn ask_for_ends(&mut self, cluster: &Cluster, partitions: BTreeSet<Partition>) {
+        let is_new = partitions.iter().any(|partition| !self.ends.contains_key(partition));
+        if !partitions.is_empty() && (self.ends_review.is_due() || is_new) {
+            let partitions: Vec<_> = partitions.into_iter().collect();
+            let answers = cluster.offsets(&partitions, Mark::End).unwrap_or_default();
+            for partition in partitions {
+                let end = self.ends.entry(partition.clone()).or_insert(0);
+                *end = answers.get(&partition).copied().unwrap_or(*end);
+            }
         }
     }
 
     /// The tasks that a failed worker had, with the lag that they have by now.
     pub(super) fn stopped_tasks(&mut self, cluster: &Cluster) -> Vec<TaskReport> {
-        self.ask_for_ends(cluster);
+        let inputs = self.tracks.values().flat_map(|track| track.places.partitions());
+        self.ask_for_ends(cluster, inputs.cloned().collect());
         let stopped = |track: &mut Track| {
             let mut report = TaskReport {
                 read_per_second: 0.0,
@@ -125,9 +131,15 @@ impl Track {
 impl Session<'_> {
     pub(super) fn review_status(&mut self) {
         if self.status.review.is_due() {
-            if self.tasks.orders.paused || self.tasks.awaited_revision().is_some() {
-                self.status.ask_for_ends(&self.job.cluster);
-            }
+            let inputs = self.tasks.slots.values().flat_map(|slot| {
+                let is_told = |input: &Partition| {
+                    slot.reading.contains(input) && self.reader.known_end(input).is_some()
+                };
+                let existing = slot.positions.keys().filter(|it| !slot.vanished.contains(*it));
+                existing.filter(move |input| !is_told(input))
+            });
+            let untold = inputs.cloned().collect();
+            self.status.ask_for_ends(&self.job.cluster, untold);
             self.publish_status();
         }
     }
