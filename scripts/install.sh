@@ -88,6 +88,7 @@ need_test_tools() {
     need_commands kcat=kcat curl=curl jq=jq psql=postgresql-client sqlite3=sqlite3 \
         chromium=chromium chromedriver=chromium-driver openssl=openssl
     need_promtool
+    python3 -c 'import ensurepip, tomllib' 2>/dev/null || install_packages python3 python3-venv
 }
 
 # Debian 12 has promtool only in the package of the server, which installing would start.

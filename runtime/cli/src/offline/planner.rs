@@ -22,7 +22,7 @@ pub(super) struct PipelineArgs {
     pipeline: PathBuf,
     #[command(flatten)]
     vars: VarArgs,
-    /// Stands in for a module that is registered on a server: a .wasm file or a Cargo project
+    /// Stands in for a module that is registered on a server: a .wasm file, or a Rust or Python project
     #[arg(long = "module", value_name = "NAME=PATH")]
     modules: Vec<String>,
     /// Stands in for a window that is registered on a server, as in day='{"tumbling":"1d"}'

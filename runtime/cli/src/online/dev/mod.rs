@@ -30,6 +30,7 @@ use crate::project::{PipelineFile, VarArgs};
 #[group(skip)]
 pub(crate) struct Args {
     /// A pipeline file, or a folder that holds pipeline.toml
+    #[arg(default_value = ".")]
     pipeline: PathBuf,
     /// Write a file, or - for stdin, to a source's topic. May be repeated
     #[arg(long, value_name = "[SOURCE=]FILE")]
