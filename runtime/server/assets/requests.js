@@ -23,8 +23,10 @@ export async function send(url, request) {
     throw new Refusal("The node did not answer. Check that it is running, and try again.");
   });
   if (reply.ok) return reply;
-  /** @type {{detail?: string, errors?: {line: number, message: string}[]}} */
+  /** @type {{detail?: string, errors?: {line: number, message: string}[], conflicts?: string[]}} */
   const problem = await reply.json().catch(() => ({}));
+  // Its detail tells of flags, where the page has a control.
+  if (problem.conflicts) throw new Refusal("This cannot be done without clearing the state.", problem.conflicts);
   const reasons = problem.errors?.map(({ line, message }) => `Line ${line}: ${message}`);
   throw new Refusal(problem.detail ?? `The node answered ${reply.status}.`, reasons);
 }

@@ -76,8 +76,10 @@ function draw() {
     if (counts.textContent !== words) counts.textContent = words;
   }
   if (isOnHold || isHeld()) return;
-  for (const row of waiting.splice(0)) {
-    body.prepend(make("tr", "", ...["when", "text", "payload"].map((name, at) => make("td", name, row[at] ?? ""))));
+  for (const [when = "", key = "", payload = ""] of waiting.splice(0)) {
+    // JSON has few spaces, and would otherwise wrap in the middle of a number.
+    const pieces = payload.split(/(?<=,)/).flatMap((piece) => [piece, make("wbr", "")]);
+    body.prepend(make("tr", "", make("td", "when", when), make("td", "text", key), make("td", "payload", ...pieces)));
   }
   while (body.children.length > ROWS) body.lastElementChild?.remove();
   table.hidden = body.children.length === 0;

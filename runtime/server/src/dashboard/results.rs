@@ -160,7 +160,7 @@ pub(super) fn show(
             None => div.nothing { p.working { "Reading the topic…" } },
             Some(Err(cause)) => div.nothing {
                 p.cause { "The topic cannot be read: " (cause) }
-                p { "Check that Kafka is running; this table recovers by itself." }
+                p { "Check that Kafka is running and has the topic; this table recovers by itself." }
             },
             Some(Ok(table)) if table.rows.is_empty() => (if_empty),
             Some(Ok(table)) => (table.render(label)),

@@ -38,6 +38,12 @@ pub(in crate::dashboard) async fn preview(
     let preview = inspect::preview(app, request, inspect::PREVIEW_RECORDS).await;
     let conflicts = preview.as_ref().map_or(&[][..], |preview| &preview.conflicts);
     Ok(html! {
+        @if !conflicts.is_empty() {
+            div.alert.warning {
+                strong { "This change cannot keep the pipeline's state." }
+                ul { @for conflict in conflicts { li { (sentence(conflict)) } } }
+            }
+        }
         section.card { header { h2 { "Preview of revision " (next) } } (graph::draw(&plan.pipeline, None)) }
         @if let Some(changes) = changes.as_deref().filter(|changes| !changes.is_empty()) {
             section.card #changes { header { h2 { "What changes" } } (diff::show(changes)) }
@@ -49,7 +55,7 @@ pub(in crate::dashboard) async fn preview(
         @if changes.as_deref() == Some("") {
             div.alert { p { "This is what the pipeline already runs, so there is nothing to deploy." } }
         } @else {
-            (deploy_button(&name, next, &action, conflicts))
+            (deploy_button(&name, next, &action, conflicts.is_empty()))
         }
     })
 }
@@ -67,25 +73,22 @@ fn changes(current: &Revision, deployment: Deployment) -> String {
     control::diff(current, &Revision { number: current.number + 1, deployment, ..current.clone() })
 }
 
-fn deploy_button(name: &str, number: u64, action: &str, conflicts: &[String]) -> Markup {
+fn deploy_button(name: &str, number: u64, action: &str, keeps_state: bool) -> Markup {
     let (done, then) = (format!("Deployed {name}."), format!("/pipelines/{name}"));
     html! {
-        @if conflicts.is_empty() {
+        @if keeps_state {
             div.card.padded.row {
                 button.primary #deploy data-action={ (action) "reset=false" } data-body="#text"
                     data-done=(done) data-then=(then) { "Deploy revision " (number) }
                 @if number > 1 { span.muted { "It is swapped in between two transactions, and keeps the state." } }
             }
         } @else {
-            div.alert.warning {
-                strong { "This change cannot keep the pipeline's state." }
-                ul { @for conflict in conflicts { li { (sentence(conflict)) } } }
-                div.row {
-                    button.danger #deploy data-action={ (action) "reset=true" } data-body="#text"
-                        data-ask={ "Reset " (name) " and deploy?" }
-                        data-consequence="All of its state is cleared, and its input is read again. What it has written stays, so its sinks may get those results a second time."
-                        data-fields="name" data-name=(name) data-done=(done) data-then=(then) { "Reset and deploy" }
-                }
+            div.card.padded.row {
+                button.danger #deploy data-action={ (action) "reset=true" } data-body="#text"
+                    data-ask={ "Reset " (name) " and deploy?" }
+                    data-consequence="All of its state is cleared, and its input is read again. What it has written stays, so its sinks may get those results a second time."
+                    data-fields="name" data-name=(name) data-done=(done) data-then=(then) { "Reset and deploy" }
+                span.muted { "It cannot keep the state, so it reads its input again." }
             }
         }
     }

@@ -52,7 +52,7 @@ fn entries(state: &StepState, is_of_key: bool) -> Markup {
         th { "Kind" }
         @if has_times { th { "Window or time (UTC)" } }
         th { "Value" }
-        @if has_ends { th { "Waits for" } }
+        @if has_ends { th { "Due" } }
         th.number { "Task" }
     };
     let rows = html! {
@@ -111,12 +111,12 @@ fn wait(state: &StepState, entry: &StateEntry) -> Markup {
     let is_own_clock = |other: &StateEntry| other.kind == StateKind::KeyClock;
     html! {
         @match task.and_then(|task| task.watermark) {
-            _ if entry.kind == StateKind::WallTimer => { "the wall clock to reach " (instant(due_at)) },
-            _ if state.entries.iter().any(is_own_clock) => { "its clock to reach " (instant(due_at)) },
+            _ if entry.kind == StateKind::WallTimer => { "when the wall clock reaches " (instant(due_at)) },
+            _ if state.entries.iter().any(is_own_clock) => { "when its own clock reaches " (instant(due_at)) },
             Some(watermark) => span title={ "From " (instant(watermark)) " to " (instant(due_at)) " UTC" } {
-                "the watermark to move " (duration(due_at.saturating_sub(watermark).max(0) as f64 / 1000.0))
+                "when the watermark has moved " (duration(due_at.saturating_sub(watermark).max(0) as f64 / 1000.0))
             },
-            None => { "the watermark to reach " (instant(due_at)) },
+            None => { "when the watermark reaches " (instant(due_at)) },
         }
     }
 }

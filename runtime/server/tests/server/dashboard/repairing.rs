@@ -60,7 +60,7 @@ fn look_up(browser: &Browser, count: u64) {
     browser.await_text("#state", "other");
     browser.type_into("#look-up [name=key]", HOSTILE);
     browser.press_enter_on("#look-up button");
-    browser.await_text("#state tbody tr:only-child .payload", &count.to_string());
+    browser.await_text("#state tbody tr:only-child .payload", &format!(r#""count":{count}"#));
     assert_shown_as_text(browser, "#state");
 }
 
@@ -121,7 +121,7 @@ fn a_fault_is_found_mended_and_rolled_back() {
 
     replay(&browser, "It passes under revision 2");
     confirm(&browser, "#redrive", "going back in");
-    browser.await_text(".letter summary", "redriven");
+    browser.await_text(".letter summary .good", "redriven");
     look_up(&browser, 2);
 
     browser.follow("/pipelines/totals/revisions");

@@ -80,6 +80,11 @@ fn results_appear_live_without_disturbing_the_reader() {
     browser.await_text("#sink-metrics", ":05 – ");
     browser.await_text("#figures", "72 in all");
     assert_eq!(browser.run(position), json!([true, 40, 30]));
+    let first_rate = || {
+        node.send(&world.topic("readings"), readings(8..9));
+        browser.await_text("#graph .label", "/s").trim_end_matches("/s").parse::<f64>().unwrap()
+    };
+    eventually(first_rate, |rate| *rate > 0.0);
     assert_eq!(browser.run("return document.documentElement.scrollWidth > innerWidth"), false);
     browser.run("document.activeElement.blur(); scrollTo(0, 0)");
     for (name, width, scheme) in
@@ -96,7 +101,7 @@ fn results_appear_live_without_disturbing_the_reader() {
     let light = browser.run(page);
     browser.press_enter_on("#theme");
     browser.follow("/pipelines/sensors/state");
-    browser.await_text("#state", "the watermark to move");
+    browser.await_text("#state", "when the watermark has moved");
     assert_ne!(browser.run(page), light, "the choice of colours should outlast the page");
     let late = json!({"sensorId": HOSTILE, "timestamp": start_time(), "measurement": 1});
     node.send(&world.topic("readings"), [json!({"key": HOSTILE, "partition": 0, "value": late})]);
