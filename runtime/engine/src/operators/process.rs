@@ -186,7 +186,7 @@ impl Process {
                 .get(&self.timers(*kind).time(*time).raw(keys.keys[*slot as usize]))?
                 .is_some();
             let count = &mut counts[*slot as usize];
-            *count = (*count + u32::from(*set)).saturating_sub(was_set.into());
+            *count = count.saturating_add((*set).into()).saturating_sub(was_set.into());
         }
         if counts.iter().any(|count| *count > TIMERS_PER_KEY.get()) {
             return Ok(Err(format!(

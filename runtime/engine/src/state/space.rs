@@ -199,6 +199,8 @@ pub(crate) fn reserve_sequence(
 ) -> Result<i64, StateError> {
     let key = space.area(Area::Sequence);
     let first = state.get(&key)?.map_or(Ok(0), |value| Reader(value).sortable())?;
-    state.put(&key, &sortable(first + count as i64))?;
+    let next = first.checked_add(count as i64);
+    let next = next.ok_or_else(|| Malformed("a sequence number is impossibly large".into()))?;
+    state.put(&key, &sortable(next))?;
     Ok(first)
 }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Counters, Progress, StepCounters};
 use crate::time::Time;
+use crate::wire::Malformed;
 
 /// What a task must remember beside its state. Everything is under a name, not a position, so that
 /// a later revision can read it.
@@ -29,6 +30,19 @@ pub(super) struct NodeCheckpoint {
     /// For an inbox: each sender's stage, task and progress.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) senders: Vec<(u32, u32, Progress)>,
+}
+
+impl Checkpoint {
+    /// Refuses counts that no task can have reached, and that adding to might overflow.
+    pub(super) fn check(&self) -> Result<(), Malformed> {
+        let Counters { read, written, late, failed, skipped, missed, lost } = self.counters;
+        let of_steps = self.steps.values().flat_map(|step| [step.given, step.late, step.failed]);
+        let counts = of_steps.chain([read, written, late, failed, skipped, missed, lost]);
+        match counts.max().is_some_and(|count| count > 1 << 56) {
+            true => Err(Malformed("a count in its checkpoint is impossibly large".into())),
+            false => Ok(()),
+        }
+    }
 }
 
 fn is_zero(count: &usize) -> bool {

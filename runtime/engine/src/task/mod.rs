@@ -124,6 +124,7 @@ impl Task {
         state: &mut dyn State,
         now: Time,
     ) -> Result<Task, Error> {
+        checkpoint.check().map_err(StateError::from)?;
         let nodes = &setup.plan.stages[stage].nodes;
         let is_gone = |name: &String| nodes.iter().all(|node| node.name != *name);
         if let Some((name, _)) =

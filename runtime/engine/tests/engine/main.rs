@@ -1,6 +1,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod cases;
+mod damage;
 mod failures;
 mod functions;
 mod harness;

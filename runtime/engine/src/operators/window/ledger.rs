@@ -98,7 +98,13 @@ impl Ledger {
         key: &[u8],
         state: &mut dyn State,
     ) -> Result<Option<Time>, StateError> {
-        self.by_key(key).first_time(state)
+        let Some(found) = self.by_key(key).first(state, 1)?.pop() else { return Ok(None) };
+        let mut rest = Reader(&found.rest);
+        match (rest.sortable_time()?, rest.0) {
+            (last, []) => Ok(Some(last)),
+            // Closing its window would not delete it, so it would be found for ever.
+            _ => Err(Malformed("an entry of the index of windows is too long".into()).into()),
+        }
     }
 
     fn clock_key(&self, key: &[u8]) -> StateKey {

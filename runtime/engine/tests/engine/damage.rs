@@ -1,0 +1,75 @@
+//! Stored bytes that no task wrote, as fuzzing found them. They must end in an error.
+
+use std::sync::Arc;
+
+use brooklet_engine::batch::{Row, Stamp};
+use brooklet_engine::function::Function;
+use brooklet_engine::state::{MemoryState, State};
+use brooklet_engine::task::{Checkpoint, Error, Means, Output, Setup, Task};
+use brooklet_engine::time::Time;
+use serde_json::json;
+
+use crate::functions::Native;
+use crate::harness::{NOW, pipeline, plan, record};
+
+/// Restores the only task of a pipeline, gives it a record with a new key, and commits.
+fn go_on(
+    step: &str,
+    (checkpoint, state): (&Checkpoint, &mut MemoryState),
+    time: i64,
+) -> Result<Checkpoint, Error> {
+    let step = format!("[steps.out]\nfrom = 'in'\n{step}");
+    let plan = Arc::new(plan(&pipeline("grace = '0s'", &step)).unwrap());
+    let functions = &mut [Box::new(Native(plan.functions[0].clone())) as Box<dyn Function>];
+    let setup = Setup { plan, task_counts: vec![1], sink_bytes: vec![1 << 20], traced: Vec::new() };
+    let mut task = Task::restore(Arc::new(setup), (0, 0), checkpoint, state, Time(NOW))?;
+    task.add_partition("in", 0, Time(NOW));
+    let (mut output, record) = (Output::default(), record(&time.to_string(), time, 1));
+    let mut means = Means { state, functions, now: Time(NOW), interrupted: &|| true };
+    let mut work = |task: &mut Task| -> Result<(), Error> {
+        for _ in 0..100 {
+            if !task.has_work() {
+                return Ok(());
+            }
+            task.work(&mut means, &mut output)?;
+        }
+        panic!("the task never finishes")
+    };
+    let row = Row { stamp: Stamp::read(record.time, 0), ..record.row() };
+    work(&mut task)?;
+    task.receive("in", 0, [row].into_iter().collect());
+    work(&mut task)?;
+    task.checkpoint(means.state, &mut output)
+}
+
+#[test]
+fn an_index_entry_that_could_not_be_deleted_is_an_error_and_no_endless_loop() {
+    const DUE_BY_KEY: u8 = 5;
+    let step = "aggregate = 't/collect'\nwindow = 'second'\nclock = 'key'\nttl = '2s'";
+    let mut state = MemoryState::default();
+    let checkpoint = go_on(step, (&Checkpoint::default(), &mut state), 0).unwrap();
+    let mut entry = Vec::new();
+    let mut find = |key: &[u8], _: &[u8]| {
+        key.clone_into(&mut entry);
+        key[4] != DUE_BY_KEY
+    };
+    state.scan(&[], &mut find).unwrap();
+    assert_eq!(entry[4], DUE_BY_KEY);
+    entry.push(0);
+    state.put(&entry, &[]).unwrap();
+    let error = go_on(step, (&checkpoint, &mut state), 5000).unwrap_err();
+    assert!(error.to_string().contains("index of windows"), "{error}");
+}
+
+#[test]
+fn a_count_that_would_overflow_is_refused() {
+    let step = "map = 't/wrap'";
+    let checkpoint = go_on(step, (&Checkpoint::default(), &mut MemoryState::default()), 0).unwrap();
+    for count in ["/counters/written", "/steps/out/given"] {
+        let mut damaged = json!(checkpoint);
+        *damaged.pointer_mut(count).unwrap() = u64::MAX.into();
+        let damaged = serde_json::from_value(damaged).unwrap();
+        let error = go_on(step, (&damaged, &mut MemoryState::default()), 1).unwrap_err();
+        assert!(error.to_string().contains("impossibly large"), "{error}");
+    }
+}
