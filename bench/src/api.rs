@@ -26,6 +26,12 @@ impl Api {
         }
     }
 
+    /// Once the node has said where it is.
+    pub(crate) fn in_log(log: &str) -> Option<Api> {
+        let (line, _) = log.split_once("API are at ")?.1.split_once('\n')?;
+        line.split_whitespace().next().map(Api::at)
+    }
+
     pub(crate) fn upload(&self, module: &str, bytes: &[u8]) -> Result<Value> {
         let request = self.agent.put(format!("{}/modules/{module}", self.url));
         json_of(request.content_type("application/wasm").send(bytes)?)

@@ -5,6 +5,7 @@ mod api;
 mod bare_reader;
 mod chaos;
 mod cluster;
+mod compare;
 mod drain;
 mod feed;
 mod files;
@@ -51,6 +52,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Benchmark {
+    /// Run the same jobs on Brooklet, Kafka Streams and Flink
+    Compare(compare::Args),
     /// Drain sensor readings from Kafka with the bare reader, then with the whole job
     Drain(drain::Args),
     /// Compare the CPU a result of hopping 1 h and 1 min, both every 1 s
@@ -96,6 +99,10 @@ fn run(cli: Cli) -> Result<()> {
         Site::run(brooklet()?, cli.keep_logs, work)
     };
     match &cli.benchmark {
+        Benchmark::Compare(args) => {
+            compare::prepare(args)?;
+            on_site(&|site| compare::run(site, args))
+        }
         Benchmark::Drain(args) => on_site(&|site| drain::run(site, args)),
         Benchmark::Hopping(args) => files::hopping(brooklet()?, args),
         Benchmark::FileLength(args) => files::length(brooklet()?, args),

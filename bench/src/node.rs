@@ -32,9 +32,7 @@ impl Site {
         let process = Process::start_with_log(&mut command, &self.new_log(name))?;
         let api = wait_for(&format!("node {name} to start"), || {
             ensure!(!process.has_ended()?, "it ended:\n{}", process.log());
-            let log = process.log();
-            let line = log.split_once("API are at ").and_then(|(_, rest)| rest.split_once('\n'));
-            Ok(line.and_then(|(line, _)| line.split_whitespace().next()).map(Api::at))
+            Ok(Api::in_log(&process.log()))
         })?;
         let id = fs::read_to_string(self.disk(name).join("node-id"))?.trim().into();
         Ok(Node { site: self, name: name.into(), id, process, api })
