@@ -41,6 +41,9 @@ public final class Main {
     config.put("buffered.records.per.partition", 20_000);
     Setup.CONSUMER.forEach((name, value) -> config.put(StreamsConfig.consumerPrefix(name), value));
     Setup.PRODUCER.forEach((name, value) -> config.put(StreamsConfig.producerPrefix(name), value));
+    // Streams takes these only as booleans.
+    config.put(StreamsConfig.consumerPrefix(StreamsConfig.ENABLE_METRICS_PUSH_CONFIG), false);
+    config.put(StreamsConfig.producerPrefix(StreamsConfig.ENABLE_METRICS_PUSH_CONFIG), false);
     return config;
   }
 }
