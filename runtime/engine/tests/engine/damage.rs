@@ -5,7 +5,7 @@ use std::sync::Arc;
 use brooklet_engine::batch::{Row, Stamp};
 use brooklet_engine::function::Function;
 use brooklet_engine::state::{MemoryState, State};
-use brooklet_engine::task::{Checkpoint, Error, Means, Output, Setup, Task};
+use brooklet_engine::task::{Checkpoint, Error, Means, Output, Place, Rejected, Setup, Task};
 use brooklet_engine::time::Time;
 use serde_json::json;
 
@@ -71,5 +71,34 @@ fn a_count_that_would_overflow_is_refused() {
         let damaged = serde_json::from_value(damaged).unwrap();
         let error = go_on(step, (&damaged, &mut MemoryState::default()), 1).unwrap_err();
         assert!(error.to_string().contains("impossibly large"), "{error}");
+    }
+}
+
+#[test]
+fn a_redriven_record_that_has_lost_its_time_is_a_dead_letter_again() {
+    for window in ["tumbling = '1s'", "hopping = '3s', every = '1s'", "sliding = '1s'"] {
+        let step =
+            format!("[steps.out]\nfrom = 'in'\naggregate = 't/collect'\nwindow = {{ {window} }}");
+        let plan = Arc::new(plan(&pipeline("grace = '0s'", &step)).unwrap());
+        let functions = &mut [Box::new(Native(plan.functions[0].clone())) as Box<dyn Function>];
+        let setup =
+            Setup { plan, task_counts: vec![1], sink_bytes: vec![1 << 20], traced: Vec::new() };
+        let (state, mut output) = (&mut MemoryState::default(), Output::default());
+        let mut task =
+            Task::restore(Arc::new(setup), (0, 0), &Checkpoint::default(), state, Time(NOW))
+                .unwrap();
+        let mut means = Means { state, functions, now: Time(NOW), interrupted: &|| false };
+        task.work(&mut means, &mut output).unwrap();
+        let letters = [i64::MIN, i64::MAX].map(|time| Rejected {
+            record: record("a", time, 1),
+            place: Some(Place { node: "out/aggregate".into(), ..Place::default() }),
+            ..Rejected::default()
+        });
+        assert_eq!(task.redrive(&letters, &mut output), 2);
+        while task.has_work() {
+            task.work(&mut means, &mut output).unwrap();
+        }
+        let reasons: Vec<_> = output.failed.iter().map(|failed| &failed.reason[..]).collect();
+        assert_eq!(reasons, ["its time is missing or impossible, so it falls in no window"; 2]);
     }
 }

@@ -28,6 +28,7 @@ use crate::task::Progress;
 use crate::time::{Span, Time};
 
 const ALL_CLOSED: &str = "every window that it falls in had closed";
+const NO_TIME: &str = "its time is missing or impossible, so it falls in no window";
 
 /// A record on its way into windows.
 #[derive(Clone, Copy)]
@@ -212,8 +213,17 @@ impl Aggregate {
 impl Operator for Aggregate {
     fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop> {
         let all = self.arrivals(input, cx)?;
-        let mut failed: BTreeMap<usize, String> = BTreeMap::new();
+        // Arithmetic saturates at such a time, so its windows would never end.
+        let has_no_window = |arrival: &&Arrival<'_>| {
+            self.window.is_some() && arrival.time.0.unsigned_abs() > 1 << 60
+        };
+        let timeless = all.iter().filter(has_no_window);
+        let mut failed: BTreeMap<usize, String> =
+            timeless.map(|arrival| (arrival.index, NO_TIME.into())).collect();
         let mut remaining = std::borrow::Cow::Borrowed(&all[..]);
+        if !failed.is_empty() {
+            remaining.to_mut().retain(|arrival| !failed.contains_key(&arrival.index));
+        }
         let handled = loop {
             match self.windows.add(&remaining, input, &self.ledger, cx)? {
                 Added::UpTo(row) => break row.unwrap_or(input.len()),
