@@ -65,7 +65,7 @@ impl Budget {
 
     /// Ends an operation that may have grown a cache.
     pub(crate) fn settle(&self, member: &Member, contents: MutexGuard<'_, Contents>) {
-        if contents.cache.bytes().abs_diff(member.bytes.load(Relaxed)) > self.step {
+        if contents.bytes().abs_diff(member.bytes.load(Relaxed)) > self.step {
             self.settle_exactly(member, contents);
         }
     }
@@ -77,7 +77,7 @@ impl Budget {
     }
 
     fn report(&self, member: &Member, contents: &Contents) {
-        let bytes = contents.cache.bytes();
+        let bytes = contents.bytes();
         self.used.fetch_add(bytes.wrapping_sub(member.bytes.swap(bytes, Relaxed)), Relaxed);
         // Shrinking walks the whole cache, which does not pay while most of it is uncommitted.
         let evictable = bytes.saturating_sub(contents.cache.pinned_bytes());
@@ -94,10 +94,10 @@ impl Budget {
         for (_, member) in candidates {
             // Never wait: this very thread may hold the lock, in a scan of that store.
             if let Ok(mut contents) = member.contents.try_lock() {
-                let before = contents.cache.bytes();
+                let before = contents.bytes();
                 contents.shrink();
                 self.report(&member, &contents);
-                return contents.cache.bytes() < before;
+                return contents.bytes() < before;
             }
             if self.used() <= self.limit {
                 break;

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use crate::cache::{Cache, Coverage, Scanned, Slot};
 use crate::disk::{Disk, MAX_KEY_BYTES};
 use crate::position::Mark;
+use crate::replay::Replay;
 use crate::{Error, Position};
 
 /// How much of the changelog a crash may leave to replay.
@@ -15,6 +16,9 @@ const READ_AHEAD_BYTES: usize = 64 << 10;
 
 pub(crate) struct Contents {
     pub(crate) cache: Cache,
+    /// While there is one, the cache is empty.
+    replay: Option<Replay>,
+    is_restoring: bool,
     disk: Disk,
     entry_count: u64,
     committed_count: u64,
@@ -33,6 +37,8 @@ impl Contents {
         let entry_count = mark.map_or(0, |mark| mark.entry_count);
         Contents {
             cache,
+            replay: None,
+            is_restoring: false,
             disk,
             entry_count,
             committed_count: entry_count,
@@ -40,6 +46,10 @@ impl Contents {
             last_save: Instant::now(),
             failure: None,
         }
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.replay.as_ref().map_or_else(|| self.cache.bytes(), Replay::bytes)
     }
 
     pub(crate) fn entry_count(&self) -> u64 {
@@ -57,8 +67,19 @@ impl Contents {
         error
     }
 
+    /// Writes out what a restore has gathered, before anything is read.
+    #[inline]
+    fn end_replay(&mut self) -> Result<(), Error> {
+        let Some(mut replay) = self.replay.take() else { return Ok(()) };
+        match &replay.latest()[..] {
+            [] => Ok(()),
+            latest => self.disk.write(latest, None).map_err(|error| self.fail(error)),
+        }
+    }
+
     /// Brings a key into the cache, unless the cache can tell that it is absent.
     fn locate(&mut self, key: &[u8]) -> Result<Option<Slot>, Error> {
+        self.end_replay()?;
         let slot = self.cache.find(key);
         if slot.is_some() || self.cache.covers(key) {
             return Ok(slot);
@@ -73,6 +94,7 @@ impl Contents {
 
     pub(crate) fn set(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Error> {
         check_length(key)?;
+        self.is_restoring = false;
         let slot = match self.locate(key)? {
             Some(slot) => slot,
             None if value.is_none() => return Ok(()),
@@ -91,6 +113,7 @@ impl Contents {
         read_ahead: usize,
         visit: &mut dyn FnMut(&[u8], &[u8]) -> bool,
     ) -> Result<Scanned, Error> {
+        self.end_replay()?;
         if !self.cache.covers(start) {
             let (mut entries, mut bytes, mut end) = (0, 0, None);
             let loaded = self.disk.scan(start, |key, value| {
@@ -111,6 +134,7 @@ impl Contents {
     }
 
     pub(crate) fn count_entries(&mut self) -> Result<u64, Error> {
+        self.end_replay()?;
         let mut count = self.cache.live_count();
         let counted = self.disk.scan(&[], |key, _| {
             count += u64::from(!self.cache.contains(key));
@@ -120,6 +144,7 @@ impl Contents {
     }
 
     pub(crate) fn commit(&mut self, position: Position) -> Result<(), Error> {
+        self.end_replay()?;
         self.cache.commit();
         self.committed_count = self.entry_count;
         self.unsaved_mark = Some(Mark { position, entry_count: self.entry_count });
@@ -138,12 +163,17 @@ impl Contents {
     pub(crate) fn restore(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Error> {
         check_length(key)?;
         self.roll_back();
-        self.cache.restore(key, value);
+        self.is_restoring = true;
+        match &mut self.replay {
+            Some(replay) => replay.push(key, value),
+            None => self.cache.restore(key, value),
+        }
         Ok(())
     }
 
     pub(crate) fn finish_restore(&mut self, mark: Mark) -> Result<(), Error> {
         self.roll_back();
+        self.is_restoring = false;
         (self.entry_count, self.committed_count) = (mark.entry_count, mark.entry_count);
         self.unsaved_mark = Some(mark);
         // The task may now be idle for long, and a crash should not cost the restore again.
@@ -153,6 +183,7 @@ impl Contents {
     /// Writes everything that is committed. In the midst of a restore there is no new mark, which
     /// leaves the contents ahead of the old one.
     pub(crate) fn save(&mut self) -> Result<(), Error> {
+        self.end_replay()?;
         let (unsaved, mark) = (self.cache.unsaved(), self.unsaved_mark.take());
         if !unsaved.is_empty() || mark.is_some() {
             let written = self.disk.write(&unsaved, mark.as_ref());
@@ -168,6 +199,10 @@ impl Contents {
         if self.failure.is_none() {
             drop(self.save());
         }
+        if self.is_restoring && self.failure.is_none() {
+            (self.cache, self.replay) = (Cache::default(), Some(Replay::default()));
+            return;
+        }
         // A failed store is never read again, but its changes stay: they may be on their way to
         // the changelog.
         self.cache.evict();
@@ -175,7 +210,7 @@ impl Contents {
 
     pub(crate) fn wipe(&mut self) -> Result<(), Error> {
         self.disk.wipe().map_err(|error| self.fail(error))?;
-        self.cache = Cache::default();
+        (self.cache, self.replay, self.is_restoring) = Default::default();
         self.cache.coverage = Coverage::everything();
         (self.entry_count, self.committed_count) = (0, 0);
         (self.unsaved_mark, self.failure) = (None, None);
@@ -185,7 +220,7 @@ impl Contents {
     /// Lets go of memory and disk, for good.
     pub(crate) fn release(&mut self) {
         self.disk.release();
-        self.cache = Cache::default();
+        (self.cache, self.replay) = Default::default();
         self.unsaved_mark = None;
     }
 }

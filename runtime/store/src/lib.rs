@@ -28,6 +28,7 @@ mod contents;
 mod disk;
 mod error;
 mod position;
+mod replay;
 mod stores;
 mod task_store;
 

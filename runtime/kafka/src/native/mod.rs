@@ -17,6 +17,7 @@ use rdkafka::client::Client;
 use rdkafka::config::{NativeClientConfig, RDKafkaLogLevel};
 use rdkafka::types::{RDKafkaErrorCode, RDKafkaType};
 use rdkafka::{ClientConfig, ClientContext};
+pub(crate) use reader::Wait;
 pub use reader::{Fetched, Reader};
 
 use crate::cluster::bad_settings;

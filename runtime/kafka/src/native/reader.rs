@@ -18,7 +18,7 @@ use crate::{Cluster, Error, Partition, Result};
 
 const BATCH_BYTES: usize = 4 << 20;
 
-const SETTINGS: [(&str, &str); 12] = [
+const SETTINGS: [(&str, &str); 11] = [
     ("enable.auto.commit", "false"),
     ("enable.auto.offset.store", "false"),
     // Any other value would hide records that retention has removed.
@@ -32,10 +32,16 @@ const SETTINGS: [(&str, &str); 12] = [
     ("queued.max.messages.kbytes", "16384"),
     ("max.partition.fetch.bytes", "262144"),
     ("fetch.max.bytes", "2097152"),
-    // A partition that is newly assigned waits for the fetch that is under way.
-    ("fetch.wait.max.ms", "250"),
     ("fetch.error.backoff.ms", "100"),
 ];
+
+/// How long a broker may hold a fetch that finds nothing. Records end the wait at once, but a
+/// partition that is newly assigned waits for it, as does the news that one is at its end.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Wait {
+    Short,
+    Long,
+}
 
 /// Consecutive records of one partition. It has none if only the position moved.
 #[derive(Clone, Debug)]
@@ -65,12 +71,13 @@ unsafe impl Send for Reader {}
 
 impl Cluster {
     pub fn reader(&self) -> Result<Reader> {
-        self.reader_in_group(&self.readers_group())
+        self.reader_in_group(&self.readers_group(), Wait::Short)
     }
 
     /// `group` is only named to the broker, which may allow a client no other names.
-    pub(crate) fn reader_in_group(&self, group: &str) -> Result<Reader> {
-        let mut config = self.config(&SETTINGS);
+    pub(crate) fn reader_in_group(&self, group: &str, wait: Wait) -> Result<Reader> {
+        let wait = ("fetch.wait.max.ms", if wait == Wait::Short { "250" } else { "2500" });
+        let mut config = self.config(&[&SETTINGS[..], &[wait]].concat());
         config.set("group.id", group);
         let client =
             bare_client(config, RDKafkaType::RD_KAFKA_CONSUMER, DefaultClientContext, |_| {})?;

@@ -22,7 +22,7 @@ pub(super) struct Inputs {
     discovery: Every,
     purging: Every,
     /// The source and repartition partitions that the reader is fetching.
-    fetching: BTreeSet<Partition>,
+    pub(super) fetching: BTreeSet<Partition>,
     /// How many reviews in a row have not found each topic that the pipeline needs.
     absences: BTreeMap<String, u32>,
     purged: BTreeMap<Partition, i64>,
@@ -74,7 +74,8 @@ impl Session<'_> {
         if self.inputs.purging.is_due() {
             self.purge_inboxes();
         }
-        if !self.inputs.discovery.is_due() {
+        let slowness = if self.is_resting() && self.inputs.absences.is_empty() { 3 } else { 1 };
+        if !self.inputs.discovery.is_due_slowed(slowness) {
             return Ok(());
         }
         let topics = match self.topics_of_interest() {
@@ -205,17 +206,25 @@ impl Session<'_> {
         if wanted.is_empty() {
             return Ok(());
         }
+        self.reader.stop(self.inputs.fetching.intersection(&wanted))?;
+        self.reader.start(&self.next_offsets(&wanted))?;
+        self.inputs.fetching.extend(wanted);
+        Ok(())
+    }
+
+    /// Where fetching goes on in each of `partitions`: at the earliest place of its readers.
+    pub(super) fn next_offsets(
+        &self,
+        partitions: &BTreeSet<Partition>,
+    ) -> BTreeMap<Partition, i64> {
         let mut starts: BTreeMap<Partition, i64> = BTreeMap::new();
         for slot in self.tasks.slots.values() {
-            for partition in slot.reading.intersection(&wanted) {
+            for partition in slot.reading.intersection(partitions) {
                 let start = starts.entry(partition.clone()).or_insert(i64::MAX);
                 *start = slot.queues[partition].end(slot.positions[partition]).min(*start);
             }
         }
-        self.reader.stop(self.inputs.fetching.intersection(&wanted))?;
-        self.reader.start(&starts)?;
-        self.inputs.fetching.extend(wanted);
-        Ok(())
+        starts
     }
 
     pub(super) fn stop_unread_inputs(&mut self) -> Outcome {

@@ -18,6 +18,7 @@ mod peers;
 mod program;
 mod queue;
 mod redrive;
+mod rest;
 mod restore;
 mod session;
 #[cfg(test)]

@@ -36,6 +36,11 @@ impl Session<'_> {
     }
 
     fn gain(&mut self, changelogs: Vec<Partition>) -> Outcome {
+        if changelogs.is_empty() {
+            return Ok(());
+        }
+        self.rest.stirred_at = Instant::now();
+        self.fit_reader()?;
         let cluster = &self.job.cluster;
         let (ends, beginnings) = (
             cluster.offsets(&changelogs, Mark::End)?,

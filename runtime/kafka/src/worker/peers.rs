@@ -35,18 +35,13 @@ impl Note {
 
 pub(super) struct Peers {
     review: Every,
-    resting_review: Every,
     /// By stage: the activity of its clock peers at the last review.
     earlier: BTreeMap<usize, Activity>,
 }
 
 impl Default for Peers {
     fn default() -> Peers {
-        Peers {
-            review: Every::millis(300),
-            resting_review: Every::millis(1_000),
-            earlier: BTreeMap::new(),
-        }
+        Peers { review: Every::millis(300), earlier: BTreeMap::new() }
     }
 }
 
@@ -63,10 +58,8 @@ fn is_awaited(plan: &Plan, stage: usize) -> bool {
 
 impl Session<'_> {
     pub(super) fn review_peers(&mut self) -> Outcome {
-        let is_resting = self.is_resting();
-        let review =
-            if is_resting { &mut self.peers.resting_review } else { &mut self.peers.review };
-        if !review.is_due() || self.status.trouble.is_some() {
+        let slowness = if self.is_resting() { 7 } else { 1 };
+        if !self.peers.review.is_due_slowed(slowness) || self.status.trouble.is_some() {
             return Ok(());
         }
         // While Kafka does not answer, nothing is known to be idle or loaded, which is safe.

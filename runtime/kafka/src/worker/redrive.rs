@@ -8,6 +8,7 @@ use brooklet_engine::batch::Batch;
 use super::Outcome;
 use super::session::Session;
 use crate::cluster::Mark;
+use crate::native::Wait;
 use crate::{Error, Fetched, Partition, Reader};
 
 const READ_LETTERS: usize = 1024;
@@ -64,7 +65,7 @@ impl Session<'_> {
                 reaches_end: false,
             });
         }
-        let mut reader = cluster.reader_in_group(&layout.group())?;
+        let mut reader = cluster.reader_in_group(&layout.group(), Wait::Short)?;
         reader.start(&[(partition, place.1.max(oldest))].into())?;
         Ok(Redrive { reader, fetched, place })
     }

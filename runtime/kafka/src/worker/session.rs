@@ -14,10 +14,12 @@ use super::membership::Membership;
 use super::peers::Peers;
 use super::program::Program;
 use super::redrive::Redrive;
+use super::rest::Rest;
 use super::status::Status;
 use super::tasks::{Spell, Tasks};
 use super::{Outcome, Setback};
 use crate::link::{Directions, Link};
+use crate::native::Wait;
 use crate::{Error, Job, Reader, lock, now};
 
 const READ_RECORDS: usize = 4096;
@@ -25,9 +27,7 @@ const READ_RECORDS: usize = 4096;
 const TURN: Duration = Duration::from_millis(100);
 /// The same just before a commit. An update that is left owing costs two more changelog records.
 const UPDATES_TURN: Duration = Duration::from_millis(700);
-/// With nothing to do for this long, a worker looks up less often. Input still wakes it at once.
-const REST_AFTER: Duration = Duration::from_secs(3);
-const RESTING_TURN: Duration = Duration::from_millis(250);
+const RESTING_TURN: Duration = Duration::from_millis(400);
 const LONGEST_COMMIT_INTERVAL: Duration = Duration::from_secs(1);
 /// A commit comes early once this much state has changed, which bounds its size.
 const CHANGED_BYTES: usize = 24 << 20;
@@ -41,6 +41,7 @@ pub(super) struct Session<'a> {
     pub(super) redrive: Option<Redrive>,
     pub(super) inputs: Inputs,
     pub(super) peers: Peers,
+    pub(super) rest: Rest,
     /// Dropped last: leaving the group hands the tasks over, and all else must be closed by then.
     pub(super) membership: Rc<Membership>,
     /// Of the directions that it has taken up.
@@ -90,13 +91,14 @@ impl<'a> Session<'a> {
             Kafka::connect(&job, index, program.smallest_message_bytes(), membership.clone())?;
         Ok(Session {
             tasks: Tasks::new(program, functions, orders, Box::new(kafka)),
-            reader: job.cluster.reader_in_group(&layout.group())?,
+            reader: job.cluster.reader_in_group(&layout.group(), Wait::Short)?,
             job,
             link,
             status,
             redrive: None,
             inputs: Inputs::default(),
             peers: Peers::default(),
+            rest: Rest::default(),
             membership,
             serial,
             revision_waits_since: None,
@@ -157,14 +159,8 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    pub(super) fn is_resting(&self) -> bool {
-        !self.tasks.is_dirty
-            && self.tasks.restores.is_empty()
-            && self.redrive.is_none()
-            && self.commit_at.elapsed() > REST_AFTER
-    }
-
     fn read(&mut self) -> Outcome {
+        self.fit_reader()?;
         self.fetch_where_there_is_room()?;
         let awake = self.tasks.slots.values().filter(|_| !self.tasks.orders.paused);
         let next_timer = awake.filter_map(|slot| slot.task.deadline()).min();
@@ -183,8 +179,11 @@ impl<'a> Session<'a> {
         let waited = began.elapsed();
         let queues = self.tasks.slots.values_mut().flat_map(|slot| slot.queues.values_mut());
         queues.for_each(|queue| queue.note_wait(waited));
-        self.has_backlog =
-            fetched.iter().map(|run| run.batch.len()).sum::<usize>() >= READ_RECORDS / 2;
+        let records: usize = fetched.iter().map(|run| run.batch.len()).sum();
+        self.has_backlog = records >= READ_RECORDS / 2;
+        if records > 0 {
+            self.rest.stirred_at = began + waited;
+        }
         fetched.into_iter().try_for_each(|run| self.tasks.deliver(run))?;
         self.finish_restores()
     }
@@ -202,6 +201,7 @@ impl<'a> Session<'a> {
         tally.counters += committed.counters;
         tally.dead_letters += committed.dead_letters;
         drop(tally);
+        self.rest.committed_at = Instant::now();
         // Committing should take a tenth of the time at most; and with a backlog nobody is waiting
         // for any one result, while each commit writes every key that changed once more.
         let shortest = if self.has_backlog { LONGEST_COMMIT_INTERVAL / 2 } else { Duration::ZERO };
