@@ -31,8 +31,11 @@ impl Counting {
     /// Plays an owner that has written to the changelog, and has not committed.
     fn spoil_changelog(&self) -> BaseProducer {
         let mut config = self.site.client_config();
-        let producer: BaseProducer =
-            config.set("transactional.id", &self.site.name).create().unwrap();
+        let producer: BaseProducer = config
+            .set("transactional.id", &self.site.name)
+            .set("transaction.timeout.ms", "300000")
+            .create()
+            .unwrap();
         producer.init_transactions(PATIENCE).and_then(|()| producer.begin_transaction()).unwrap();
         let topic = self.internal_topic(".changelog");
         producer
@@ -76,7 +79,10 @@ fn a_restore_waits_for_the_commits_behind_a_dead_owners_transaction() {
 
     let successor = job.site.start_node();
     job.send(0, "a", [9]);
-    successor.wait_for_status("the restore", |status| status["state"] == "restoring");
+    successor.wait_for_status("the restore to say what holds it", |status| {
+        let notices = status["notices"].to_string();
+        status["state"] == "restoring" && notices.contains("a transaction is still open")
+    });
     dead_owner.abort_transaction(PATIENCE).unwrap();
     job.wait_for_total(9);
 }

@@ -24,6 +24,7 @@ mod session;
 #[cfg(test)]
 mod simulation;
 mod slot;
+mod stalls;
 mod status;
 mod store;
 mod tasks;

@@ -11,6 +11,7 @@ use super::every::Every;
 use super::lag::Places;
 use super::session::Session;
 use super::slot::Slot;
+use super::stalls::Stalls;
 use crate::cluster::Mark;
 use crate::{Cluster, Partition, Report, TaskId, TaskReport, lock, now};
 
@@ -24,6 +25,7 @@ pub(super) struct Status {
     /// Where the inputs end. It is asked for only while no fetch tells it.
     ends: BTreeMap<Partition, i64>,
     ends_review: Every,
+    pub(super) stalls: Stalls,
     /// Of the directions that the worker last took up. A later one lets it try again.
     pub(super) attempt: u64,
     /// Why the last question to Kafka got no answer.
@@ -59,6 +61,7 @@ impl Default for Status {
             tracks: BTreeMap::new(),
             ends: BTreeMap::new(),
             ends_review: Every::millis(1_000),
+            stalls: Stalls::default(),
             attempt: 0,
             trouble: None,
         }
@@ -140,6 +143,7 @@ impl Session<'_> {
             });
             let untold = inputs.cloned().collect();
             self.status.ask_for_ends(&self.job.cluster, untold);
+            self.review_stalls();
             self.publish_status();
         }
     }
@@ -195,7 +199,8 @@ impl Session<'_> {
         let waiting = self.tasks.awaited_revision().map(|revision| {
             format!("tasks on node {} wait for it to load revision {revision}", self.job.node_id)
         });
-        expiring.chain(waiting).chain(self.status.trouble.clone()).collect()
+        let stalls = self.status.stalls.notices();
+        expiring.chain(waiting).chain(stalls).chain(self.status.trouble.clone()).collect()
     }
 
     fn named(&self, (stage, task): TaskId) -> TaskReport {

@@ -48,6 +48,8 @@ pub(super) fn viewer(tokens: &Tokens, headers: &HeaderMap, now: i64) -> Option<V
 
 #[cfg(test)]
 mod tests {
+    use axum::http::HeaderValue;
+
     use super::*;
 
     #[test]
@@ -55,7 +57,14 @@ mod tests {
         let tokens = Tokens::new("write", Some("read")).unwrap();
         let seen = |value: &str, now| {
             let line = format!("theme=é; {NAME}={value}; other=1");
-            viewer(&tokens, &HeaderMap::from_iter([(COOKIE, line.parse().unwrap())]), now)
+            viewer(
+                &tokens,
+                &HeaderMap::from_iter([(
+                    COOKIE,
+                    HeaderValue::from_bytes(line.as_bytes()).unwrap(),
+                )]),
+                now,
+            )
         };
         assert_eq!(seen(&signed("write", 100), 99), Some(Viewer::Writer));
         assert_eq!(seen(&signed("read", 100), 99), Some(Viewer::Reader));
