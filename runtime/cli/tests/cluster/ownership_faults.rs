@@ -1,4 +1,4 @@
-//! Owners that stall at the worst moment, and disks that are stale or full.
+//! Owners that rest, or stall at the worst moment, and disks that are stale or full.
 
 use std::process::Command;
 
@@ -145,4 +145,19 @@ fn a_full_disk_pauses_tasks_with_state_until_there_is_room() {
 
     file.set_len(0).unwrap();
     job.wait_for_total(8);
+}
+
+#[test]
+fn a_worker_that_has_rested_reads_on_from_where_it_was() {
+    let job = Counting::new("rested", 1);
+    job.deploy("", "", &[]).stop();
+    let mut node = job.site.start_node_on("disk", &["--log", "info,brooklet_kafka=debug"]);
+    job.send(0, "a", 1..=3);
+    job.wait_for_total(3);
+    node.process.wait_until_it_says("wait=Long");
+    job.send(0, "a", 4..=5);
+    node.process.wait_until_it_says("wait=Short");
+    job.send(0, "a", [6]);
+    job.wait_for_total(6);
+    node.wait_until_read(6);
 }

@@ -37,7 +37,7 @@ const SETTINGS: [(&str, &str); 11] = [
 
 /// How long a broker may hold a fetch that finds nothing. Records end the wait at once, but a
 /// partition that is newly assigned waits for it, as does the news that one is at its end.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Wait {
     Short,
     Long,

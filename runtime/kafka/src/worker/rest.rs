@@ -42,6 +42,7 @@ impl Session<'_> {
             self.reader = self.job.cluster.reader_in_group(&self.job.layout.group(), wait)?;
             self.reader.start(&self.next_offsets(&self.inputs.fetching))?;
             self.rest.wait = wait;
+            tracing::debug!(?wait, "took a new reader");
         }
         Ok(())
     }
