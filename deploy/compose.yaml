@@ -50,6 +50,8 @@ services:
       KAFKA_LOG_DIRS: /var/lib/kafka/data
       KAFKA_AUTO_CREATE_TOPICS_ENABLE: "false"
       KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS: 0
+      # A lone broker that gives up its partitions as it stops may leave transactions open for ever.
+      KAFKA_CONTROLLED_SHUTDOWN_ENABLE: "false"
       # One broker cannot hold the default three copies.
       KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
       KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
