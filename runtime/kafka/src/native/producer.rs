@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{CString, c_void};
 use std::ptr::{self, NonNull};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use brooklet_engine::batch::{Row, headers};
@@ -15,6 +15,9 @@ use rdkafka::{ClientConfig, ClientContext, TopicPartitionList};
 
 use super::{Fault, bare_client, millis, text};
 use crate::{Result, lock};
+
+/// How far past its time-out a call may run.
+const STUCK_AFTER: Duration = Duration::from_secs(1);
 
 /// The first record that the broker refused, or that timed out.
 #[derive(Default)]
@@ -38,7 +41,7 @@ unsafe extern "C" fn note_refusal(
 
 pub(crate) struct Producer {
     topics: BTreeMap<String, NonNull<sys::rd_kafka_topic_t>>,
-    client: Client<Refusal>,
+    client: Arc<Client<Refusal>>,
 }
 
 // SAFETY: librdkafka's handles may be used from any thread.
@@ -47,7 +50,14 @@ unsafe impl Send for Producer {}
 /// A consumer's place in its group at one moment, by which the broker fences a stale owner.
 pub(crate) struct Generation(NonNull<sys::rd_kafka_consumer_group_metadata_t>);
 
+// SAFETY: the metadata is a copy that nothing else refers to.
+unsafe impl Send for Generation {}
+
 impl Generation {
+    fn ptr(&self) -> *const sys::rd_kafka_consumer_group_metadata_t {
+        self.0.as_ptr()
+    }
+
     /// None if the consumer has lost its place. A broker would take offsets from it unchecked.
     pub(crate) fn of<C: ConsumerContext>(consumer: &BaseConsumer<C>) -> Option<Generation> {
         // SAFETY: the client is live, and the metadata is a copy that `Drop` destroys.
@@ -96,7 +106,7 @@ impl Producer {
                 // SAFETY: the configuration is live, and the callback has the signature that it expects.
                 unsafe { sys::rd_kafka_conf_set_dr_msg_cb(native.ptr(), Some(note_refusal)) }
             })?;
-        Ok(Producer { topics: BTreeMap::new(), client })
+        Ok(Producer { topics: BTreeMap::new(), client: Arc::new(client) })
     }
 
     fn topic(&mut self, name: &str) -> Result<*mut sys::rd_kafka_topic_t, Fault> {
@@ -216,20 +226,21 @@ impl Producer {
 
     pub(crate) fn send_offsets(
         &mut self,
-        offsets: &TopicPartitionList,
-        generation: &Generation,
+        offsets: TopicPartitionList,
+        generation: Generation,
         timeout: Duration,
     ) -> Result<(), Fault> {
-        let client = self.client.native_ptr();
-        // SAFETY: as above; the list and the metadata are copied.
-        unsafe {
+        let client = self.client.clone();
+        // After a broker's restart this call may never return, whatever its time-out.
+        // SAFETY: as above; the closure owns all that the call is given.
+        unless_stuck(timeout + STUCK_AFTER, move || unsafe {
             Fault::check(sys::rd_kafka_send_offsets_to_transaction(
-                client,
+                client.native_ptr(),
                 offsets.ptr(),
-                generation.0.as_ptr(),
+                generation.ptr(),
                 millis(timeout),
             ))
-        }
+        })
     }
 
     pub(crate) fn commit(&mut self, timeout: Duration) -> Result<(), Fault> {
@@ -253,6 +264,21 @@ impl Producer {
     }
 }
 
+/// Makes a call on a thread of its own, which is left behind with all it owns if it takes too long.
+fn unless_stuck(
+    patience: Duration,
+    call: impl FnOnce() -> Result<(), Fault> + Send + 'static,
+) -> Result<(), Fault> {
+    let fatal =
+        |message| Fault { code: RDKafkaErrorCode::OperationTimedOut, message, abortable: false };
+    let (answer, reply) = mpsc::sync_channel(1);
+    let thread = std::thread::Builder::new().name("offsets".into());
+    let started = thread.spawn(move || drop(answer.send(call())));
+    started.map_err(|error| fatal(format!("a thread could not be started: {error}")))?;
+    let stuck = |_| Err(fatal("Kafka has not taken a transaction's offsets".into()));
+    reply.recv_timeout(patience).unwrap_or_else(stuck)
+}
+
 fn refused(code: RDKafkaErrorCode, topic: &str) -> Fault {
     Fault {
         code,
@@ -267,5 +293,18 @@ impl Drop for Producer {
             // SAFETY: the handle is ours, and its client is dropped after this.
             unsafe { sys::rd_kafka_topic_destroy(topic.as_ptr()) };
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_that_never_returns_ends_the_session_instead_of_the_worker() {
+        let (_held, never) = mpsc::channel::<()>();
+        let hang = move || never.recv().or(Ok(()));
+        assert!(!unless_stuck(Duration::from_millis(1), hang).unwrap_err().abortable);
+        assert!(unless_stuck(Duration::from_secs(60), || Ok(())).is_ok());
     }
 }

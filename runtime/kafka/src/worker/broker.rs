@@ -103,7 +103,7 @@ impl Broker for Kafka {
             entry.set_offset(Offset::Offset(*offset)).expect("offsets are never negative");
             note.iter().for_each(|note| entry.set_metadata(note));
         }
-        self.producer.send_offsets(&list, &generation, TRANSACTION_TIMEOUT)
+        self.producer.send_offsets(list, generation, TRANSACTION_TIMEOUT)
     }
 
     fn commit(&mut self) -> Result<(), Fault> {
