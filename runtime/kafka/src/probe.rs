@@ -34,17 +34,9 @@ impl Probe {
         self.0.links().iter().flat_map(|link| lock(&link.running).clone()).collect()
     }
 
-    /// Has the task's worker call `look` between two transactions, and so on committed state.
-    /// It must change nothing and be quick. None if the task does not run here, or did not answer.
-    pub fn with_task<T: Send + 'static>(
-        &self,
-        task: TaskId,
-        look: impl FnOnce(&Task, &mut dyn State) -> T + Send + 'static,
-    ) -> Option<T> {
-        self.with_tasks([(task, look)]).pop()?
-    }
-
-    /// The same for several, which then wait for one commit and not for one each.
+    /// Has each task's worker call its look between two transactions, and so on committed state.
+    /// A look must change nothing and be quick. None for a task that does not run here, or did not
+    /// answer.
     pub fn with_tasks<T: Send + 'static>(
         &self,
         looks: impl IntoIterator<
