@@ -102,9 +102,10 @@ fn shares_add_up_through_a_move_a_pause_a_failure_and_an_outage() {
     first.send(&world.topic("in"), timeless());
     both.iter().for_each(|node| await_state(node, "failed"));
     send_to_both(&world, &first, &[15]);
-    await_sum(&both, "lag_records", 3.0);
+    // The other node may count its own record before it takes the failed task over, and fails too.
+    let sums = || ["lag_records", "records_in_total"].map(|name| values(&both, name).iter().sum());
+    eventually(sums, |sums: &[f64; 2]| [[3.0, 15.0], [2.0, 16.0]].contains(sums));
     await_sum(&both, "tasks", 2.0);
-    await_sum(&both, "records_in_total", 15.0);
 
     eventually(|| values(&[&first], "database_up"), |is_up| *is_up == [1.0]);
     relay.cut();
