@@ -43,6 +43,7 @@ mod aggregate;
 mod export;
 #[doc(hidden)]
 pub mod glue;
+pub mod json;
 mod log;
 mod meta;
 mod params;

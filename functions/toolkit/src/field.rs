@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use brooklet_sdk::json;
 use brooklet_sdk::prelude::*;
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
@@ -25,9 +26,7 @@ impl Field {
         let (mut object, mut path) = (document, self.0.as_str());
         loop {
             let (head, rest) = path.split_once('.').unzip();
-            let mut reader = serde_json::Deserializer::from_str(object);
-            let found = (reader.deserialize_map(Members { names: [Some(path), head] }))
-                .and_then(|found| reader.end().map(|()| found))
+            let found = json::from_seed(Members { names: [Some(path), head] }, object)
                 .map_err(|error| format!("the value is not a valid JSON object: {error}"))?;
             match (found, rest) {
                 ([Some(exact), _], _) => return Ok(Some(exact).filter(|text| *text != "null")),
@@ -45,14 +44,27 @@ impl Field {
     }
 
     pub(crate) fn read_number(&self, json: &str) -> Result<f64> {
-        serde_json::from_str(json)
-            .or_else(|_| bail!("the field {:?} is not a number: {json}", self.0))
+        // It is JSON, so none of the other spellings that `parse` takes can come here.
+        match json.parse::<f64>() {
+            Ok(number) if number.is_finite() => Ok(number),
+            _ => bail!("the field {:?} is not a number: {json}", self.0),
+        }
     }
 }
 
 /// Gives the text of the first member of each name.
+#[derive(Clone)]
 struct Members<'n> {
     names: [Option<&'n str>; 2],
+}
+
+impl<'de> DeserializeSeed<'de> for Members<'_> {
+    type Value = [Option<&'de str>; 2];
+
+    fn deserialize<D: Deserializer<'de>>(self, object: D) -> Result<Self::Value, D::Error> {
+        // A struct's names are all text, which lets the SDK read it the quick way.
+        object.deserialize_struct("Members", &[], self)
+    }
 }
 
 impl<'de> Visitor<'de> for Members<'_> {
@@ -65,9 +77,9 @@ impl<'de> Visitor<'de> for Members<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Self::Value, A::Error> {
         let mut found = [None; 2];
         while let Some(position) = members.next_key_seed(PositionIn(&self.names))? {
-            let value: &RawValue = members.next_value()?;
-            if let Some(position) = position {
-                found[position].get_or_insert(value.get());
+            match position.filter(|position| found[*position].is_none()) {
+                Some(position) => found[position] = Some(members.next_value::<&RawValue>()?.get()),
+                None => drop(members.next_value::<IgnoredAny>()?),
             }
         }
         Ok(found)

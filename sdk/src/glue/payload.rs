@@ -4,12 +4,14 @@
 //! constants, and each instance compiles to its one branch.
 
 use std::any::{Any, TypeId};
+use std::marker::PhantomData;
 
 use serde::de::{self, DeserializeOwned, Deserializer, IgnoredAny, Visitor};
 use serde::ser::{self, Impossible, Serialize, Serializer};
 
 use super::bindings::Column;
 use super::column::Cell;
+use crate::json::quick;
 use crate::{Error, Result};
 
 /// A type that a function can take as a value.
@@ -50,7 +52,7 @@ impl<T: DeserializeOwned + 'static> Payload for T {
             Ok(cast(Some(IgnoredAny)))
         } else {
             let json = text(cell)?;
-            serde_json::from_str(json).map_err(|error| explain::<T>(json, &error))
+            quick::read(PhantomData, json).map_or_else(|| read_or_explain(json), Ok)
         }
     }
 
@@ -109,16 +111,21 @@ fn text(cell: Cell<'_>) -> Result<&str> {
 
 /// Tracking the path is slow, so only a value that has failed is read again for it.
 #[cold]
-fn explain<T: DeserializeOwned>(json: &str, error: &serde_json::Error) -> Error {
-    if !error.is_data() {
-        return format!("the value is not valid JSON: {error}").into();
-    }
-    let again =
-        serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(json));
-    match again.err().filter(|again| again.path().iter().next().is_some()) {
-        Some(again) => {
-            format!("the value's field {:?} does not fit: {error}", again.path().to_string())
+fn read_or_explain<T: DeserializeOwned>(json: &str) -> Result<T> {
+    let mut reader = serde_json::Deserializer::from_str(json);
+    match serde_path_to_error::deserialize(&mut reader) {
+        Ok(value) => reader.end().map(|()| value).map_err(|error| explain(None, &error)),
+        Err(error) => {
+            let path = error.path().iter().next().map(|_| error.path().to_string());
+            Err(explain(path, error.inner()))
         }
+    }
+}
+
+fn explain(path: Option<String>, error: &serde_json::Error) -> Error {
+    match path {
+        _ if !error.is_data() => format!("the value is not valid JSON: {error}"),
+        Some(path) => format!("the value's field {path:?} does not fit: {error}"),
         None => format!("the value does not fit the function: {error}"),
     }
     .into()
