@@ -7,6 +7,7 @@ use crate::time::Time;
 #[error("{0}")]
 pub struct Malformed(pub String);
 
+#[cold]
 fn cut_short() -> Malformed {
     Malformed("the bytes end too early".into())
 }
@@ -27,6 +28,7 @@ pub(crate) trait Write {
 }
 
 impl Write for Vec<u8> {
+    #[inline(always)]
     fn unsigned(&mut self, mut value: u64) {
         while value >= 0x80 {
             self.push(value as u8 | 0x80);
@@ -35,9 +37,12 @@ impl Write for Vec<u8> {
         self.push(value as u8);
     }
 
+    #[inline(always)]
     fn bytes(&mut self, bytes: Option<&[u8]>) {
         self.unsigned(bytes.map_or(0, |bytes| bytes.len() as u64 + 1));
-        self.extend_from_slice(bytes.unwrap_or_default());
+        if let Some(bytes @ [_, ..]) = bytes {
+            self.extend_from_slice(bytes);
+        }
     }
 }
 
@@ -57,6 +62,7 @@ impl<'a> Reader<'a> {
         self.0.split_off_first().copied().ok_or_else(cut_short)
     }
 
+    #[inline(always)]
     pub(crate) fn unsigned(&mut self) -> Result<u64, Malformed> {
         let mut value = 0;
         for shift in (0..64).step_by(7) {
@@ -69,10 +75,12 @@ impl<'a> Reader<'a> {
         Err(Malformed("a number is too long".into()))
     }
 
+    #[inline(always)]
     pub(crate) fn number<T: TryFrom<u64>>(&mut self) -> Result<T, Malformed> {
         T::try_from(self.unsigned()?).map_err(|_| Malformed("a number is out of range".into()))
     }
 
+    #[inline(always)]
     pub(crate) fn signed(&mut self) -> Result<i64, Malformed> {
         let value = self.unsigned()?;
         Ok((value >> 1) as i64 ^ -((value & 1) as i64))
@@ -82,6 +90,7 @@ impl<'a> Reader<'a> {
         Ok(Time(base.0.wrapping_add(self.signed()?)))
     }
 
+    #[inline(always)]
     pub(crate) fn bytes(&mut self) -> Result<Option<&'a [u8]>, Malformed> {
         let length = self.number::<usize>()?.checked_sub(1);
         length.map(|length| self.take(length)).transpose()

@@ -180,6 +180,10 @@ impl State for TaskStore {
         Ok(found.map(|()| &self.buffer[..]))
     }
 
+    fn anticipate(&mut self, keys: &[&[u8]]) {
+        self.member.lock().cache.warm(keys);
+    }
+
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<(), StateError> {
         Ok(self.run(|contents| contents.set(key, Some(value)))?)
     }

@@ -63,6 +63,7 @@ impl Cursor {
         self.time = time;
     }
 
+    #[inline(always)]
     pub(crate) fn read<'a>(
         &mut self,
         input: &mut Reader<'a>,
@@ -118,6 +119,7 @@ pub(crate) fn decode_rows(
     batch: &mut Batch,
 ) -> Result<(), Malformed> {
     let mut cursor = Cursor::new();
+    batch.values.reserve(input.0.len());
     while !input.0.is_empty() {
         batch.push(cursor.read(&mut input, topics)?);
     }

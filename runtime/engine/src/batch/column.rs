@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 /// Set in an entry of [`Column::ends`] whose cell is null.
 const NULL: u32 = 1 << 31;
 
@@ -35,16 +37,35 @@ impl Column {
         self.ends.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, row: usize) -> Option<&[u8]> {
         let end = self.ends[row];
-        let start = row.checked_sub(1).map_or(0, |before| self.ends[before] & !NULL);
-        (end & NULL == 0).then(|| &self.data[start as usize..end as usize])
+        (end & NULL == 0).then(|| &self.data[self.start(row)..end as usize])
     }
 
-    #[inline]
+    /// Where a cell starts in [`Self::data`], or would.
+    #[inline(always)]
+    pub(super) fn start(&self, row: usize) -> usize {
+        row.checked_sub(1).map_or(0, |before| (self.ends[before] & !NULL) as usize)
+    }
+
+    pub(super) fn reserve(&mut self, bytes: usize) {
+        self.data.reserve(bytes);
+    }
+
+    /// Appends some of another column's cells.
+    pub(super) fn extend(&mut self, other: &Column, rows: Range<usize>) {
+        let (from, to) = (other.start(rows.start), self.data.len());
+        self.data.extend_from_slice(&other.data[from..other.start(rows.end)]);
+        assert!(self.data.len() < NULL as usize, "a column outgrew 2 GiB");
+        self.ends.extend(other.ends[rows].iter().map(|end| end - from as u32 + to as u32));
+    }
+
+    #[inline(always)]
     pub fn push(&mut self, cell: Option<&[u8]>) {
-        self.data.extend_from_slice(cell.unwrap_or_default());
+        if let Some(bytes @ [_, ..]) = cell {
+            self.data.extend_from_slice(bytes);
+        }
         // The record and output limits keep a batch far below this.
         assert!(self.data.len() < NULL as usize, "a column outgrew 2 GiB");
         self.ends.push(self.data.len() as u32 | if cell.is_none() { NULL } else { 0 });

@@ -5,6 +5,7 @@ mod column;
 pub mod headers;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 pub use column::Column;
@@ -89,6 +90,7 @@ pub struct Stamp {
 impl Stamp {
     /// A record as it is read, with its timestamp or [`Time::NONE`]. The task that receives it
     /// fills in the rest of its origin.
+    #[inline]
     pub fn read(timestamp: Time, offset: i64) -> Stamp {
         let origin = Origin { source: 0, topic: TopicId(0), partition: 0, offset };
         Stamp { time: timestamp, origin: Some(origin), ..Stamp::default() }
@@ -113,6 +115,7 @@ pub struct Row<'a> {
 }
 
 impl Row<'_> {
+    #[inline]
     pub fn bytes(&self) -> usize {
         let cells = [self.key, self.value, self.partner];
         cells.iter().flatten().map(|cell| cell.len()).sum::<usize>() + self.headers.len()
@@ -155,10 +158,12 @@ impl Batch {
     }
 
     pub fn bytes(&self) -> usize {
-        [&self.keys, &self.values, &self.partners, &self.headers]
-            .iter()
-            .map(|c| c.data().len())
-            .sum()
+        self.bytes_before(self.len())
+    }
+
+    pub(crate) fn bytes_before(&self, row: usize) -> usize {
+        let columns = [&self.keys, &self.values, &self.partners, &self.headers];
+        columns.iter().map(|column| column.start(row)).sum()
     }
 
     pub fn keys(&self) -> &Column {
@@ -181,7 +186,7 @@ impl Batch {
         &self.stamps
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, row: Row<'_>) {
         self.keys.push(row.key);
         self.values.push(row.value);
@@ -190,7 +195,7 @@ impl Batch {
         self.stamps.push(row.stamp);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn row(&self, index: usize) -> Row<'_> {
         Row {
             key: self.keys.get(index),
@@ -210,8 +215,17 @@ impl Batch {
         if self.is_empty() {
             *self = other;
         } else {
-            other.rows().for_each(|row| self.push(row));
+            self.extend(&other, 0..other.len());
         }
+    }
+
+    /// Copies some of `other`'s records to the end of this batch.
+    pub(crate) fn extend(&mut self, other: &Batch, rows: Range<usize>) {
+        self.keys.extend(&other.keys, rows.clone());
+        self.values.extend(&other.values, rows.clone());
+        self.partners.extend(&other.partners, rows.clone());
+        self.headers.extend(&other.headers, rows.clone());
+        self.stamps.extend_from_slice(&other.stamps[rows]);
     }
 }
 

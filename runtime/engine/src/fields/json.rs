@@ -51,7 +51,7 @@ impl<'a> Json<'a> {
 }
 
 /// The member called `path`, else the value that its dots lead to.
-#[inline]
+#[inline(always)]
 pub(super) fn find<'a>(document: &'a [u8], path: &str) -> Result<Option<Json<'a>>, Unreadable> {
     let (mut object, mut path) = (document, path);
     loop {
@@ -77,7 +77,7 @@ pub(super) fn member_names(document: &[u8]) -> Vec<String> {
     names
 }
 
-#[inline]
+#[inline(always)]
 fn member<'a>(object: &'a [u8], wanted: &str) -> Result<Option<Json<'a>>, Unreadable> {
     search(object, |name| match name.has_escapes {
         false => name.raw[1..name.raw.len() - 1] == *wanted.as_bytes(),
@@ -85,7 +85,7 @@ fn member<'a>(object: &'a [u8], wanted: &str) -> Result<Option<Json<'a>>, Unread
     })
 }
 
-#[inline]
+#[inline(always)]
 fn search<'a>(
     object: &'a [u8],
     mut is_wanted: impl FnMut(Json<'a>) -> bool,
@@ -116,23 +116,41 @@ fn search<'a>(
     }
 }
 
-/// Most strings end within two words, sooner than a vector search gets going.
+const ONES: u64 = u64::from_le_bytes([1; 8]);
+
+/// The lowest bit that this sets is in the first byte of `word` that is less than `bound`.
+#[inline(always)]
+fn below(word: u64, bound: u8) -> u64 {
+    word.wrapping_sub(ONES * u64::from(bound)) & !word & (ONES << 7)
+}
+
+#[inline(always)]
+fn equal(word: u64, byte: u8) -> u64 {
+    below(word ^ (ONES * u64::from(byte)), 1)
+}
+
+/// The first byte that `marks` picks among the first two words. Most names and values end that
+/// soon, which is sooner than a vector search gets going.
+#[inline(always)]
+fn find_soon(bytes: &[u8], marks: impl Fn(u64) -> u64) -> Option<usize> {
+    bytes.as_chunks::<8>().0.iter().take(2).enumerate().find_map(|(index, word)| {
+        let found = marks(u64::from_le_bytes(*word));
+        (found != 0).then(|| 8 * index + found.trailing_zeros() as usize / 8)
+    })
+}
+
 #[inline(always)]
 fn quote_or_backslash(bytes: &[u8]) -> Option<usize> {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    // The lowest bit that this sets is in the first byte of `word` that equals `byte`.
-    let marks = |word: u64, byte: u8| {
-        let difference = word ^ (ONES * u64::from(byte));
-        difference.wrapping_sub(ONES) & !difference & (ONES << 7)
-    };
-    for (index, word) in bytes.as_chunks::<8>().0.iter().take(2).enumerate() {
-        let word = u64::from_le_bytes(*word);
-        let found = marks(word, b'"') | marks(word, b'\\');
-        if found != 0 {
-            return Some(8 * index + found.trailing_zeros() as usize / 8);
-        }
-    }
-    memchr::memchr2(b'"', b'\\', bytes)
+    find_soon(bytes, |word| equal(word, b'"') | equal(word, b'\\'))
+        .or_else(|| memchr::memchr2(b'"', b'\\', bytes))
+}
+
+/// The length of the number or the word at the start.
+#[inline(always)]
+fn bare_length(bytes: &[u8]) -> usize {
+    find_soon(bytes, |word| equal(word, b',') | equal(word, b'}') | below(word, b' ' + 1))
+        .or_else(|| bytes.iter().position(|byte| matches!(byte, b',' | b'}' | ..=b' ')))
+        .unwrap_or(bytes.len())
 }
 
 struct Scanner<'a> {
@@ -141,17 +159,18 @@ struct Scanner<'a> {
 }
 
 impl<'a> Scanner<'a> {
-    #[inline]
+    #[inline(always)]
     fn peek(&mut self) -> Option<u8> {
         loop {
             match *self.bytes.get(self.at)? {
+                byte @ b'!'.. => return Some(byte),
                 b' ' | b'\t' | b'\n' | b'\r' => self.at += 1,
                 byte => return Some(byte),
             }
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn token(&mut self) -> Option<u8> {
         self.peek().inspect(|_| self.at += 1)
     }
@@ -163,11 +182,7 @@ impl<'a> Scanner<'a> {
         match first {
             b'"' => return self.string(),
             b'{' | b'[' => self.skip_container()?,
-            b'-' | b'0'..=b'9' | b't' | b'f' | b'n' => {
-                let rest = &self.bytes[start..];
-                let ends = |byte: &u8| matches!(byte, b',' | b'}' | ..=b' ');
-                self.at += rest.iter().position(ends).unwrap_or(rest.len());
-            }
+            b'-' | b'0'..=b'9' | b't' | b'f' | b'n' => self.at += bare_length(&self.bytes[start..]),
             _ => return Err(Unreadable::Invalid),
         }
         Ok(Json { raw: &self.bytes[start..self.at], has_escapes: false })

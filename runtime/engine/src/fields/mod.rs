@@ -52,7 +52,7 @@ impl Field {
     }
 
     /// The field's text, unquoted; or why there is none, worded to follow "the time" or "the key".
-    #[inline]
+    #[inline(always)]
     pub fn text<'a>(&self, row: &Row<'a>) -> Result<Cow<'a, [u8]>, String> {
         if let [only] = &self.places[..] {
             return only.text(row);
@@ -74,7 +74,7 @@ impl Place {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn text<'a>(&self, row: &Row<'a>) -> Result<Cow<'a, [u8]>, String> {
         let found = match self {
             Place::Value(path) => text_at(row.value, path, "value"),
@@ -88,7 +88,7 @@ impl Place {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn text_at<'a>(
     document: Option<&'a [u8]>,
     path: &str,
@@ -103,17 +103,22 @@ fn text_at<'a>(
 }
 
 /// The JSON at `path`, or why there is none, worded to follow the field's name.
-#[inline]
+#[inline(always)]
 pub(crate) fn find<'a>(document: &'a [u8], path: &str) -> Result<Json<'a>, String> {
     match json::find(document, path) {
         Ok(Some(found)) => Ok(found),
-        Ok(None) => {
-            let names = json::member_names(document);
-            let hint = suggest(path, names.iter().map(String::as_str).filter(|name| *name != path));
-            Err(format!("is missing from {}{hint}", quote(document)))
-        }
-        Err(problem) => Err(format!("cannot be read from {}: {problem}", quote(document))),
+        not_found => Err(explain(document, path, not_found.err())),
     }
+}
+
+#[cold]
+fn explain(document: &[u8], path: &str, problem: Option<json::Unreadable>) -> String {
+    if let Some(problem) = problem {
+        return format!("cannot be read from {}: {problem}", quote(document));
+    }
+    let names = json::member_names(document);
+    let hint = suggest(path, names.iter().map(String::as_str).filter(|name| *name != path));
+    format!("is missing from {}{hint}", quote(document))
 }
 
 impl fmt::Display for Place {

@@ -68,8 +68,17 @@ impl TimeReader {
     }
 
     /// The time that `text` spells, which may be far out of range; or why it spells none.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, text: &[u8]) -> Result<Time, String> {
+        match (&self.format, long_integer(text)) {
+            (TimeFormat::Default, Some(millis)) => Ok(Time(millis)),
+            (TimeFormat::Seconds, Some(seconds)) => Ok(Time(seconds.saturating_mul(1000))),
+            (TimeFormat::Micros, Some(micros)) => Ok(Time(micros / 1000)),
+            _ => self.read_any(text),
+        }
+    }
+
+    fn read_any(&self, text: &[u8]) -> Result<Time, String> {
         let text = text.trim_ascii();
         let shift = match self.format {
             TimeFormat::Default => Some(0),
@@ -141,13 +150,26 @@ impl TimeReader {
     }
 }
 
+/// The value of 9 to 16 digits, as most times are. It takes them eight at a time.
+#[inline(always)]
+fn long_integer(text: &[u8]) -> Option<i64> {
+    const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
+    let value_of = |digits: u64| {
+        let are_digits =
+            (digits | digits.wrapping_add(0x0606_0606_0606_0606)) & 0xf0f0_f0f0_f0f0_f0f0 == 0;
+        let pairs = digits.wrapping_mul(10).wrapping_add(digits >> 8) & 0x00ff_00ff_00ff_00ff;
+        let fours = pairs.wrapping_mul(100).wrapping_add(pairs >> 16) & 0x0000_ffff_0000_ffff;
+        are_digits.then_some((fours & 0xffff) * 10_000 + (fours >> 32))
+    };
+    let overlap = 16_usize.checked_sub(text.len()).filter(|overlap| *overlap < 8)?;
+    let [first, last] =
+        [text.first_chunk()?, text.last_chunk()?].map(|word| u64::from_le_bytes(*word) ^ ZEROS);
+    Some((value_of(first << (8 * overlap))? * 100_000_000 + value_of(last)?).cast_signed())
+}
+
 /// A decimal number times 10 to the `shift`, rounded down and saturated. Exact, where going through
 /// a float would move some times into the millisecond before.
-#[inline]
 fn epoch_millis(text: &[u8], shift: i32) -> Option<i64> {
-    if shift == 0 && (1..=18).contains(&text.len()) && text.iter().all(u8::is_ascii_digit) {
-        return Some(text.iter().fold(0, |number, digit| number * 10 + i64::from(digit - b'0')));
-    }
     let text = str::from_utf8(text).ok()?;
     let (mantissa, exponent) = match text.split_once(['e', 'E']) {
         Some((mantissa, exponent)) => (mantissa, exponent.parse::<i16>().ok()?),
@@ -198,6 +220,19 @@ mod tests {
             ("%s", None, "1681297200"),
         ] {
             assert_eq!(read(format, zone, text), Ok(1_681_297_200_000), "{text}");
+        }
+    }
+
+    #[test]
+    fn digits_are_read_as_parse_reads_them_at_every_length() {
+        for length in 1..=18 {
+            let digits = &"987654321090817263"[..length];
+            assert_eq!(read("millis", None, digits), Ok(digits.parse().unwrap()));
+            for (at, stray) in (0..length).flat_map(|at| [(at, b'/'), (at, b':'), (at, 0xca)]) {
+                let mut text = digits.as_bytes().to_vec();
+                text[at] = stray;
+                assert_eq!(long_integer(&text), None);
+            }
         }
     }
 

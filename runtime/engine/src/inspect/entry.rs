@@ -40,6 +40,9 @@ pub struct Entry {
 /// The areas in which a node keeps what users would recognise. The others are indexes and caches.
 pub(super) fn areas_of(node: &Node) -> Vec<Area> {
     let mut areas = match &node.operation {
+        Operation::Aggregate(aggregation) if aggregation.keeps_windows_by_time() => {
+            vec![Area::Window]
+        }
         Operation::Aggregate(Aggregation { uses_panes, key_grace, .. }) => {
             let folded: &[Area] =
                 if *uses_panes { &[Area::Pane, Area::Straggler] } else { &[Area::Accumulator] };
@@ -94,7 +97,14 @@ impl Entry {
             })
         };
         Ok(Some(match area {
-            Area::Accumulator => accumulator(window, rest, value)?,
+            Area::Accumulator => {
+                let key = rest.bytes()?.unwrap_or_default();
+                accumulator(window, key, rest.sortable_time()?, value)?
+            }
+            Area::Window => {
+                let last = rest.sortable_time()?;
+                accumulator(window, rest.0, last, value)?
+            }
             Area::Pane | Area::Straggler => {
                 let key = rest.bytes()?.unwrap_or_default();
                 let is_straggler = matches!(area, Area::Straggler);
@@ -157,10 +167,10 @@ pub(super) fn process_state(value: &[u8]) -> Result<(usize, Option<&[u8]>), Malf
 
 fn accumulator(
     window: Option<Window>,
-    mut rest: Reader<'_>,
+    key: &[u8],
+    time: Time,
     value: &[u8],
 ) -> Result<Entry, Malformed> {
-    let (key, time) = (rest.bytes()?.unwrap_or_default(), rest.sortable_time()?);
     let open = |value| Entry::new(EntryKind::Window, key, Some(value));
     Ok(match window {
         None => Entry::new(EntryKind::Accumulator, key, Some(value)),

@@ -6,7 +6,7 @@ use super::entry::{Entry, EntryKind, areas_of, process_state};
 use crate::definition::Window;
 use crate::partitioner::partition_of;
 use crate::plan::{Aggregation, Node, Operation, Plan, Stage};
-use crate::state::space::{Area, Space};
+use crate::state::space::{Area, Space, StateKey};
 use crate::state::{State, StateError};
 use crate::time::{Span, Time};
 use crate::wire::Reader;
@@ -164,6 +164,10 @@ impl Keeper {
             let (prefix, scanned, expected) = match (key, area) {
                 (None, _) => (prefix, usize::MAX, usize::MAX),
                 (Some(_), Area::Held) => (prefix, SEARCHED, usize::MAX),
+                (Some(key), Area::Window) => {
+                    searches.push(Search::AtEachTime { area: prefix, key: key.to_vec() });
+                    continue;
+                }
                 (Some(key), Area::TimerByTime) => {
                     let stored = state.get(&space.area(Area::ProcessState).raw(key))?;
                     let timers =
@@ -185,6 +189,11 @@ impl Keeper {
 
 enum Search {
     Exactly(Vec<u8>),
+    /// Steps from one closing time to the next, and looks the key up under each.
+    AtEachTime {
+        area: StateKey,
+        key: Vec<u8>,
+    },
     /// Looks at no more than `scanned` entries, for no more than `expected` of the key.
     Under {
         prefix: Vec<u8>,
@@ -208,6 +217,19 @@ impl Search {
             Search::Exactly(name) => {
                 let entry = state.get(&name)?.map(|value| read(&name, value)).transpose()?;
                 entry.flatten().into_iter().for_each(|entry| listing.add(entry));
+                Ok(())
+            }
+            Search::AtEachTime { area: prefix, key: wanted } => {
+                let mut from = Some(i64::MIN);
+                for _ in 0..SEARCHED {
+                    let next =
+                        from.map(|from| prefix.range(state, from..=i64::MAX, 1)).transpose()?;
+                    let Some((last, _)) = next.into_iter().flatten().next() else { return Ok(()) };
+                    let name = prefix.clone().number(last).raw(&wanted);
+                    Search::Exactly(name.to_vec()).run(node, area, key, state, listing)?;
+                    from = last.checked_add(1).filter(|_| !listing.truncated);
+                }
+                listing.truncated = true;
                 Ok(())
             }
             Search::Under { prefix, mut scanned, mut expected } => {

@@ -38,7 +38,11 @@ impl Sample {
                 let is_functions = |area: &Area| {
                     matches!(
                         area,
-                        Area::Accumulator | Area::Pane | Area::Straggler | Area::ProcessState
+                        Area::Accumulator
+                            | Area::Window
+                            | Area::Pane
+                            | Area::Straggler
+                            | Area::ProcessState
                     )
                 };
                 let with_prefix = |area| (area, Space::named(&node.name).area(area).to_vec());

@@ -151,6 +151,15 @@ fn check_state(values: &Column) -> Result<(), Crash> {
 
 /// The limits are for one input. A larger call that passes them is thereby run again singly.
 fn check_outputs(outputs: &Outputs, inputs: &Batch, sets_time: bool) -> Result<(), Crash> {
+    let given = [&outputs.keys, &outputs.values, &outputs.headers];
+    let most_bytes =
+        inputs.bytes() + given.into_iter().flatten().map(|it| it.data().len()).sum::<usize>();
+    if most_bytes <= RECORD_BYTES.get().min(OUTPUT_BYTES_PER_INPUT.get())
+        && outputs.times.is_none()
+        && outputs.parents.is_sorted_by(|one, next| one < next)
+    {
+        return Ok(());
+    }
     let (mut total, mut most_of_one, mut run) = (0, 0, 0);
     for (index, parent) in outputs.parents.iter().enumerate() {
         let row = outputs.row(index, inputs);
@@ -187,7 +196,7 @@ fn check_outputs(outputs: &Outputs, inputs: &Batch, sets_time: bool) -> Result<(
 
 impl Outputs {
     /// The record at `index`, with whatever the function left out taken from its parent.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn row<'a>(&'a self, index: usize, inputs: &'a Batch) -> Row<'a> {
         let mut row = inputs.row(self.parents[index] as usize);
         row.partner = None;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::{Context, Operator, Stop};
-use crate::batch::{Batch, Row};
+use crate::batch::{Batch, Column, Row};
 use crate::definition::Rekey;
 use crate::limits::KEY_BYTES;
 
@@ -13,6 +13,7 @@ pub(super) struct Key {
 }
 
 impl Key {
+    #[inline]
     fn key_of<'a>(&self, row: &Row<'a>) -> Result<Cow<'a, [u8]>, String> {
         let key = match &self.rekey {
             Some(Rekey::Field(field)) => field.text(row).map_err(|problem| format!("the key {problem}"))?,
@@ -30,6 +31,15 @@ impl Key {
         }
         Ok(key)
     }
+
+    /// None if any record has no key. Otherwise the rest of the batch need not be copied.
+    fn all_keys(&self, input: &Batch) -> Option<Column> {
+        let mut keys = Column::with_room(input.len(), 16 * input.len());
+        for row in input.rows() {
+            keys.push(Some(&self.key_of(&row).ok()?));
+        }
+        Some(keys)
+    }
 }
 
 impl Operator for Key {
@@ -38,6 +48,10 @@ impl Operator for Key {
             || input.keys.iter().all(|key| key.is_some_and(|key| key.len() <= KEY_BYTES.get()));
         let has_skips = self.skips_nulls && input.values.iter().any(|value| value.is_none());
         if self.rekey.is_none() && !has_skips && keys_are_fine() {
+            return Ok(cx.pass_on(input));
+        }
+        if !has_skips && let Some(keys) = self.all_keys(input) {
+            input.keys = keys;
             return Ok(cx.pass_on(input));
         }
         cx.given = Batch::sized_like(input);

@@ -2,6 +2,7 @@
 
 mod call;
 mod context;
+mod discards;
 mod expiry;
 mod guest;
 mod key;

@@ -11,11 +11,12 @@ pub(super) type Due = (Time, Vec<Vec<u8>>);
 #[derive(Clone, Copy)]
 pub(super) struct Schedule {
     pub(super) space: Space,
+    pub(super) area: Area,
 }
 
 impl Schedule {
-    fn entry(self, key: &[u8], last: Time) -> StateKey {
-        self.space.area(Area::DueByTime).time(last).raw(key)
+    pub(super) fn entry(self, key: &[u8], last: Time) -> StateKey {
+        self.space.area(self.area).time(last).raw(key)
     }
 
     pub(super) fn add(
@@ -37,7 +38,7 @@ impl Schedule {
     }
 
     pub(super) fn earliest(self, state: &mut dyn State) -> Result<Option<Time>, StateError> {
-        self.space.area(Area::DueByTime).first_time(state)
+        self.space.area(self.area).first_time(state)
     }
 
     /// The earliest instant that `watermark` has passed, and up to `limit` of its keys in order.
@@ -48,7 +49,7 @@ impl Schedule {
         limit: usize,
     ) -> Result<Option<Due>, StateError> {
         let mut due: Option<Due> = None;
-        self.space.area(Area::DueByTime).scan(state, &[], |mut rest, _| {
+        self.space.area(self.area).scan(state, &[], |mut rest, _| {
             let last = rest.sortable_time()?;
             if last >= watermark || due.as_ref().is_some_and(|(first, _)| *first != last) {
                 return Ok(false);

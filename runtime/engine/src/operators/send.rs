@@ -54,7 +54,9 @@ impl Send {
 impl Operator for Send {
     fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop> {
         let shares = if self.broadcast { 1 } else { self.tasks };
-        let mut open = vec![(Vec::new(), Cursor::new()); shares as usize];
+        let room = (input.bytes() + 24 * input.len()) / shares as usize;
+        let begin = || (Vec::with_capacity((room + room / 4).min(MESSAGE_BYTES)), Cursor::new());
+        let mut open: Vec<_> = std::iter::repeat_with(begin).take(shares as usize).collect();
         let mut progress = Progress::default();
         for mut row in input.rows() {
             let share = partition_of(row.key.unwrap_or_default(), shares);
@@ -63,7 +65,7 @@ impl Operator for Send {
             cursor.write(bytes, &row, cx.topics);
             if bytes.len() >= MESSAGE_BYTES {
                 self.post((!self.broadcast).then_some(share), progress, bytes, cx.output);
-                open[share as usize] = (Vec::new(), Cursor::new());
+                open[share as usize] = begin();
             }
         }
         self.rows_since_all_heard += input.len();

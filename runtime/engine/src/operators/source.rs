@@ -18,6 +18,7 @@ pub(super) struct Source {
 }
 
 /// The payload that the source's `value` picks out.
+#[inline(always)]
 fn payload<'a>(source: &definition::Source, row: &Row<'a>) -> Result<Option<&'a [u8]>, String> {
     let (Some(path), Some(value)) = (&source.value, row.value) else { return Ok(row.value) };
     let found = fields::find(value, path)
@@ -26,7 +27,7 @@ fn payload<'a>(source: &definition::Source, row: &Row<'a>) -> Result<Option<&'a 
 }
 
 /// A field of the payload, or else of the envelope that `value` took it from.
-#[inline]
+#[inline(always)]
 fn field_text<'a>(
     field: &Field,
     row: &Row<'a>,
@@ -42,7 +43,7 @@ fn field_text<'a>(
 }
 
 /// The time that a record names; none for a delete whose time would be in its value.
-#[inline]
+#[inline(always)]
 fn named_time(
     source: &definition::Source,
     row: &Row<'_>,
@@ -77,7 +78,7 @@ struct Usable<'a> {
 }
 
 impl Source {
-    #[inline]
+    #[inline(always)]
     fn read<'a>(
         &self,
         source: &definition::Source,

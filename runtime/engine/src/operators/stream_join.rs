@@ -3,6 +3,7 @@
 //! With `before` 1 s and `after` 5 s, a left record at 10 s meets right ones from 9 s to 15 s, and
 //! waits until the watermark passes 15 s. A right record at 10 s waits until it passes 11 s.
 
+use super::discards::Discards;
 use super::schedule::Schedule;
 use super::{Context, Operator, Stop};
 use crate::batch::codec::{decode_row, encode_row};
@@ -15,6 +16,7 @@ use crate::time::{Span, Time};
 
 pub(super) struct StreamJoin {
     space: Space,
+    /// The waits that may end with an unmatched record.
     schedule: Schedule,
     kind: JoinKind,
     /// How long a record of each side waits.
@@ -23,7 +25,8 @@ pub(super) struct StreamJoin {
 
 impl StreamJoin {
     pub(super) fn new(space: Space, kind: JoinKind, before: Span, after: Span) -> StreamJoin {
-        StreamJoin { space, schedule: Schedule { space }, kind, waits: [after, before] }
+        let schedule = Schedule { space, area: Area::DueByTime };
+        StreamJoin { space, schedule, kind, waits: [after, before] }
     }
 
     /// Entries under this go on with a time and a sequence number.
@@ -31,12 +34,13 @@ impl StreamJoin {
         self.space.area(area).key(key).raw(&[side as u8])
     }
 
-    /// Pairs one record, and keeps it if it has to wait. Returns when that wait ends.
+    /// Pairs one record, and keeps it if it has to wait. Returns its time in the schedule.
     fn arrive(
         &self,
         index: usize,
         row: Row<'_>,
         sequence: i64,
+        discards: &mut Discards,
         cx: &mut Context<'_>,
     ) -> Result<Option<Time>, Stop> {
         let (key, Stamp { time, watermark, .. }) = (row.key.unwrap_or_default(), row.stamp);
@@ -72,11 +76,13 @@ impl StreamJoin {
             }
         }
         if wait_ends >= watermark {
-            cx.state.put(
-                &self.prefix(Area::Waiting, key, side).time(time).number(sequence),
-                &encode_row(&row, cx.topics),
-            )?;
-            if self.kind.keeps(side) && !partners.is_empty() {
+            let entry = self.prefix(Area::Waiting, key, side).time(time).number(sequence);
+            cx.state.put(&entry, &encode_row(&row, cx.topics))?;
+            if !self.kind.keeps(side) {
+                discards.add(&entry, wait_ends);
+                return Ok(None);
+            }
+            if !partners.is_empty() {
                 cx.state
                     .put(&self.prefix(Area::Matched, key, side).time(time).number(sequence), &[])?;
             }
@@ -103,7 +109,7 @@ impl StreamJoin {
                 break;
             };
             for key in &keys {
-                for side in [0, 1] {
+                for side in [0, 1].into_iter().filter(|side| self.kind.keeps(*side)) {
                     let time = wait_ends - self.waits[usize::from(side)];
                     let waiting = self.prefix(Area::Waiting, key, side).time(time);
                     for found in waiting.first(cx.state, usize::MAX)? {
@@ -113,7 +119,7 @@ impl StreamJoin {
                         cx.state.delete(&waiting.clone().raw(&found.rest))?;
                         let matched =
                             self.prefix(Area::Matched, key, side).time(time).raw(&found.rest);
-                        if self.kind.keeps(side) && cx.state.get(&matched)?.is_none() {
+                        if cx.state.get(&matched)?.is_none() {
                             let row = decode_row(&found.value, cx.topics)?;
                             let stamp = Stamp {
                                 origin: row.stamp.origin,
@@ -145,26 +151,30 @@ impl Operator for StreamJoin {
     fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop> {
         let first = reserve_sequence(self.space, cx.state, input.len())?;
         let mut earliest = self.schedule.earliest(cx.state)?;
+        let (mut discards, mut handled) = (Discards::default(), 0);
         for (index, row) in input.rows().enumerate() {
             // An unmatched record must leave before any pair that carries a later watermark.
-            let is_owed = |earliest: Option<Time>| {
-                self.kind != JoinKind::Inner
-                    && earliest.is_some_and(|end| end < row.stamp.watermark)
-            };
+            let is_owed =
+                |earliest: Option<Time>| earliest.is_some_and(|end| end < row.stamp.watermark);
             if is_owed(earliest) {
                 self.end_waits(row.stamp.watermark, row.stamp.order, cx)?;
                 earliest = self.schedule.earliest(cx.state)?;
             }
             if index > 0 && (is_owed(earliest) || cx.is_full()) {
-                return Ok(index);
+                break;
             }
-            let waits_until = self.arrive(index, row, first + index as i64, cx)?;
+            let waits_until = self.arrive(index, row, first + index as i64, &mut discards, cx)?;
             earliest = earliest.into_iter().chain(waits_until).min();
+            handled += 1;
         }
-        Ok(input.len())
+        discards.store(self.space, cx.state)?;
+        Ok(handled)
     }
 
     fn advance(&mut self, progress: Progress, cx: &mut Context<'_>) -> Result<usize, Stop> {
-        self.end_waits(progress.watermark, 0, cx)
+        match self.end_waits(progress.watermark, 0, cx)? {
+            0 => Ok(Discards::delete_due(self.space, cx.state, progress.watermark, cx.limit)?),
+            ended => Ok(ended),
+        }
     }
 }

@@ -57,6 +57,16 @@ pub(crate) struct Aggregation {
     pub(crate) key_grace: Option<Span>,
 }
 
+impl Aggregation {
+    /// Each window has one accumulator, and the watermark alone closes it. Stored in order of
+    /// closing, the accumulators are then their own schedule.
+    pub(crate) fn keeps_windows_by_time(&self) -> bool {
+        matches!(self.window, Some(Window::Tumbling { .. } | Window::Hopping { .. }))
+            && !self.uses_panes
+            && self.key_grace.is_none()
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) enum Operation {
     /// Gives records their time, key and clock.

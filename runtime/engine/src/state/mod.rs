@@ -23,6 +23,10 @@ pub enum StateError {
 pub trait State {
     fn get(&mut self, key: &[u8]) -> Result<Option<&[u8]>, StateError>;
 
+    /// A hint that these keys are about to be read. In a large state, looking for many at once
+    /// overlaps their waits for memory.
+    fn anticipate(&mut self, _keys: &[&[u8]]) {}
+
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<(), StateError>;
 
     fn delete(&mut self, key: &[u8]) -> Result<(), StateError>;

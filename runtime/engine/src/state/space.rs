@@ -35,6 +35,9 @@ pub(crate) enum Area {
     ProcessState = 19,
     TimerByTime = 20,
     TimerByKey = 21,
+    /// Accumulators by closing time and then key, which need no other index.
+    Window = 22,
+    Discards = 23,
 }
 
 /// One operator's part of the state.
@@ -46,6 +49,7 @@ impl Space {
         Space(crate::partitioner::murmur2(name.as_bytes()))
     }
 
+    #[inline(always)]
     pub(crate) fn area(self, area: Area) -> StateKey {
         let mut bytes = Vec::with_capacity(48);
         bytes.extend(self.0.to_be_bytes());
@@ -72,15 +76,18 @@ impl StateKey {
     }
 
     /// Appends bytes as they are. As a last part, keys then sort as users expect.
+    #[inline(always)]
     pub(crate) fn raw(mut self, bytes: &[u8]) -> StateKey {
         self.0.extend_from_slice(bytes);
         self
     }
 
+    #[inline(always)]
     pub(crate) fn number(self, number: i64) -> StateKey {
         self.raw(&sortable(number))
     }
 
+    #[inline(always)]
     pub(crate) fn time(self, time: Time) -> StateKey {
         self.number(time.0)
     }

@@ -71,14 +71,11 @@ impl Backlog {
         let (lent, result) = if rows == self.batch.len() && self.batch.bytes() <= most_bytes {
             (rows, handle(&mut self.batch))
         } else {
-            let mut slice = Batch::default();
-            for index in self.handled..self.handled + rows {
-                let row = self.batch.row(index);
-                if !slice.is_empty() && slice.bytes() + row.bytes() > most_bytes {
-                    break;
-                }
-                slice.push(row);
-            }
+            let (mut slice, first) = (Batch::default(), self.handled);
+            let full_at = self.batch.bytes_before(first).saturating_add(most_bytes);
+            let fits = |end: &usize| self.batch.bytes_before(*end) <= full_at;
+            let end = (first + 1..=first + rows).rev().find(fits).unwrap_or(first + 1);
+            slice.extend(&self.batch, first..end);
             (slice.len(), handle(&mut slice))
         };
         self.handled += *result.as_ref().unwrap_or(&0);

@@ -9,9 +9,9 @@ use crate::operators::{Context, Operator, Stop};
 use crate::time::Time;
 
 /// The most records, or due windows and timers, in one piece of work.
-const PIECE: usize = 4096;
+const PIECE: usize = 8192;
 /// A node yields once it has given this much, so that later nodes can pass it on.
-const OUTPUT_ROWS: usize = 2 * PIECE;
+const OUTPUT_ROWS: usize = PIECE;
 const OUTPUT_BYTES: usize = 8 << 20;
 
 /// How far a node's output has come.

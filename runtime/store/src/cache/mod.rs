@@ -4,6 +4,7 @@
 //! written, and only then can it be evicted.
 
 mod coverage;
+mod key;
 mod table;
 
 use std::ops::Bound;
@@ -71,6 +72,10 @@ impl Cache {
 
     pub(crate) fn find(&mut self, key: &[u8]) -> Option<Slot> {
         self.table.find(key).inspect(|slot| self.table.touch(*slot))
+    }
+
+    pub(crate) fn warm(&self, keys: &[&[u8]]) {
+        self.table.warm(keys);
     }
 
     pub(crate) fn covers(&self, key: &[u8]) -> bool {

@@ -1,10 +1,11 @@
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::ops::{Bound, Index};
-use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
+
+use super::key::Key;
 
 /// Where an entry is in its table. It holds until the entry is removed or the table is rebuilt.
 pub(crate) type Slot = u32;
@@ -15,12 +16,12 @@ pub(super) type Value = Option<Box<[u8]>>;
 /// What a slot costs, taken or free: its entry and its share of the hash table.
 pub(super) const SLOT_BYTES: usize = size_of::<Option<Entry>>() + 12;
 
-/// What an entry costs beyond its slot, key and value: the key's counters, its share of the
-/// ordered index, and the allocator's rounding.
-const ENTRY_BYTES: usize = 72;
+/// What an entry costs beyond its slot, key and value: its share of the ordered index, whose nodes
+/// are about two thirds full, and the allocator's rounding.
+const ENTRY_BYTES: usize = 88;
 
 pub(super) struct Entry {
-    pub(super) key: Arc<[u8]>,
+    pub(super) key: Key,
     /// Private, because the ordered index and the byte count follow it.
     value: Value,
     pub(super) last_used: u64,
@@ -43,7 +44,7 @@ impl Entry {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        ENTRY_BYTES + self.key.len() + self.value().map_or(0, <[u8]>::len)
+        ENTRY_BYTES + self.key.heap_bytes() + self.value().map_or(0, <[u8]>::len)
     }
 }
 
@@ -55,7 +56,7 @@ impl Entry {
 pub(super) struct Table {
     hasher: RandomState,
     slots: HashTable<Slot>,
-    order: BTreeMap<Arc<[u8]>, Slot>,
+    order: BTreeMap<Key, Slot>,
     entries: Vec<Option<Entry>>,
     free: Vec<Slot>,
     entry_bytes: usize,
@@ -92,6 +93,19 @@ impl Table {
         self.slots.find(self.hasher.hash_one(key), |slot| *self[*slot].key == *key).copied()
     }
 
+    /// Brings entries into the processor's cache. No load in one pass depends on another.
+    pub(super) fn warm(&self, keys: &[&[u8]]) {
+        let hashes: Vec<u64> = keys.iter().map(|key| self.hasher.hash_one(key)).collect();
+        let likely = |hash: &u64| self.slots.iter_hash(*hash).next().copied();
+        let slots: Vec<Slot> = hashes.iter().filter_map(likely).collect();
+        let values: Vec<_> =
+            slots.iter().map(|slot| (self[*slot].key.len(), self[*slot].value())).collect();
+        let ends = values
+            .iter()
+            .filter_map(|(_, value)| Some(value.as_ref()?.first()? ^ value.as_ref()?.last()?));
+        std::hint::black_box((ends.fold(0, u8::wrapping_add), &values));
+    }
+
     pub(super) fn touch(&mut self, slot: Slot) {
         self.clock += 1;
         taken(&mut self.entries, slot).last_used = self.clock;
@@ -104,7 +118,7 @@ impl Table {
     /// Adds a key that the table lacks.
     pub(super) fn insert(&mut self, key: &[u8], value: Value, status: Status) -> Slot {
         self.clock += 1;
-        let slot = self.place(Entry { key: key.into(), value, last_used: self.clock, status });
+        let slot = self.place(Entry { key: Key::new(key), value, last_used: self.clock, status });
         if self[slot].value.is_some() {
             self.order.insert(self[slot].key.clone(), slot);
         }
@@ -163,10 +177,10 @@ impl Table {
     /// Visits the values in a range. Returns false if `visit` did.
     pub(super) fn scan(
         &mut self,
-        range: (Bound<&[u8]>, Bound<&[u8]>),
+        (start, end): (Bound<&[u8]>, Bound<&[u8]>),
         visit: &mut dyn FnMut(&[u8], &[u8]) -> bool,
     ) -> bool {
-        self.order.range::<[u8], _>(range).all(|(key, slot)| {
+        self.order.range((start.map(Key::new), end.map(Key::new))).all(|(key, slot)| {
             let entry = taken(&mut self.entries, *slot);
             self.clock += 1;
             entry.last_used = self.clock;

@@ -2,11 +2,11 @@
 
 use foldhash::fast::RandomState;
 use hashbrown::HashMap;
-use hashbrown::hash_map::Entry;
 
 use super::fold::Fold;
 use super::{ALL_CLOSED, Added, Arrival, Ledger, Summary, Windows};
 use crate::batch::Batch;
+use crate::operators::schedule::Schedule;
 use crate::operators::{Context, Stop};
 use crate::state::space::{Area, Space, StateKey};
 use crate::time::{Span, Time};
@@ -15,23 +15,35 @@ pub(super) struct Fixed {
     pub(super) space: Space,
     /// The windows' size and the distance between their starts. None is one window for all time.
     pub(super) grid: Option<(Span, Span)>,
+    pub(super) is_by_time: bool,
 }
 
 impl Fixed {
     fn entry(&self, key: &[u8], last: Time) -> StateKey {
-        self.space.area(Area::Accumulator).key(key).time(last)
+        match self.is_by_time {
+            true => Schedule { space: self.space, area: Area::Window }.entry(key, last),
+            false => self.space.area(Area::Accumulator).key(key).time(last),
+        }
     }
 
     fn start(&self, last: Time) -> Time {
         self.grid.map_or(Time::NONE, |(size, _)| last + Span::MILLISECOND - size)
     }
 
-    /// The last instants of the open windows that a record falls in, latest first.
-    #[inline]
-    fn open_windows(&self, arrival: &Arrival<'_>) -> impl Iterator<Item = Time> + use<> {
+    /// The last instants of the open windows that a record falls in, latest first. `step` is where
+    /// the latest window of the record before began, which saves most records a division.
+    #[inline(always)]
+    fn open_windows(
+        &self,
+        arrival: &Arrival<'_>,
+        step: &mut Time,
+    ) -> impl Iterator<Item = Time> + use<> {
         let (latest, every) = match self.grid {
             Some((size, every)) => {
-                (arrival.time.floor(every) + size - Span::MILLISECOND, Some(every))
+                if !(*step..*step + every).contains(&arrival.time) {
+                    *step = arrival.time.floor(every);
+                }
+                (*step + size - Span::MILLISECOND, Some(every))
             }
             None => (Time::END, None),
         };
@@ -51,29 +63,30 @@ impl Windows for Fixed {
     ) -> Result<Added, Stop> {
         let mut fold = Fold::new(arrivals.len(), cx);
         let mut groups: HashMap<(&[u8], Time), u32, RandomState> =
-            HashMap::with_capacity_and_hasher(arrivals.len().min(1024), RandomState::default());
-        let (mut late, mut stopped_at) = (Vec::new(), None);
+            HashMap::with_capacity_and_hasher(arrivals.len(), RandomState::default());
+        let (mut late, mut stopped_at, mut step) = (Vec::new(), None, Time(0));
         for arrival in arrivals {
             if fold.is_full() {
                 stopped_at = Some(arrival.index);
                 break;
             }
             let mut counted = false;
-            for last in self.open_windows(arrival) {
-                let group = match groups.entry((arrival.key, last)) {
-                    Entry::Occupied(group) => *group.get(),
-                    Entry::Vacant(group) => {
-                        let entry = self.entry(arrival.key, last);
-                        let stored = cx.state.get(&entry)?;
-                        *group.insert(fold.open((entry, last), stored, arrival))
-                    }
-                };
+            for last in self.open_windows(arrival, &mut step) {
+                let open = || fold.open_stored((self.entry(arrival.key, last), last), arrival);
+                let group = *groups.entry((arrival.key, last)).or_insert_with(open);
                 fold.add(group, arrival);
                 counted = true;
             }
             if !counted {
                 late.push(arrival);
             }
+        }
+        if let Some(row) = fold.load(|(entry, _)| entry, cx.state)? {
+            let fitting = &arrivals[..arrivals.partition_point(|arrival| arrival.index < row)];
+            return Ok(match self.add(fitting, input, ledger, cx)? {
+                Added::UpTo(None) => Added::UpTo(Some(row)),
+                added => added,
+            });
         }
         let folded = fold.run(input, cx)?;
         // A record that fails in one of its windows must count in none.

@@ -4,9 +4,13 @@ use super::Arrival;
 use crate::batch::{Batch, Column};
 use crate::function::{Accumulators, Crash, Groups};
 use crate::operators::{Context, Stop};
+use crate::state::State;
 
 /// Where a record goes into many windows, a call stops at this many additions.
 const ADDITIONS: usize = 1 << 16;
+
+/// How many accumulators are looked for at once.
+const LOOK_AHEAD: usize = 64;
 
 /// `T` says where a group's accumulator belongs.
 pub(super) struct Fold<'a, T> {
@@ -50,6 +54,39 @@ impl<'a, T> Fold<'a, T> {
         self.accumulators.push(accumulator);
         self.groups.push(Group { place, cause, is_new: accumulator.is_none(), rows: 0 });
         self.groups.len() as u32 - 1
+    }
+
+    /// Starts a group whose accumulator is for [`Self::load`] to find. A fold has only such groups,
+    /// or none.
+    #[inline]
+    pub(super) fn open_stored(&mut self, place: T, cause: &'a Arrival<'a>) -> u32 {
+        self.groups.push(Group { place, cause, is_new: false, rows: 0 });
+        self.groups.len() as u32 - 1
+    }
+
+    /// Reads the groups' accumulators. If they are too large for one call, it stops and gives the
+    /// first row that must be left for a later one.
+    pub(super) fn load(
+        &mut self,
+        entry_of: impl Fn(&T) -> &[u8],
+        state: &mut dyn State,
+    ) -> Result<Option<usize>, Stop> {
+        for (block, first) in self.groups.chunks_mut(LOOK_AHEAD).zip((0..).step_by(LOOK_AHEAD)) {
+            state.anticipate(&block.iter().map(|group| entry_of(&group.place)).collect::<Vec<_>>());
+            for (group, number) in block.iter_mut().zip(first..) {
+                if self.accumulators.data().len() > self.max_bytes {
+                    let opener = self.additions.iter().find(|(of, _)| *of == number);
+                    // The first row has all its windows, however large they are.
+                    if let Some((_, row)) = opener.filter(|(_, row)| *row > self.additions[0].1) {
+                        return Ok(Some(*row as usize));
+                    }
+                }
+                let stored = state.get(entry_of(&group.place))?;
+                group.is_new = stored.is_none();
+                self.accumulators.push(stored);
+            }
+        }
+        Ok(None)
     }
 
     #[inline]

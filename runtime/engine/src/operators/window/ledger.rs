@@ -2,6 +2,7 @@
 
 use super::Arrival;
 use crate::operators::schedule::{Due, Schedule};
+use crate::plan::Aggregation;
 use crate::state::space::{Area, Space, StateKey};
 use crate::state::{State, StateError};
 use crate::time::{Span, Time};
@@ -11,6 +12,8 @@ pub(super) struct Ledger {
     space: Space,
     /// With key clocks, this holds only the windows that their key's clock has passed.
     schedule: Schedule,
+    /// The schedule's entries are the accumulators, so it is not the ledger that writes them.
+    is_by_time: bool,
     pub(super) tracks_changes: bool,
     has_key_clocks: bool,
     indexes_by_key: bool,
@@ -36,20 +39,20 @@ pub(super) struct Change {
 }
 
 impl Ledger {
-    pub(super) fn new(
-        space: Space,
-        tracks_changes: bool,
-        has_key_clocks: bool,
-        expires: bool,
-    ) -> Ledger {
-        let end = if has_key_clocks { End::NotReached } else { End::Released };
+    pub(super) fn new(space: Space, aggregation: &Aggregation, expires: bool) -> Ledger {
+        let (has_key_clocks, is_by_time) =
+            (aggregation.key_grace.is_some(), aggregation.keeps_windows_by_time());
         Ledger {
             space,
-            schedule: Schedule { space },
-            tracks_changes,
+            schedule: Schedule {
+                space,
+                area: if is_by_time { Area::Window } else { Area::DueByTime },
+            },
+            is_by_time,
+            tracks_changes: aggregation.updates,
             has_key_clocks,
             indexes_by_key: has_key_clocks || expires,
-            end,
+            end: if has_key_clocks { End::NotReached } else { End::Released },
         }
     }
 
@@ -66,6 +69,9 @@ impl Ledger {
         if self.indexes_by_key {
             state.put(&self.by_key(key).time(last), &[])?;
         }
+        if self.is_by_time {
+            return Ok(());
+        }
         if matches!(self.end, End::Released) || last < self.key_clock(key, state)? {
             self.schedule.add(state, key, last)?;
         }
@@ -81,7 +87,7 @@ impl Ledger {
         if self.indexes_by_key {
             state.delete(&self.by_key(key).time(last))?;
         }
-        self.schedule.remove(state, key, last)
+        if self.is_by_time { Ok(()) } else { self.schedule.remove(state, key, last) }
     }
 
     pub(super) fn due(

@@ -99,22 +99,20 @@ pub(super) struct Aggregate {
 
 impl Aggregate {
     pub(super) fn new(space: Space, aggregation: Aggregation, expires: bool) -> Aggregate {
-        let Aggregation { window, uses_panes, updates, key_grace, .. } = aggregation;
+        let Aggregation { window, uses_panes, key_grace, .. } = aggregation;
+        let is_by_time = aggregation.keeps_windows_by_time();
+        let fixed = |grid| Box::new(fixed::Fixed { space, grid, is_by_time });
         let windows: Box<dyn Windows> = match window {
-            None => Box::new(fixed::Fixed { space, grid: None }),
-            Some(Window::Tumbling { size }) => {
-                Box::new(fixed::Fixed { space, grid: Some((size, size)) })
-            }
+            None => fixed(None),
+            Some(Window::Tumbling { size }) => fixed(Some((size, size))),
             Some(Window::Hopping { size, every }) if uses_panes => {
                 Box::new(panes::Panes::new(space, size, Some(every)))
             }
-            Some(Window::Hopping { size, every }) => {
-                Box::new(fixed::Fixed { space, grid: Some((size, every)) })
-            }
+            Some(Window::Hopping { size, every }) => fixed(Some((size, every))),
             Some(Window::Sliding { size }) => Box::new(panes::Panes::new(space, size, None)),
             Some(Window::Session { gap }) => Box::new(session::Sessions { space, gap }),
         };
-        let ledger = Ledger::new(space, updates, key_grace.is_some(), expires);
+        let ledger = Ledger::new(space, &aggregation, expires);
         // Changes may have been restored along with the state.
         Aggregate {
             windows,

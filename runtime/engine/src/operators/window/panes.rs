@@ -161,6 +161,11 @@ impl Panes {
         Ok(())
     }
 
+    /// Most streams have none, and one look then saves one for each key.
+    fn has_stragglers(&self, cx: &mut Context<'_>) -> Result<bool, Stop> {
+        Ok(!self.space.area(Area::Straggler).first(cx.state, 1)?.is_empty())
+    }
+
     /// The stragglers of a key that the window open until `last` may see, by position.
     fn stragglers(
         &self,
@@ -184,6 +189,9 @@ impl Panes {
         last: Time,
         cx: &mut Context<'_>,
     ) -> Result<(), Stop> {
+        if !self.has_stragglers(cx)? {
+            return Ok(());
+        }
         let (mut merges, mut panes) = (Merges::default(), Vec::new());
         for key in keys {
             for (position, stragglers) in self.stragglers(key, last, cx)? {
@@ -214,14 +222,15 @@ impl Panes {
         let start = last - self.reach;
         let range = self.position(start)..=self.position(last);
         let (mut merges, mut wholes) = (Merges::default(), Vec::new());
+        let has_stragglers = self.has_stragglers(cx)?;
         for key in keys {
-            let mut parts = Vec::new();
+            let mut parts = Vec::with_capacity(2 * self.tree.levels as usize);
             self.tree.cover(key, range.clone(), &mut parts, &mut merges, cx.state)?;
-            let stragglers = self
-                .stragglers(key, last, cx)?
-                .into_iter()
-                .filter(|(position, _)| range.contains(position));
-            parts.extend(stragglers.flat_map(|(_, stragglers)| stragglers).map(Part::Known));
+            if has_stragglers {
+                let mut stragglers = self.stragglers(key, last, cx)?;
+                stragglers.retain(|position, _| range.contains(position));
+                parts.extend(stragglers.into_values().flatten().map(Part::Known));
+            }
             wholes.push(merges.of(parts, None));
         }
         let merged = merges.run(cx)?;
