@@ -10,7 +10,7 @@ use brooklet_kafka::Cluster;
 use crate::site::PARTITIONS;
 
 /// As a worker asks for.
-const BATCH: usize = 4096;
+const BATCH: usize = 8192;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -22,8 +22,8 @@ pub(crate) struct Args {
 /// Prints how many records it has read, a hundred times. Then it waits to be measured and ended.
 pub(crate) fn run(args: &Args) -> Result<()> {
     let mut reader = Cluster::connect(&args.brokers, BTreeMap::new())?.reader()?;
-    let partitions: Vec<_> = (0..PARTITIONS).map(|p| (args.topic.as_str(), p, 0)).collect();
-    reader.assign(&partitions)?;
+    reader
+        .start(&(0..PARTITIONS).map(|number| ((args.topic.as_str().into(), number), 0)).collect());
     let (mut read, mut printed, mut last_progress) = (0, 0, Instant::now());
     while read < args.records {
         for fetched in reader.read(Duration::from_millis(20), BATCH)? {

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
@@ -12,7 +13,7 @@ use super::jobs::{Input, Job};
 use crate::api::Api;
 use crate::process::{Process, Usage, cpu_seconds, memory_mib};
 use crate::site::{PARTITIONS, Site};
-use crate::stop::{all_on_error, wait_for};
+use crate::stop::{all_on_error, pause, wait_for};
 
 pub(super) struct Run<'a> {
     pub(super) site: &'a Site,
@@ -78,6 +79,7 @@ impl<'a> Run<'a> {
         let mut command = Command::new(&self.site.brooklet);
         command.args(["serve", "--listen", "127.0.0.1:0", "--brokers", &services.brokers]);
         command.args(["--database", &format!("{server}/{}", self.name), "--data-dir"]).arg(folder);
+        command.envs(self.profile.as_ref().map(|_| ("BROOKLET_PERF_MAP", "1")));
         Ok(command)
     }
 
@@ -101,7 +103,11 @@ impl<'a> Run<'a> {
 fn start_perf(process: &Process, file: &Path) -> Result<Process> {
     let mut perf = Command::new("perf");
     perf.args(["record", "-g", "--freq", "997", "--pid", &process.id().to_string(), "--output"]);
-    Process::start(perf.arg(file))
+    // Threads that start while perf attaches would be left out, with all that they start.
+    process.signal(Signal::STOP)?;
+    let perf = Process::start(perf.arg(file))?;
+    pause(Duration::from_secs(1))?;
+    process.signal(Signal::CONT).map(|()| perf)
 }
 
 /// With the children that still run, such as a node's compiler. Their memory counts only while

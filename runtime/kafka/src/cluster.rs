@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use brooklet_client::{Access, Reader};
 use brooklet_engine::time::Time;
 use rdkafka::admin::AdminClient;
 use rdkafka::config::RDKafkaLogLevel;
@@ -37,13 +38,12 @@ const RESERVED: [&str; 12] = [
 #[derive(Clone)]
 pub struct Cluster {
     shared: Arc<Connections>,
-    /// Begins the name of the group that readers outside any pipeline give.
-    prefix: Arc<str>,
 }
 
 struct Connections {
     brokers: String,
     settings: BTreeMap<String, String>,
+    access: Arc<Access>,
     /// Reads uncommitted, so the end that it is told is the true one.
     questioner: BaseConsumer<LastError>,
     admin: AdminClient<LastError>,
@@ -80,7 +80,7 @@ pub(crate) enum Mark {
 }
 
 impl Cluster {
-    /// `settings` are librdkafka's, for TLS, SASL and tuning. No broker need be up yet.
+    /// `settings` have librdkafka's names, for TLS, SASL and tuning. No broker need be up yet.
     pub fn connect(brokers: &str, settings: BTreeMap<String, String>) -> Result<Cluster> {
         Cluster::new(brokers.into(), settings, None)
     }
@@ -107,23 +107,25 @@ impl Cluster {
             .set("isolation.level", "read_uncommitted")
             .create_with_context(LastError::default());
         let shared = Arc::new(Connections {
+            access: Arc::new(Access::new(&brokers, &settings)?),
             brokers,
             settings,
             questioner: questioner.map_err(bad_settings)?,
             admin,
             embedded,
         });
-        Ok(Cluster { shared, prefix: "".into() })
+        Ok(Cluster { shared })
     }
 
-    /// For a broker whose ACLs allow only the names that begin with `prefix`.
-    pub fn with_prefix(self, prefix: &str) -> Cluster {
-        Cluster { prefix: prefix.into(), ..self }
+    pub fn reader(&self) -> Result<Reader> {
+        // The embedded broker does not end a fetch early when records come.
+        let longest_wait =
+            Duration::from_millis(if self.shared.embedded.is_some() { 100 } else { 2500 });
+        Reader::new(self.shared.access.clone(), longest_wait)
     }
 
-    /// Assigning partitions needs a group's name, though a reader never joins or commits.
-    pub(crate) fn readers_group(&self) -> String {
-        format!("{}brooklet.reader", self.prefix)
+    pub(crate) fn access(&self) -> &Arc<Access> {
+        &self.shared.access
     }
 
     pub fn brokers(&self) -> &str {

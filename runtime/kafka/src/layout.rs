@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use brooklet_client::Producer;
 use brooklet_engine::batch::Row;
 use brooklet_engine::definition::{Source, Start, Subscription, TopicSpec};
 use brooklet_engine::limits::TOPICS_PER_PATTERN;
@@ -12,9 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::changelog::{CHANGELOG_FORMAT, CHECKPOINT_KEY, Committed};
 use crate::cluster::Mark;
-use crate::native::Producer;
-use crate::writer::{internal_message_bytes, producer_config};
-use crate::{Cluster, Error, Partition, Result};
+use crate::writer::internal_message_bytes;
+use crate::{Cluster, Error, Partition, Result, now};
 
 /// How long a changelog remembers deletes. A local store must be younger than half of this.
 pub(crate) const TOMBSTONE_RETENTION: Duration = Duration::from_secs(24 * 3600);
@@ -273,9 +273,9 @@ impl Layout {
         inputs: &BTreeMap<&str, Vec<Partition>>,
         start: Option<Start>,
     ) -> Result<()> {
-        let settings = [("message.timeout.ms", "20000")];
+        let timeout = Duration::from_secs(20);
         let mut producer =
-            Producer::new(producer_config(cluster, internal_message_bytes(), &settings))?;
+            Producer::new(cluster.access(), None, internal_message_bytes(), timeout)?;
         for (index, stage) in plan.stages.iter().enumerate() {
             let mut offsets = BTreeMap::new();
             if let Some(source) = plan.source_of(index) {
@@ -289,10 +289,10 @@ impl Layout {
             for (task, checkpoint) in (0..).zip(self.first_checkpoints(stage, &offsets)) {
                 let row =
                     Row { key: Some(CHECKPOINT_KEY), value: Some(&checkpoint), ..Row::default() };
-                producer.send(&self.changelog(&stage.name), Some(task), 0, &row)?;
+                producer.send(&self.changelog(&stage.name), Some(task), now().0, &row)?;
             }
         }
-        Ok(producer.flush(Duration::from_secs(25))?)
+        producer.flush()
     }
 
     /// One for each task of a stage whose source begins at `offsets`.

@@ -7,11 +7,9 @@
 mod changelog;
 mod cluster;
 mod embedded;
-mod error;
 mod job;
 mod layout;
 mod link;
-mod native;
 mod probe;
 mod report;
 mod runner;
@@ -22,12 +20,11 @@ mod topics;
 mod worker;
 mod writer;
 
+pub use brooklet_client::{Error, Fetched, Reader, Result};
 pub use changelog::CHANGELOG_FORMAT;
 pub use cluster::Cluster;
-pub use error::{Error, Result};
 pub use job::{Functions, Job, Orders};
 pub use layout::{Layout, internal_topics};
-pub use native::{Fetched, Reader};
 pub use probe::Probe;
 pub use report::{Report, TaskReport};
 pub use runner::Runner;
@@ -35,13 +32,11 @@ pub use tail::{StoredRecord, Tail};
 pub use tap::Tap;
 pub use writer::Writer;
 
+use brooklet_client::Partition;
 use brooklet_engine::time::Time;
 
 /// A stage's index in its plan, and a task's number.
 pub type TaskId = (usize, u32);
-
-/// A topic's name and a partition's number.
-type Partition = (std::sync::Arc<str>, u32);
 
 fn now() -> Time {
     Time(rdkafka::util::current_time_millis())

@@ -79,7 +79,7 @@ impl Tail {
         ends: BTreeMap<Partition, i64>,
     ) -> Result<Tail> {
         let mut reader = cluster.reader()?;
-        reader.start(&positions)?;
+        reader.start(&positions);
         Ok(Tail { cluster: cluster.clone(), reader, positions, ends })
     }
 

@@ -1,14 +1,17 @@
 //! Writing records to a topic, outside any pipeline.
 
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use brooklet_client::Producer;
 use brooklet_engine::batch::{Row, WindowStamp, headers};
 use brooklet_engine::limits::{RECORD_BYTES, STATE_VALUE_BYTES};
-use rdkafka::ClientConfig;
-use rdkafka::types::RDKafkaErrorCode;
 
-use crate::native::{Fault, Producer};
-use crate::{Cluster, Error, Result};
+use crate::{Cluster, Error, Result, lock, now};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+/// How often records that have not filled a batch are looked for.
+const LINGER: Duration = Duration::from_millis(20);
 
 /// Room that a message needs beyond its key, value and headers: its batch's header, its own
 /// framing, a window's headers, and what compression adds to bytes that it cannot shrink.
@@ -25,30 +28,6 @@ pub(crate) fn record_bytes(message_bytes: usize) -> usize {
     message_bytes.saturating_sub(FRAMING_BYTES + message_bytes / 4096).min(RECORD_BYTES.get())
 }
 
-/// A batch of several records is refused whole if it passes a topic's limit, so batches stay under
-/// `smallest_limit`.
-pub(crate) fn producer_config(
-    cluster: &Cluster,
-    smallest_limit: usize,
-    defaults: &[(&str, &str)],
-) -> ClientConfig {
-    let (batch, message) = (
-        record_bytes(smallest_limit).clamp(1, 256 << 10).to_string(),
-        internal_message_bytes().to_string(),
-    );
-    let common = [
-        ("enable.idempotence", "true"),
-        // The Java client's choice, so that sinks line up with topics that it wrote.
-        ("partitioner", "murmur2_random"),
-        ("compression.type", "lz4"),
-        ("batch.size", &batch),
-        ("message.max.bytes", &message),
-        ("queue.buffering.max.kbytes", "49152"),
-        ("queue.buffering.max.messages", "50000"),
-    ];
-    cluster.config(&[&common, defaults].concat())
-}
-
 /// Appends the headers that tell a result's window.
 pub(crate) fn push_window(packed: &mut Vec<u8>, window: WindowStamp) {
     headers::push(packed, b"window-start", Some(window.start.0.to_string().as_bytes()));
@@ -59,16 +38,52 @@ pub(crate) fn push_window(packed: &mut Vec<u8>, window: WindowStamp) {
 pub struct Writer {
     topic: String,
     max_bytes: usize,
-    producer: Producer,
+    outbox: Arc<Mutex<Outbox>>,
+}
+
+struct Outbox {
+    /// After an error, that error.
+    producer: Result<Producer>,
+    /// Nothing has left since the last look, when this much was waiting.
+    lingering_bytes: usize,
+}
+
+impl Outbox {
+    fn act(&mut self, act: impl FnOnce(&mut Producer) -> Result<()>) -> Result<()> {
+        let producer = self.producer.as_mut().map_err(|error| error.clone())?;
+        let outcome = act(producer);
+        if producer.held_bytes() < self.lingering_bytes {
+            self.lingering_bytes = 0;
+        }
+        outcome.inspect_err(|error| self.producer = Err(error.clone()))
+    }
+}
+
+/// Sends what a slow source of records has left waiting, until the writer is dropped.
+fn send_stragglers(outbox: &Weak<Mutex<Outbox>>) {
+    while let Some(shared) = outbox.upgrade() {
+        let mut outbox = lock(&shared);
+        if outbox.lingering_bytes > 0 && outbox.act(Producer::flush).is_err() {
+            return;
+        }
+        outbox.lingering_bytes = outbox.producer.as_ref().map_or(0, Producer::held_bytes);
+        drop(outbox);
+        drop(shared);
+        std::thread::sleep(LINGER);
+    }
 }
 
 impl Cluster {
     pub fn writer(&self, topic: &str) -> Result<Writer> {
         self.partitions(topic)?;
-        let limit = self.topic_limits(topic)?.message_bytes;
-        let producer =
-            Producer::new(producer_config(self, limit, &[("message.timeout.ms", "30000")]))?;
-        Ok(Writer { topic: topic.into(), max_bytes: record_bytes(limit), producer })
+        let max_bytes = record_bytes(self.topic_limits(topic)?.message_bytes);
+        let producer = Ok(Producer::new(self.access(), None, max_bytes, TIMEOUT)?);
+        let outbox = Arc::new(Mutex::new(Outbox { producer, lingering_bytes: 0 }));
+        let watched = Arc::downgrade(&outbox);
+        let thread = std::thread::Builder::new().name("writer".into());
+        (thread.spawn(move || send_stragglers(&watched)))
+            .map_err(|error| Error::Unavailable(format!("no thread can be started: {error}")))?;
+        Ok(Writer { topic: topic.into(), max_bytes, outbox })
     }
 }
 
@@ -90,39 +105,14 @@ impl Writer {
         }
         let mut packed = row.headers.to_vec();
         row.stamp.window.into_iter().for_each(|window| push_window(&mut packed, window));
-        // To the library 0 means the present, and Kafka has no earlier times.
-        let timestamp = row.stamp.time.finite().map_or(0, |millis| millis.max(1));
-        self.producer
-            .send(&self.topic, partition, timestamp, &Row { headers: &packed, ..*row })
-            .map_err(classify)
+        // Kafka has no times before 1970, and to some clients 0 means none.
+        let timestamp = row.stamp.time.finite().map_or_else(|| now().0, |millis| millis.max(1));
+        let row = Row { headers: &packed, ..*row };
+        lock(&self.outbox).act(|producer| producer.send(&self.topic, partition, timestamp, &row))
     }
 
     /// Waits until every record is acknowledged, and fails if any was refused.
     pub fn flush(&mut self) -> Result<()> {
-        self.producer.flush(Duration::from_secs(35)).map_err(classify)
-    }
-}
-
-/// Whether the broker would refuse the same records again.
-pub(crate) fn is_lasting(fault: &Fault) -> bool {
-    use RDKafkaErrorCode as Code;
-    matches!(
-        fault.code,
-        Code::InvalidRecord
-            | Code::InvalidTimestamp
-            | Code::InvalidTopic
-            | Code::TopicAuthorizationFailed
-            | Code::GroupAuthorizationFailed
-            | Code::TransactionalIdAuthorizationFailed
-            | Code::ClusterAuthorizationFailed
-            | Code::InvalidTransactionTimeout
-    )
-}
-
-fn classify(fault: Fault) -> Error {
-    if is_lasting(&fault) || fault.code == RDKafkaErrorCode::UnknownPartition {
-        Error::Refused(fault.message)
-    } else {
-        fault.into()
+        lock(&self.outbox).act(Producer::flush)
     }
 }

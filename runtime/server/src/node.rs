@@ -123,7 +123,7 @@ impl Node {
             access: Access::new(tokens),
             library: Library::open(module_cache, catalog.clone()).await?,
             catalog,
-            cluster: cluster.with_prefix(&config.prefix),
+            cluster,
             runners: Default::default(),
             dashboard: Default::default(),
             readiness: Default::default(),

@@ -63,6 +63,29 @@ fn a_commit_that_arrives_after_the_takeover_counts_for_nothing() {
 }
 
 #[test]
+fn a_lost_answer_doubles_nothing_and_its_request_cannot_take_effect_later() {
+    const INVALID_PRODUCER_EPOCH: [u8; 2] = [0, 47];
+    let job = Counting::new("unanswered", 1);
+    let (relay, node) = job.deploy_behind_relay(&[]);
+    job.send(0, "a", [1]);
+    job.wait_for_total(1);
+    for (total, lose) in
+        (2_i64..).zip([Relay::lose_answer_to_records, Relay::lose_answer_to_commit])
+    {
+        lose(&relay);
+        job.send(0, "a", [total]);
+        job.wait_for_total(total.unsigned_abs());
+        assert!(!relay.unanswered().is_empty());
+    }
+    let commit = relay.unanswered();
+    job.send(0, "a", [4]);
+    job.wait_for_total(4);
+    assert!(relay.repeat(&commit).ends_with(&INVALID_PRODUCER_EPOCH));
+    assert_eq!((job.site.read("out").len(), job.aborted_results()), (4, 0));
+    assert!(!node.process.stderr().contains("starting again"));
+}
+
+#[test]
 fn a_repartition_topic_keeps_what_an_aborted_transaction_had_read() {
     let job = Counting::new("purged", 1);
     let (relay, mut node) = job.deploy_behind_relay(&["key = 'k'"]);
@@ -151,12 +174,12 @@ fn a_full_disk_pauses_tasks_with_state_until_there_is_room() {
 fn a_worker_that_has_rested_reads_on_from_where_it_was() {
     let job = Counting::new("rested", 1);
     job.deploy("", "", &[]).stop();
-    let mut node = job.site.start_node_on("disk", &["--log", "info,brooklet_kafka=debug"]);
+    let mut node = job.site.start_node_on("disk", &["--log", "info,brooklet_client=trace"]);
     job.send(0, "a", 1..=3);
     job.wait_for_total(3);
-    node.process.wait_until_it_says("wait=Long");
+    node.process.wait_until_it_says("resting wait=2.5s");
     job.send(0, "a", 4..=5);
-    node.process.wait_until_it_says("wait=Short");
+    job.wait_for_total(5);
     job.send(0, "a", [6]);
     job.wait_for_total(6);
     node.wait_until_read(6);

@@ -71,7 +71,7 @@ impl Backwards {
             |offsets: &Range<i64>| offsets.start.max(offsets.end - self.offsets_per_stretch);
         let mut starts: BTreeMap<_, _> =
             self.unread.iter().map(|(partition, it)| (partition.clone(), start(it))).collect();
-        self.reader.start(&starts)?;
+        self.reader.start(&starts);
         let mut open: BTreeMap<_, _> = starts.keys().map(|it| (it.clone(), 0)).collect();
         let mut stretches: BTreeMap<Partition, Stretch> = BTreeMap::new();
         let (deadline, mut overflowed) = (Instant::now() + PATIENCE, false);
@@ -106,7 +106,7 @@ impl Backwards {
                 // An open transaction hides what follows it, and so ends the partition for now.
                 if run.reaches_end || run.next_offset >= end {
                     open.remove(&partition);
-                    self.reader.stop([&partition])?;
+                    self.reader.stop([&partition]);
                 }
             }
         }

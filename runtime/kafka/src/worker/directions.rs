@@ -60,7 +60,7 @@ impl Session<'_> {
         if orders.paused {
             self.commit()?;
             self.tasks.slots.values_mut().for_each(|slot| slot.reading.clear());
-            self.stop_unread_inputs()?;
+            self.stop_unread_inputs();
         }
         self.tasks.orders = orders;
         Ok(())

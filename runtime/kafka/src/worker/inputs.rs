@@ -86,10 +86,11 @@ impl Session<'_> {
                 return Ok(());
             }
         };
-        self.status.trouble = None;
+        self.status.trouble = self.reader.trouble().map(|cause| format!("retrying: {cause}"));
         self.check_needed_topics(&topics)?;
         self.add_new_partitions(&topics)?;
-        self.start_reading()
+        self.start_reading();
+        Ok(())
     }
 
     /// The topics that the pipeline reads or cannot do without, each with why it matters.
@@ -188,7 +189,7 @@ impl Session<'_> {
     }
 
     /// Starts on each input that may be read and is not yet.
-    pub(super) fn start_reading(&mut self) -> Outcome {
+    pub(super) fn start_reading(&mut self) {
         let (mut wanted, room) = (BTreeSet::new(), self.queue_limit() / 2);
         let is_paused = self.tasks.orders.paused;
         for slot in self.tasks.slots.values_mut() {
@@ -203,20 +204,14 @@ impl Session<'_> {
                 }
             }
         }
-        if wanted.is_empty() {
-            return Ok(());
+        if !wanted.is_empty() {
+            self.reader.start(&self.next_offsets(&wanted));
+            self.inputs.fetching.extend(wanted);
         }
-        self.reader.stop(self.inputs.fetching.intersection(&wanted))?;
-        self.reader.start(&self.next_offsets(&wanted))?;
-        self.inputs.fetching.extend(wanted);
-        Ok(())
     }
 
     /// Where fetching goes on in each of `partitions`: at the earliest place of its readers.
-    pub(super) fn next_offsets(
-        &self,
-        partitions: &BTreeSet<Partition>,
-    ) -> BTreeMap<Partition, i64> {
+    fn next_offsets(&self, partitions: &BTreeSet<Partition>) -> BTreeMap<Partition, i64> {
         let mut starts: BTreeMap<Partition, i64> = BTreeMap::new();
         for slot in self.tasks.slots.values() {
             for partition in slot.reading.intersection(partitions) {
@@ -227,12 +222,12 @@ impl Session<'_> {
         starts
     }
 
-    pub(super) fn stop_unread_inputs(&mut self) -> Outcome {
+    pub(super) fn stop_unread_inputs(&mut self) {
         let is_unread = |partition: &Partition| {
             !self.tasks.slots.values().any(|slot| slot.reading.contains(partition))
         };
         let unread: Vec<Partition> = self.inputs.fetching.extract_if(.., is_unread).collect();
-        Ok(self.reader.stop(&unread)?)
+        self.reader.stop(&unread);
     }
 
     /// Says why the next record of a partition is not there.

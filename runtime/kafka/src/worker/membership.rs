@@ -5,15 +5,16 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use brooklet_client::Member;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
 use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaErrorCode;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
+use super::generation::member_of;
 use super::{Outcome, Setback};
 use crate::cluster::{bad_settings, partition_list};
-use crate::native::Generation;
 use crate::{Cluster, Partition, lock};
 
 const MOST_EVENTS: usize = 10_000;
@@ -123,8 +124,8 @@ impl Membership {
         Ok(std::mem::take(&mut lock(&self.consumer.context().list)))
     }
 
-    pub(super) fn generation(&self) -> Option<Generation> {
-        Generation::of(&self.consumer)
+    pub(super) fn member(&self) -> Option<Member> {
+        member_of(&self.consumer)
     }
 
     /// The text that each partition's owner last committed with its offset.

@@ -6,8 +6,10 @@
 //! worker begins a new session and restores from there.
 
 mod broker;
+mod cadence;
 mod directions;
 mod every;
+mod generation;
 mod inputs;
 mod lag;
 mod letters;
@@ -18,7 +20,6 @@ mod peers;
 mod program;
 mod queue;
 mod redrive;
-mod rest;
 mod restore;
 mod session;
 #[cfg(test)]
@@ -40,8 +41,6 @@ use brooklet_engine::task;
 use self::session::Session;
 use self::status::Status;
 use crate::link::Link;
-use crate::native::Fault;
-use crate::writer::is_lasting;
 use crate::{Error, Report, lock};
 
 /// How soon a worker that has no session hears that it should stop, or try again.
@@ -62,20 +61,10 @@ type Outcome<T = ()> = Result<T, Setback>;
 
 impl From<Error> for Setback {
     fn from(error: Error) -> Setback {
-        if error.is_users_mistake() {
-            Setback::Fail(error.to_string())
-        } else {
-            Setback::Restart(error.to_string())
-        }
-    }
-}
-
-impl From<Fault> for Setback {
-    fn from(fault: Fault) -> Setback {
-        match fault {
-            fault if is_lasting(&fault) => Setback::Fail(fault.message),
-            Fault { abortable: true, message, .. } => Setback::Abort(message),
-            Fault { message, .. } => Setback::Restart(message),
+        match error {
+            Error::Refused(cause) => Setback::Fail(cause),
+            Error::Overtaken(cause) => Setback::Abort(cause),
+            Error::Unavailable(_) | Error::OutOfRange { .. } => Setback::Restart(error.to_string()),
         }
     }
 }

@@ -26,9 +26,7 @@ impl Session<'_> {
         for change in self.membership.poll()? {
             match change {
                 Change::Gained(changelogs) => self.gain(changelogs)?,
-                Change::Lost(changelogs) => {
-                    changelogs.iter().try_for_each(|changelog| self.lose(changelog))?
-                }
+                Change::Lost(changelogs) => changelogs.iter().for_each(|one| self.lose(one)),
             }
             self.status.hasten();
         }
@@ -39,8 +37,6 @@ impl Session<'_> {
         if changelogs.is_empty() {
             return Ok(());
         }
-        self.rest.stirred_at = Instant::now();
-        self.fit_reader()?;
         let cluster = &self.job.cluster;
         let (ends, beginnings) = (
             cluster.offsets(&changelogs, Mark::End)?,
@@ -70,17 +66,17 @@ impl Session<'_> {
             starts.insert(changelog, restore.position);
             self.tasks.restores.insert(id, restore);
         }
-        self.reader.start(&starts)?;
+        self.reader.start(&starts);
         self.finish_restores()
     }
 
-    fn lose(&mut self, changelog: &Partition) -> Outcome {
-        let Some(id) = self.tasks.program.task_of(changelog) else { return Ok(()) };
+    fn lose(&mut self, changelog: &Partition) {
+        let Some(id) = self.tasks.program.task_of(changelog) else { return };
         tracing::info!(stage = self.job.plan.stages[id.0].name, task = id.1, "giving up a task");
         if self.tasks.lose(id) {
-            self.reader.stop([changelog])?;
+            self.reader.stop([changelog]);
         }
-        self.stop_unread_inputs()
+        self.stop_unread_inputs();
     }
 
     pub(super) fn finish_restores(&mut self) -> Outcome {
@@ -89,7 +85,8 @@ impl Session<'_> {
         };
         let finished = self.tasks.finish_restores(now(), &end_of)?;
         if !finished.is_empty() {
-            self.reader.stop(&finished)?;
+            self.reader.stop(&finished);
+            self.cadence.task_started = Instant::now();
             self.inputs.hasten();
             self.status.hasten();
         }

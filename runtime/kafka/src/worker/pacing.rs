@@ -11,7 +11,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use brooklet_engine::plan::Stage;
 use brooklet_engine::time::Time;
 
-use super::Outcome;
 use super::program::Program;
 use super::session::Session;
 use super::slot::Slot;
@@ -84,7 +83,7 @@ impl Session<'_> {
         (QUEUED_BYTES / queues.max(1)).max(SMALLEST_QUEUE_BYTES)
     }
 
-    pub(super) fn fetch_where_there_is_room(&mut self) -> Outcome {
+    pub(super) fn fetch_where_there_is_room(&mut self) {
         let (limit, mut has_filled) = (self.queue_limit(), false);
         for Slot { reading, queues, .. } in self.tasks.slots.values_mut() {
             for (partition, queue) in queues {
@@ -92,8 +91,8 @@ impl Session<'_> {
             }
         }
         if has_filled {
-            self.stop_unread_inputs()?;
+            self.stop_unread_inputs();
         }
-        self.start_reading()
+        self.start_reading();
     }
 }

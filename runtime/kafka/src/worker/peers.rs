@@ -68,7 +68,8 @@ impl Session<'_> {
             self.status.trouble = Some(format!("retrying: {error}"));
             self.peers.earlier.clear();
         }
-        self.start_reading()
+        self.start_reading();
+        Ok(())
     }
 
     /// The notes of every task of `stages`: this worker's as they are, and others' as committed.

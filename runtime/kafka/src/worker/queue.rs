@@ -30,7 +30,7 @@ pub(super) struct Queue {
     pub(super) last_read: Time,
 }
 
-fn size(run: &Fetched) -> usize {
+pub(super) fn size(run: &Fetched) -> usize {
     run.batch.bytes() + run.batch.len() * size_of::<Stamp>()
 }
 

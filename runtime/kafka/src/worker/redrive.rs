@@ -8,7 +8,6 @@ use brooklet_engine::batch::Batch;
 use super::Outcome;
 use super::session::Session;
 use crate::cluster::Mark;
-use crate::native::Wait;
 use crate::{Error, Fetched, Partition, Reader};
 
 const READ_LETTERS: usize = 1024;
@@ -65,8 +64,8 @@ impl Session<'_> {
                 reaches_end: false,
             });
         }
-        let mut reader = cluster.reader_in_group(&layout.group(), Wait::Short)?;
-        reader.start(&[(partition, place.1.max(oldest))].into())?;
+        let mut reader = cluster.reader()?;
+        reader.start(&[(partition, place.1.max(oldest))].into());
         Ok(Redrive { reader, fetched, place })
     }
 }

@@ -8,27 +8,30 @@ use brooklet_engine::batch::Batch;
 use brooklet_engine::plan::Stage;
 
 use super::broker::Kafka;
+use super::cadence::{Cadence, Load};
 use super::every::Every;
 use super::inputs::{Inputs, check_partitioning};
 use super::membership::Membership;
 use super::peers::Peers;
 use super::program::Program;
+use super::queue::Queue;
 use super::redrive::Redrive;
-use super::rest::Rest;
 use super::status::Status;
 use super::tasks::{Spell, Tasks};
 use super::{Outcome, Setback};
 use crate::link::{Directions, Link};
-use crate::native::Wait;
 use crate::{Error, Job, Reader, lock, now};
 
-const READ_RECORDS: usize = 4096;
+const READ_RECORDS: usize = 8192;
 /// How long tasks may work, or the reader wait, before the worker looks at anything else.
 const TURN: Duration = Duration::from_millis(100);
 /// The same just before a commit. An update that is left owing costs two more changelog records.
 const UPDATES_TURN: Duration = Duration::from_millis(700);
+/// The same while it has no task, and so is listening for the group.
+const JOINING_TURN: Duration = Duration::from_millis(10);
 const RESTING_TURN: Duration = Duration::from_millis(400);
-const LONGEST_COMMIT_INTERVAL: Duration = Duration::from_secs(1);
+/// With nothing to commit for this long, a worker rests.
+const REST_AFTER: Duration = Duration::from_secs(3);
 /// A commit comes early once this much state has changed, which bounds its size.
 const CHANGED_BYTES: usize = 24 << 20;
 
@@ -41,16 +44,13 @@ pub(super) struct Session<'a> {
     pub(super) redrive: Option<Redrive>,
     pub(super) inputs: Inputs,
     pub(super) peers: Peers,
-    pub(super) rest: Rest,
     /// Dropped last: leaving the group hands the tasks over, and all else must be closed by then.
     pub(super) membership: Rc<Membership>,
     /// Of the directions that it has taken up.
     pub(super) serial: u64,
     /// Since when a new revision has been waiting for the tasks to finish what they have begun.
     pub(super) revision_waits_since: Option<Instant>,
-    commit_at: Instant,
-    /// The last read came back full, so more input is waiting.
-    has_backlog: bool,
+    pub(super) cadence: Cadence,
     group_poll: Every,
     disk_check: Every,
 }
@@ -91,20 +91,18 @@ impl<'a> Session<'a> {
             Kafka::connect(&job, index, program.smallest_message_bytes(), membership.clone())?;
         Ok(Session {
             tasks: Tasks::new(program, functions, orders, Box::new(kafka)),
-            reader: job.cluster.reader_in_group(&layout.group(), Wait::Short)?,
+            reader: job.cluster.reader()?,
             job,
             link,
             status,
             redrive: None,
             inputs: Inputs::default(),
             peers: Peers::default(),
-            rest: Rest::default(),
             membership,
             serial,
             revision_waits_since: None,
-            commit_at: Instant::now(),
-            has_backlog: false,
-            group_poll: Every::millis(25),
+            cadence: Cadence::new(Instant::now()),
+            group_poll: Every::millis(10),
             disk_check: Every::millis(1_000),
         })
     }
@@ -151,7 +149,7 @@ impl<'a> Session<'a> {
             self.read()?;
         }
         in_spell(TURN, self.link, |spell| self.tasks.work(spell))?;
-        let is_due = || Instant::now() >= self.commit_at;
+        let is_due = || Instant::now() >= self.next_commit();
         if self.tasks.is_dirty && (is_due() || self.tasks.changed_bytes() >= CHANGED_BYTES) {
             self.commit()?;
             self.follow_group()?;
@@ -160,14 +158,17 @@ impl<'a> Session<'a> {
     }
 
     fn read(&mut self) -> Outcome {
-        self.fit_reader()?;
-        self.fetch_where_there_is_room()?;
+        self.fetch_where_there_is_room();
         let awake = self.tasks.slots.values().filter(|_| !self.tasks.orders.paused);
         let next_timer = awake.filter_map(|slot| slot.task.deadline()).min();
         let until_timer = next_timer.map(|due| (due - now()).to_duration());
-        let until_commit =
-            self.tasks.is_dirty.then(|| self.commit_at.saturating_duration_since(Instant::now()));
-        let turn = if self.is_resting() { RESTING_TURN } else { TURN };
+        let next_commit = self.tasks.is_dirty.then(|| self.next_commit());
+        let until_commit = next_commit.map(|due| due.saturating_duration_since(Instant::now()));
+        let turn = match (self.is_resting(), self.tasks.slots.is_empty()) {
+            (true, _) => RESTING_TURN,
+            (false, true) => JOINING_TURN,
+            (false, false) => TURN,
+        };
         let wait = until_timer.into_iter().chain(until_commit).fold(turn, Duration::min);
         let began = Instant::now();
         let fetched = match self.reader.read(wait, READ_RECORDS) {
@@ -179,13 +180,31 @@ impl<'a> Session<'a> {
         let waited = began.elapsed();
         let queues = self.tasks.slots.values_mut().flat_map(|slot| slot.queues.values_mut());
         queues.for_each(|queue| queue.note_wait(waited));
-        let records: usize = fetched.iter().map(|run| run.batch.len()).sum();
-        self.has_backlog = records >= READ_RECORDS / 2;
-        if records > 0 {
-            self.rest.stirred_at = began + waited;
+        for run in fetched {
+            self.cadence.note_fetch(&run, |partition| self.reader.known_end(partition));
+            self.tasks.deliver(run)?;
         }
-        fetched.into_iter().try_for_each(|run| self.tasks.deliver(run))?;
         self.finish_restores()
+    }
+
+    /// It then looks up less often, for every request and wake-up costs CPU. Input wakes it at once.
+    pub(super) fn is_resting(&self) -> bool {
+        !self.tasks.is_dirty
+            && self.tasks.restores.is_empty()
+            && self.redrive.is_none()
+            && self.cadence.last_ended.elapsed() > REST_AFTER
+    }
+
+    fn next_commit(&self) -> Instant {
+        let queues = self.tasks.slots.values().flat_map(|slot| slot.queues.values());
+        let queued_bytes = queues.map(Queue::bytes).sum();
+        self.cadence.next_commit(if self.cadence.is_behind(&self.inputs.fetching, queued_bytes) {
+            Load::Behind
+        } else if self.tasks.transaction.is_empty() {
+            Load::Quiet
+        } else {
+            Load::HasOutput
+        })
     }
 
     pub(super) fn commit(&mut self) -> Outcome {
@@ -201,19 +220,14 @@ impl<'a> Session<'a> {
         tally.counters += committed.counters;
         tally.dead_letters += committed.dead_letters;
         drop(tally);
-        self.rest.committed_at = Instant::now();
-        // Committing should take a tenth of the time at most; and with a backlog nobody is waiting
-        // for any one result, while each commit writes every key that changed once more.
-        let shortest = if self.has_backlog { LONGEST_COMMIT_INTERVAL / 2 } else { Duration::ZERO };
-        self.commit_at =
-            Instant::now() + (9 * began.elapsed()).clamp(shortest, LONGEST_COMMIT_INTERVAL);
+        self.cadence.note_commit(began, Instant::now());
         Ok(())
     }
 
     /// Aborts, and takes every task and the reader back to the last commit.
     fn roll_back(&mut self) -> Outcome {
         self.tasks.roll_back(now())?;
-        self.stop_unread_inputs()?;
+        self.stop_unread_inputs();
         self.follow_group()?;
         self.inputs.hasten();
         Ok(())

@@ -81,7 +81,8 @@ impl Transaction {
         let Output { sinks, messages, late, failed, .. } = std::mem::take(&mut self.buffer);
         self.begin()?;
         let (program, now) = (&*self.program, now());
-        let mut packed = Vec::new();
+        // Results come window by window, so most have the headers of the one before.
+        let (mut packed, mut of_window, mut last_window) = (Vec::new(), Vec::new(), None);
         for (index, batch) in sinks {
             let sink = &program.plan.pipeline.sinks[index];
             let mut oldest = now;
@@ -90,8 +91,12 @@ impl Transaction {
                     if sink.timestamp_now { now } else { row.stamp.time.clamp(Time(1), now) };
                 oldest = oldest.min(timestamp);
                 if let Some(window) = row.stamp.window {
+                    if last_window.replace(window) != Some(window) {
+                        of_window.clear();
+                        push_window(&mut of_window, window);
+                    }
                     row.headers.clone_into(&mut packed);
-                    push_window(&mut packed, window);
+                    packed.extend_from_slice(&of_window);
                     row.headers = &packed;
                 }
                 self.broker.send(&sink.topic, None, timestamp.0, &row)?;
@@ -127,7 +132,7 @@ impl Transaction {
         self.broker.flush()?;
         self.broker.send_offsets(offsets)?;
         // After an error it may have committed even so. Only the changelog can tell.
-        self.broker.commit().map_err(|fault| Setback::Restart(fault.message))?;
+        self.broker.commit().map_err(|error| Setback::Restart(error.to_string()))?;
         self.is_open = false;
         Ok(std::mem::take(&mut self.dead_letters))
     }
@@ -135,7 +140,7 @@ impl Transaction {
     pub(super) fn abort(&mut self) -> Outcome {
         (self.buffer, self.dead_letters) = Default::default();
         if std::mem::take(&mut self.is_open) {
-            self.broker.abort().map_err(|fault| Setback::Restart(fault.message))?;
+            self.broker.abort().map_err(|error| Setback::Restart(error.to_string()))?;
         }
         Ok(())
     }

@@ -36,6 +36,10 @@ pub(crate) fn engine() -> wasmtime::Result<Engine> {
         .max_wasm_stack(STACK_BYTES)
         .wasm_backtrace_details(WasmBacktraceDetails::Disable)
         .wasm_backtrace_max_frames(NonZeroUsize::new(CAPTURED_FRAMES));
+    // Lets `perf` name the functions of guests.
+    if std::env::var_os("BROOKLET_PERF_MAP").is_some() {
+        config.profiler(wasmtime::ProfilingStrategy::PerfMap);
+    }
     Engine::new(&config)
 }
 

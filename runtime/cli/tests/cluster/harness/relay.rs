@@ -1,7 +1,8 @@
-//! Stands between one node and the broker, and can hold back the request that commits.
+//! Stands between one node and the broker, and can hold back a commit or lose an answer.
 
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 
@@ -9,6 +10,7 @@ use super::wait_for;
 
 const ADD_PARTITIONS_TO_TRANSACTION: [u8; 2] = [0, 24];
 const END_TRANSACTION: [u8; 2] = [0, 26];
+const PRODUCE: [u8; 2] = [0, 0];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 enum Gate {
@@ -18,6 +20,10 @@ enum Gate {
     Watching(String),
     Closing,
     Holding,
+    /// For a request of this kind, whose answer is to be lost.
+    Losing([u8; 2]),
+    /// That request.
+    Lost(Vec<u8>),
     Dismantled,
 }
 
@@ -40,9 +46,19 @@ impl Relay {
                 let (server, gate) = (TcpStream::connect(broker).unwrap(), gate.clone());
                 let (to_client, from_server) =
                     (client.try_clone().unwrap(), server.try_clone().unwrap());
-                thread::spawn(move || pass(client, server, |request| wait_at(&gate, request)));
+                let is_doomed = Arc::new(AtomicBool::new(false));
+                let dooms = is_doomed.clone();
                 thread::spawn(move || {
-                    pass(from_server, to_client, |reply| readdress(reply, broker, address))
+                    pass(client, server, |request| {
+                        dooms.store(wait_at(&gate, request), Ordering::SeqCst);
+                        true
+                    })
+                });
+                thread::spawn(move || {
+                    pass(from_server, to_client, |reply| {
+                        readdress(reply, broker, address);
+                        !is_doomed.load(Ordering::SeqCst)
+                    })
                 });
             }
         });
@@ -57,6 +73,30 @@ impl Relay {
     #[track_caller]
     pub(crate) fn wait_until_holding(&self) {
         wait_for("a commit", || self.gate.0.lock().unwrap().clone(), |it| *it == Gate::Holding);
+    }
+
+    /// The broker gets the next batch of records, and the connection closes in place of its answer.
+    pub(crate) fn lose_answer_to_records(&self) {
+        self.set(Gate::Losing(PRODUCE));
+    }
+
+    pub(crate) fn lose_answer_to_commit(&self) {
+        self.set(Gate::Losing(END_TRANSACTION));
+    }
+
+    /// The request whose answer was lost. It must have come by now.
+    #[track_caller]
+    pub(crate) fn unanswered(&self) -> Vec<u8> {
+        let Gate::Lost(request) = self.gate.0.lock().unwrap().clone() else {
+            panic!("no answer has been lost")
+        };
+        request
+    }
+
+    /// Sends a request on a connection of its own, and gives the answer.
+    pub(crate) fn repeat(&self, request: &[u8]) -> Vec<u8> {
+        let mut broker = TcpStream::connect(self.address).unwrap();
+        write_frame(&mut broker, request).and_then(|()| read_frame(&mut broker)).unwrap()
     }
 
     pub(crate) fn release(&self) {
@@ -76,22 +116,29 @@ impl Drop for Relay {
     }
 }
 
-/// Copies frames, each a length and a body, until either side closes.
-fn pass(mut from: TcpStream, mut to: TcpStream, mut look: impl FnMut(&mut [u8])) {
+fn read_frame(from: &mut TcpStream) -> io::Result<Vec<u8>> {
+    let mut length = [0; 4];
+    from.read_exact(&mut length)?;
+    let mut body = vec![0; u32::from_be_bytes(length) as usize];
+    from.read_exact(&mut body).map(|()| body)
+}
+
+fn write_frame(to: &mut TcpStream, body: &[u8]) -> io::Result<()> {
+    to.write_all(&[&(body.len() as u32).to_be_bytes()[..], body].concat())
+}
+
+/// Copies frames until either side closes, or `lets_by` says no.
+fn pass(mut from: TcpStream, mut to: TcpStream, mut lets_by: impl FnMut(&mut [u8]) -> bool) {
     to.set_nodelay(true).ok();
-    let mut copy_one = || {
-        let mut length = [0; 4];
-        from.read_exact(&mut length)?;
-        let mut body = vec![0; u32::from_be_bytes(length) as usize];
-        from.read_exact(&mut body)?;
-        look(&mut body);
-        to.write_all(&[&length[..], &body].concat())
-    };
-    while copy_one().is_ok() {}
+    while let Ok(mut body) = read_frame(&mut from)
+        && lets_by(&mut body)
+        && write_frame(&mut to, &body).is_ok()
+    {}
     to.shutdown(Shutdown::Both).ok();
 }
 
-fn wait_at((gate, changed): &(Mutex<Gate>, Condvar), request: &[u8]) {
+/// Returns whether the request's answer is to be lost.
+fn wait_at((gate, changed): &(Mutex<Gate>, Condvar), request: &[u8]) -> bool {
     let names = |topic: &str| request.windows(topic.len()).any(|part| part == topic.as_bytes());
     let mut gate = gate.lock().unwrap();
     match &*gate {
@@ -104,8 +151,13 @@ fn wait_at((gate, changed): &(Mutex<Gate>, Condvar), request: &[u8]) {
             *gate = Gate::Holding;
             drop(changed.wait_while(gate, |gate| *gate == Gate::Holding));
         }
+        Gate::Losing(kind) if request.starts_with(kind) => {
+            *gate = Gate::Lost(request.into());
+            return true;
+        }
         _ => {}
     }
+    false
 }
 
 /// The broker names itself by a host and then a port. Clients must be given the relay's.

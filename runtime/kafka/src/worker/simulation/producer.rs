@@ -6,13 +6,12 @@ use std::rc::Rc;
 
 use brooklet_engine::batch::Row;
 use brooklet_engine::record::Record;
-use rdkafka::types::RDKafkaErrorCode;
 
 use super::log::Fate;
 use super::world::{Flaw, World};
 use crate::Partition;
-use crate::native::Fault;
 use crate::worker::broker::{Broker, GroupOffset};
+use crate::{Error, Result};
 
 /// What one life of a worker shares with its producer.
 #[derive(Default)]
@@ -30,13 +29,13 @@ pub(super) struct ModelProducer {
     pub(super) unsent: VecDeque<(Partition, Record)>,
 }
 
-fn fault(message: &str, abortable: bool) -> Fault {
-    Fault { code: RDKafkaErrorCode::Fail, message: message.into(), abortable }
+fn fault(message: &str, abortable: bool) -> Error {
+    if abortable { Error::Overtaken(message.into()) } else { Error::Unavailable(message.into()) }
 }
 
 impl ModelProducer {
     /// Lets something go wrong, and returns the transaction if it is still open.
-    fn reach_broker(&self) -> Result<usize, Fault> {
+    fn reach_broker(&self) -> Result<usize> {
         let world = &self.world;
         if world.fault(6) {
             world.freeze(self.life.member.get());
@@ -60,18 +59,12 @@ impl ModelProducer {
 }
 
 impl Broker for ModelProducer {
-    fn begin(&mut self) -> Result<(), Fault> {
+    fn begin(&mut self) -> Result<()> {
         self.life.transaction.set(Some(self.world.log.borrow_mut().begin()));
         Ok(())
     }
 
-    fn send(
-        &mut self,
-        topic: &str,
-        partition: Option<u32>,
-        _: i64,
-        row: &Row<'_>,
-    ) -> Result<(), Fault> {
+    fn send(&mut self, topic: &str, partition: Option<u32>, _: i64, row: &Row<'_>) -> Result<()> {
         self.unsent.push_back(((topic.into(), partition.unwrap_or(0)), Record::from_row(row)));
         if self.world.chance(5) {
             let transaction = self.reach_broker()?;
@@ -80,7 +73,7 @@ impl Broker for ModelProducer {
         Ok(())
     }
 
-    fn flush(&mut self) -> Result<(), Fault> {
+    fn flush(&mut self) -> Result<()> {
         let transaction = self.reach_broker()?;
         if self.world.flaw != Some(Flaw::NoFlush) {
             self.deliver(transaction, self.unsent.len());
@@ -88,7 +81,7 @@ impl Broker for ModelProducer {
         Ok(())
     }
 
-    fn send_offsets(&mut self, _: &[GroupOffset]) -> Result<(), Fault> {
+    fn send_offsets(&mut self, _: &[GroupOffset]) -> Result<()> {
         self.reach_broker()?;
         let (world, group) = (&self.world, self.world.group.borrow());
         if world.flaw != Some(Flaw::NoFencing) {
@@ -103,7 +96,7 @@ impl Broker for ModelProducer {
         if world.fault(4) { Err(fault("the coordinator has moved", true)) } else { Ok(()) }
     }
 
-    fn commit(&mut self) -> Result<(), Fault> {
+    fn commit(&mut self) -> Result<()> {
         let transaction = self.reach_broker()?;
         self.deliver(transaction, self.unsent.len());
         let is_in_doubt = self.world.fault(3);
@@ -118,7 +111,7 @@ impl Broker for ModelProducer {
         Ok(())
     }
 
-    fn abort(&mut self) -> Result<(), Fault> {
+    fn abort(&mut self) -> Result<()> {
         self.unsent.clear();
         let transaction = self.life.transaction.get().expect("a transaction has begun");
         self.world.log.borrow_mut().finish(transaction, Fate::Aborted);

@@ -1,0 +1,129 @@
+//! TLS by OpenSSL, which librdkafka uses too, so that both trust the same brokers.
+
+use std::collections::BTreeMap;
+use std::net::TcpStream;
+use std::path::Path;
+use std::{fs, io};
+
+use openssl::pkcs12::Pkcs12;
+use openssl::pkey::PKey;
+use openssl::ssl::{
+    Ssl, SslContext, SslContextBuilder, SslMethod, SslMode, SslStream, SslVerifyMode, SslVersion,
+};
+use openssl::x509::X509;
+
+use crate::{Error, Result};
+
+const UNDERSTOOD: [&str; 13] = [
+    "ssl.ca.location",
+    "ssl.ca.pem",
+    "ssl.certificate.location",
+    "ssl.certificate.pem",
+    "ssl.cipher.suites",
+    "ssl.curves.list",
+    "ssl.endpoint.identification.algorithm",
+    "ssl.key.location",
+    "ssl.key.password",
+    "ssl.key.pem",
+    "ssl.keystore.location",
+    "ssl.keystore.password",
+    "ssl.sigalgs.list",
+];
+
+pub(crate) struct Tls {
+    settings: BTreeMap<String, String>,
+}
+
+impl Tls {
+    pub(crate) fn new(settings: &BTreeMap<String, String>) -> Result<Tls> {
+        let is_foreign =
+            |name: &&String| name.starts_with("ssl.") && !UNDERSTOOD.contains(&&***name);
+        match settings.keys().find(is_foreign) {
+            Some(name) => Err(Error::Refused(format!(
+                "the Kafka setting {name:?} is not supported; remove it"
+            ))),
+            None => Ok(Tls { settings: settings.clone() }),
+        }
+    }
+
+    fn get(&self, name: &str) -> Option<&str> {
+        self.settings.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    fn is(&self, name: &str, values: &[&str]) -> bool {
+        self.get(name).is_some_and(|set| values.iter().any(|value| set.eq_ignore_ascii_case(value)))
+    }
+
+    pub(super) fn secure(&self, socket: TcpStream, host: &str) -> io::Result<SslStream<TcpStream>> {
+        // Made for each connection, so that renewed certificates are picked up.
+        let context = self.context()?;
+        let mut session = Ssl::new(&context)?;
+        let checks_name = !self.is("ssl.endpoint.identification.algorithm", &["none"]);
+        match host.parse() {
+            Ok(address) if checks_name => session.param_mut().set_ip(address)?,
+            Ok(_) => {}
+            Err(_) => {
+                session.set_hostname(host)?;
+                if checks_name {
+                    session.param_mut().set_host(host)?;
+                }
+            }
+        }
+        session.connect(socket).map_err(|error| io::Error::other(error.to_string()))
+    }
+
+    fn context(&self) -> io::Result<SslContext> {
+        let mut context = SslContext::builder(SslMethod::tls_client())?;
+        context.set_min_proto_version(Some(SslVersion::TLS1_2))?;
+        context.set_mode(SslMode::AUTO_RETRY);
+        let is_lax = self.is("enable.ssl.certificate.verification", &["false", "f", "0"]);
+        context.set_verify(if is_lax { SslVerifyMode::NONE } else { SslVerifyMode::PEER });
+        self.get("ssl.cipher.suites").map(|list| context.set_cipher_list(list)).transpose()?;
+        self.get("ssl.curves.list").map(|list| context.set_groups_list(list)).transpose()?;
+        self.get("ssl.sigalgs.list").map(|list| context.set_sigalgs_list(list)).transpose()?;
+        self.trust(&mut context)?;
+        self.identify(&mut context)?;
+        Ok(context.build())
+    }
+
+    fn trust(&self, context: &mut SslContextBuilder) -> io::Result<()> {
+        let inline = self.get("ssl.ca.pem");
+        for authority in X509::stack_from_pem(inline.unwrap_or_default().as_bytes())? {
+            context.cert_store_mut().add_cert(authority)?;
+        }
+        Ok(match self.get("ssl.ca.location").filter(|path| *path != "probe").map(Path::new) {
+            Some(folder) if folder.is_dir() => context.load_verify_locations(None, Some(folder)),
+            Some(file) => context.set_ca_file(file),
+            None if inline.is_some() => Ok(()),
+            None => context.set_default_verify_paths(),
+        }?)
+    }
+
+    /// The client's own certificate and key, if it has them.
+    fn identify(&self, context: &mut SslContextBuilder) -> io::Result<()> {
+        let pem = |name: &str| match self.get(&format!("{name}.pem")) {
+            Some(inline) => Ok(Some(inline.into())),
+            None => self.get(&format!("{name}.location")).map(fs::read).transpose(),
+        };
+        let password = |name| self.get(name).unwrap_or_default();
+        let mut chain = X509::stack_from_pem(&pem("ssl.certificate")?.unwrap_or_default())?;
+        let unlock = |pem: Vec<u8>| {
+            PKey::private_key_from_pem_passphrase(&pem, password("ssl.key.password").as_bytes())
+        };
+        let mut key = pem("ssl.key")?.map(unlock).transpose()?;
+        if let Some(path) = self.get("ssl.keystore.location") {
+            let store = Pkcs12::from_der(&fs::read(path)?)?;
+            let store = store.parse2(password("ssl.keystore.password"))?;
+            chain = store.cert.into_iter().chain(store.ca.into_iter().flatten()).collect();
+            key = store.pkey;
+        }
+        let mut chain = chain.into_iter();
+        chain.next().map(|own| context.set_certificate(&own)).transpose()?;
+        chain.try_for_each(|issuer| context.add_extra_chain_cert(issuer))?;
+        key.map(|key| context.set_private_key(&key)).transpose()?;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,127 @@
+//! The partitions that a producer writes to, each with a batch being written and one on its way.
+//!
+//! A partition never has a second batch on its way, so a repeated one cannot overtake anything,
+//! and its sequence number lets the broker drop it if the first did arrive.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use brooklet_engine::partitioner::partition_of;
+use bytes::Bytes;
+
+use crate::access::Address;
+use crate::brokers::Brokers;
+use crate::error::Miss;
+use crate::records::Draft;
+
+/// New partitions of a topic are written to after this long.
+const FRESH_FOR: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub(super) struct Lane {
+    pub(super) draft: Draft,
+    /// The batch that has not been acknowledged.
+    pub(super) sent: Option<Bytes>,
+    pub(super) next_sequence: i32,
+    pub(super) leader: Option<Address>,
+    /// The coordinator knows that the open transaction writes here.
+    pub(super) is_enrolled: bool,
+}
+
+pub(super) struct Topic {
+    pub(super) name: String,
+    pub(super) lanes: Vec<Lane>,
+    /// Picks the partition for records without keys. It moves on with each batch.
+    pub(super) turn: usize,
+}
+
+impl Topic {
+    /// As Java's producer chooses, so that sinks line up with topics that it wrote.
+    #[inline]
+    pub(super) fn partition_for(&self, key: Option<&[u8]>) -> usize {
+        match key {
+            Some(key) => partition_of(key, self.lanes.len() as u32) as usize,
+            None => self.turn % self.lanes.len(),
+        }
+    }
+}
+
+pub(super) struct Lanes {
+    pub(super) topics: Vec<Topic>,
+    numbers: BTreeMap<String, usize>,
+    /// The topic that was last asked for.
+    latest: usize,
+    looked_up_at: Instant,
+}
+
+impl Default for Lanes {
+    fn default() -> Lanes {
+        Lanes {
+            topics: Vec::new(),
+            numbers: BTreeMap::new(),
+            latest: 0,
+            looked_up_at: Instant::now(),
+        }
+    }
+}
+
+impl Lanes {
+    #[inline]
+    pub(super) fn find(&mut self, name: &str) -> Option<usize> {
+        if self.topics.get(self.latest).is_none_or(|topic| topic.name != name) {
+            self.latest = *self.numbers.get(name)?;
+        }
+        Some(self.latest)
+    }
+
+    /// Each with its topic's name and its partition's number.
+    pub(super) fn all(&mut self) -> impl Iterator<Item = (&str, i32, &mut Lane)> {
+        self.topics.iter_mut().flat_map(|Topic { name, lanes, .. }| {
+            let name = name.as_str();
+            (0..).zip(lanes).map(move |(number, lane)| (name, number, lane))
+        })
+    }
+
+    pub(super) fn lane(&mut self, topic: &str, partition: i32) -> Option<&mut Lane> {
+        let topic = self.find(topic)?;
+        self.topics[topic].lanes.get_mut(usize::try_from(partition).ok()?)
+    }
+
+    pub(super) fn is_stale(&self) -> bool {
+        self.looked_up_at.elapsed() > FRESH_FOR
+    }
+
+    /// Learns the partitions and leaders of its topics, and of a `new` one.
+    pub(super) fn look_up(
+        &mut self,
+        new: Option<&str>,
+        brokers: &mut Brokers,
+        limit: Duration,
+    ) -> Result<(), Miss> {
+        self.looked_up_at = Instant::now();
+        let known = self.numbers.keys().map(String::as_str).filter(|name| Some(*name) != new);
+        for (name, leaders) in brokers.leaders(known.chain(new), limit)? {
+            let leaders = match leaders {
+                Ok(leaders) if !leaders.is_empty() => leaders,
+                Err(miss) if new == Some(&name) => return Err(miss),
+                // Writing to it will tell what is wrong, if it is still written to.
+                _ => continue,
+            };
+            let index = *self.numbers.entry(name.clone()).or_insert(self.topics.len());
+            if index == self.topics.len() {
+                self.topics.push(Topic {
+                    name,
+                    lanes: Vec::new(),
+                    turn: fastrand::usize(..1 << 20),
+                });
+            }
+            let lanes = &mut self.topics[index].lanes;
+            // A broker that lags may know of fewer partitions, and keys must not move back.
+            lanes.resize_with(lanes.len().max(leaders.len()), Lane::default);
+            for (lane, leader) in lanes.iter_mut().zip(leaders) {
+                lane.leader = leader.map(|leader| leader.address);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,146 @@
+//! What one fetch brought from one partition, and which of its records are committed.
+
+use std::collections::BTreeSet;
+
+use brooklet_engine::batch::Batch;
+use bytes::{Buf, Bytes};
+
+use crate::records::{Damage, Header, Records};
+
+/// A run is closed once it holds this much.
+const RUN_BYTES: usize = 4 << 20;
+/// A marker's key is a version and a type, and this type is an abort's.
+const ABORT: [u8; 2] = [0, 0];
+
+pub(super) struct Chunk {
+    /// The whole batches that have not been opened.
+    stored: Bytes,
+    /// How many records they hold, which tells how much room a run needs.
+    unopened: usize,
+    /// Every record below this has been given, or is not wanted.
+    pub(super) next_offset: i64,
+    /// Where the open batch ends, if one is open.
+    open_until: Option<i64>,
+    /// The first offset and the producer of each aborted transaction ahead, the nearest last.
+    aborts_ahead: Vec<(i64, i64)>,
+    /// The producers whose records are aborted until their next marker.
+    aborting: BTreeSet<i64>,
+}
+
+impl Chunk {
+    /// Takes the sound batches at the start of `stored`. Gives the offset that follows them too.
+    pub(super) fn new(
+        mut stored: Bytes,
+        from: i64,
+        mut aborts_ahead: Vec<(i64, i64)>,
+    ) -> Result<(Chunk, i64), Damage> {
+        let (mut whole, mut end, mut unopened) = (0, from, 0);
+        loop {
+            match Header::read(&stored[whole..]) {
+                Ok(Some(header)) => {
+                    (whole, end) = (whole + header.bytes, end.max(header.next_offset));
+                    unopened += header.count;
+                }
+                Err(damage) if end == from => return Err(damage),
+                // The next fetch begins with what is left.
+                Ok(None) | Err(_) => break,
+            }
+        }
+        stored.truncate(whole);
+        aborts_ahead.sort_unstable_by(|one, other| other.cmp(one));
+        let (open_until, aborting) = Default::default();
+        Ok((Chunk { stored, unopened, next_offset: from, open_until, aborts_ahead, aborting }, end))
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        self.stored.is_empty() && !self.has_open_batch()
+    }
+
+    /// If so, `records` holds that batch, and must serve no other chunk yet.
+    pub(super) fn has_open_batch(&self) -> bool {
+        self.open_until.is_some()
+    }
+
+    /// Gives up to `most` committed records. A batch is split only if it is too large by itself.
+    pub(super) fn read(&mut self, records: &mut Records, most: usize) -> Result<Batch, Damage> {
+        let mut run = Batch::default();
+        while run.len() < most && run.bytes() < RUN_BYTES {
+            if !self.has_open_batch() {
+                let Some(header) = Header::read(&self.stored)? else { break };
+                if !run.is_empty() && run.len() + header.count > most {
+                    break;
+                }
+                self.open(header, records)?;
+            }
+            if run.is_empty() && records.left() > 0 {
+                let expected = most.min(records.left() + self.unopened);
+                run = Batch::with_room(expected, records.bytes_left() / records.left());
+            }
+            self.read_open_batch(records, &mut run, most)?;
+        }
+        Ok(run)
+    }
+
+    /// Leaves nothing to read in `records` if the batch is a marker, or was aborted.
+    fn open(&mut self, header: Header, records: &mut Records) -> Result<(), Damage> {
+        let has_begun = |(first, _): &mut (i64, i64)| *first < header.next_offset;
+        while let Some((_, producer)) = self.aborts_ahead.pop_if(has_begun) {
+            self.aborting.insert(producer);
+        }
+        records.open(header, &self.stored)?;
+        if header.is_control() {
+            let key = if records.left() > 0 { records.next()?.1.key } else { None };
+            if key.and_then(|key| key.get(2..4)) == Some(&ABORT) {
+                self.aborting.remove(&header.producer);
+            }
+            records.close();
+        } else if header.is_transactional() && self.aborting.contains(&header.producer) {
+            records.close();
+        }
+        self.stored.advance(header.bytes);
+        self.unopened -= header.count;
+        self.open_until = Some(header.next_offset);
+        Ok(())
+    }
+
+    fn read_open_batch(
+        &mut self,
+        records: &mut Records,
+        run: &mut Batch,
+        most: usize,
+    ) -> Result<(), Damage> {
+        let full_at = records.bytes_left().saturating_sub(RUN_BYTES - run.bytes());
+        while records.left() > 0 {
+            if run.len() >= most || records.bytes_left() < full_at {
+                return Ok(());
+            }
+            let (offset, row) = records.next()?;
+            if offset >= self.next_offset {
+                self.next_offset = offset + 1;
+                run.push(row);
+            }
+        }
+        self.next_offset = self.open_until.take().unwrap_or(0).max(self.next_offset);
+        Ok(())
+    }
+}
+
+/// The committed records from `from` on in a fetch's bytes, for tests and the fuzzer. `aborts` has
+/// the first offset and the producer of each aborted transaction.
+pub fn read_stored(
+    stored: &[u8],
+    from: i64,
+    aborts: &[(i64, i64)],
+    most: usize,
+) -> Result<Vec<Batch>, String> {
+    let read = || {
+        let (mut chunk, end) = Chunk::new(Bytes::copy_from_slice(stored), from, aborts.into())?;
+        let (mut records, mut runs) = (Records::default(), Vec::new());
+        while !chunk.is_finished() {
+            runs.push(chunk.read(&mut records, most)?);
+        }
+        assert_eq!(chunk.next_offset, end, "the next fetch begins where this one's records end");
+        Ok(runs)
+    };
+    read().map_err(|damage: Damage| damage.to_string())
+}
