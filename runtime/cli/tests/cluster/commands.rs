@@ -1,12 +1,12 @@
 //! `deploy`, `status`, `produce`, `consume`, `simulate`, `completions`, and the flags of `serve`.
 
-use std::io::Read;
+use std::io::{Read, Write};
 use std::process::Stdio;
 
 use serde_json::{Value, json};
 
 use crate::harness::{
-    Process, Reading, Site, Stored, an_hour_ago, brooklet, record, repository, run,
+    Process, Reading, Site, Stored, an_hour_ago, brooklet, record, repository, run, wait_for,
 };
 
 /// Runs a command that must fail with exit code 1, and returns its stderr.
@@ -152,6 +152,20 @@ fn records_survive_produce_and_consume() {
     );
     let said = failure(&["produce", &topic, &csv, "--partition", "3", "--brokers", brokers]);
     assert_has(&said, &["no partition 3"]);
+}
+
+#[test]
+fn a_record_from_a_pipe_is_written_without_waiting_for_the_next() {
+    let site = Site::new("piped");
+    run(&mut brooklet(&["produce", &site.topic("t"), "-", "--brokers", &site.brokers]), "{}\n");
+    let mut produce = brooklet(&["produce", &site.topic("t"), "-", "--brokers", &site.brokers]);
+    let mut producer =
+        produce.args(["--input-format", "records"]).stdin(Stdio::piped()).spawn().unwrap();
+    let mut pipe = producer.stdin.take().unwrap();
+    pipe.write_all(b"{\"value\": 1}\n").unwrap();
+    wait_for("the record", || site.read("t").len(), |records| *records == 2);
+    drop(pipe);
+    assert!(producer.wait().unwrap().success());
 }
 
 #[test]

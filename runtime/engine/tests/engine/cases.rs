@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use crate::harness::{Delivery, Run, pipeline, record, sorted};
 
 const DELIVERIES: [Delivery; 5] = [
-    Delivery { batch: 1, restarts: false },
-    Delivery { batch: 3, restarts: false },
-    Delivery { batch: usize::MAX, restarts: false },
-    Delivery { batch: 1, restarts: true },
-    Delivery { batch: 5, restarts: true },
+    Delivery { batch: 1, restarts: false, call_bytes: 1 << 20 },
+    Delivery { batch: 3, restarts: false, call_bytes: 1 << 20 },
+    Delivery { batch: usize::MAX, restarts: false, call_bytes: 1 << 20 },
+    Delivery { batch: 1, restarts: true, call_bytes: 1 << 20 },
+    Delivery { batch: 5, restarts: true, call_bytes: 1 << 20 },
 ];
 
 /// Runs each case of a file in every way, and has `check` compare the run with the case.

@@ -2,6 +2,8 @@
 //!
 //! The payloads `"error"`, `"crash"` and `"hang"` make them fail in the three ways that a guest can.
 
+use std::cell::Cell;
+
 use brooklet_engine::batch::{Column, Row};
 use brooklet_engine::definition::{FunctionName, Window};
 use brooklet_engine::function::{
@@ -11,6 +13,11 @@ use brooklet_engine::function::{
 use brooklet_engine::plan::{FunctionUse, Registry};
 use brooklet_engine::time::{Span, Time};
 use serde_json::{Value, json};
+
+thread_local! {
+    /// A small value makes the engine split its calls.
+    pub(crate) static CALL_BYTES: Cell<usize> = const { Cell::new(1 << 20) };
+}
 
 pub(crate) struct Natives;
 
@@ -102,7 +109,7 @@ fn map(
 
 impl Function for Native {
     fn call_bytes(&self) -> usize {
-        1 << 20
+        CALL_BYTES.get()
     }
 
     fn transform(&mut self, records: Records<'_>) -> Result<Outputs, Crash> {

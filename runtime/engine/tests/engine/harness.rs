@@ -76,6 +76,7 @@ pub(crate) struct Run {
 pub(crate) struct Delivery {
     pub(crate) batch: usize,
     pub(crate) restarts: bool,
+    pub(crate) call_bytes: usize,
 }
 
 impl Run {
@@ -154,6 +155,7 @@ impl Run {
 
     /// Feeds each record to its feed, in order, and ends the input.
     pub(crate) fn deliver(&mut self, input: &[(usize, Record)], delivery: Delivery) -> &mut Run {
+        crate::functions::CALL_BYTES.set(delivery.call_bytes);
         if delivery.restarts {
             self.local.interrupt_often();
         }

@@ -55,8 +55,8 @@ pub(crate) fn inputs() -> impl Strategy<Value = Vec<(usize, u8, i64)>> {
 }
 
 pub(crate) fn deliveries() -> impl Strategy<Value = Delivery> {
-    (prop_oneof![Just(1), Just(2), Just(100)], any::<bool>())
-        .prop_map(|(batch, restarts)| Delivery { batch, restarts })
+    (prop_oneof![Just(1), Just(2), Just(100)], any::<bool>(), prop_oneof![Just(40), Just(1 << 20)])
+        .prop_map(|(batch, restarts, call_bytes)| Delivery { batch, restarts, call_bytes })
 }
 
 /// Without a re-key each key stays on its partition, and a task has only its own to wait for.
@@ -216,9 +216,14 @@ fn check(kind: Kind, settings: Settings, input: &[(usize, u8, i64)], delivery: D
         // Not only the members: their order in the accumulator is the same however they came.
         assert_eq!(
             run.seen.written,
-            self::run(kind, settings, &arrivals, Delivery { batch: 3, restarts: false })
-                .seen
-                .written
+            self::run(
+                kind,
+                settings,
+                &arrivals,
+                Delivery { batch: 3, restarts: false, call_bytes: 1 << 20 }
+            )
+            .seen
+            .written
         );
     }
 }

@@ -35,7 +35,7 @@ public record Setup(
       Map.of(
           "max.poll.records", "10000",
           "isolation.level", "read_committed",
-          // Both as in librdkafka: the kernel sizes the buffer, and the broker checked the sums.
+          // The kernel sizes the buffer, and the broker has checked the sums.
           "receive.buffer.bytes", "-1",
           "check.crcs", "false",
           "enable.metrics.push", "false");
