@@ -104,7 +104,7 @@ impl Setbacks {
                 }
                 if let Some((_, cause)) = line.split_once("transaction aborted: ") {
                     setbacks.aborts += 1;
-                    setbacks.aborts_in_group += u64::from(cause.contains("generation id"));
+                    setbacks.aborts_in_group += u64::from(cause.contains("illegal generation"));
                 }
                 setbacks.new_sessions += u64::from(line.contains("starting again: "));
             }
