@@ -20,6 +20,7 @@ struct Fields<'a> {
     m: BTreeMap<i8, char>,
     o: Option<Box<Fields<'a>>>,
     v: serde_json::Value,
+    r: Option<brooklet_sdk::json::Raw<'a>>,
 }
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

@@ -2,30 +2,36 @@
 
 use std::fmt;
 
-use brooklet_sdk::json;
+use brooklet_sdk::json::{self, Raw};
 use brooklet_sdk::prelude::*;
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
 
 /// A member's exact name, else a dotted path, as in a pipeline's `time` and `key`.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "String")]
-pub(crate) struct Field(String);
+pub(crate) struct Field {
+    name: String,
+    /// Saves most records the search for a dot.
+    is_dotted: bool,
+}
 
 impl TryFrom<String> for Field {
     type Error = &'static str;
 
     fn try_from(name: String) -> Result<Field, &'static str> {
-        if name.is_empty() { Err("a field's name cannot be empty") } else { Ok(Field(name)) }
+        if name.is_empty() {
+            return Err("a field's name cannot be empty");
+        }
+        Ok(Field { is_dotted: name.contains('.'), name })
     }
 }
 
 impl Field {
     /// The field's JSON text; none if it is null or absent.
     pub(crate) fn find<'a>(&self, document: &'a str) -> Result<Option<&'a str>> {
-        let (mut object, mut path) = (document, self.0.as_str());
+        let (mut object, mut path) = (document, self.name.as_str());
         loop {
-            let (head, rest) = path.split_once('.').unzip();
+            let (head, rest) = self.is_dotted.then(|| path.split_once('.')).flatten().unzip();
             let found = json::from_seed(Members { names: [Some(path), head] }, object)
                 .map_err(|error| format!("the value is not a valid JSON object: {error}"))?;
             match (found, rest) {
@@ -47,7 +53,7 @@ impl Field {
         // It is JSON, so none of the other spellings that `parse` takes can come here.
         match json.parse::<f64>() {
             Ok(number) if number.is_finite() => Ok(number),
-            _ => bail!("the field {:?} is not a number: {json}", self.0),
+            _ => bail!("the field {:?} is not a number: {json}", self.name),
         }
     }
 }
@@ -78,7 +84,7 @@ impl<'de> Visitor<'de> for Members<'_> {
         let mut found = [None; 2];
         while let Some(position) = members.next_key_seed(PositionIn(&self.names))? {
             match position.filter(|position| found[*position].is_none()) {
-                Some(position) => found[position] = Some(members.next_value::<&RawValue>()?.get()),
+                Some(position) => found[position] = Some(members.next_value::<Raw>()?.get()),
                 None => drop(members.next_value::<IgnoredAny>()?),
             }
         }
@@ -113,10 +119,14 @@ impl Visitor<'_> for PositionIn<'_> {
 mod tests {
     use super::*;
 
+    fn field(name: &str) -> Field {
+        name.to_owned().try_into().unwrap()
+    }
+
     #[test]
     fn an_exact_name_wins_over_a_path() {
         let document = r#"{"a": {"b": 1, "c": {"d.e": 3}}, "a.b": 2, "\u006e": null, "s": "x"}"#;
-        let find = |name: &str| Field(name.into()).find(document).unwrap();
+        let find = |name: &str| field(name).find(document).unwrap();
         assert_eq!(
             [find("a.b"), find("a.c.d.e"), find("s")],
             [Some("2"), Some("3"), Some("\"x\"")]
@@ -127,7 +137,7 @@ mod tests {
     #[test]
     fn the_whole_document_must_be_an_object() {
         for document in [r#"{"a": 1, "b"#, r#"{"a": 1} x"#, "[1]", ""] {
-            assert!(Field("a".into()).find(document).is_err(), "{document}");
+            assert!(field("a").find(document).is_err(), "{document}");
         }
     }
 }

@@ -4,6 +4,7 @@ pub mod bindings;
 mod column;
 mod events;
 mod extras;
+mod flat;
 mod fold;
 pub(crate) mod headers;
 mod host;

@@ -5,11 +5,12 @@ use std::borrow::Cow;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::host;
+use super::{flat, host};
 use crate::Result;
 
 pub(super) fn decode<S: Default + DeserializeOwned>(stored: Option<&[u8]>) -> Result<S> {
-    stored.map_or_else(|| Ok(S::default()), rmp_serde::from_slice).map_err(|error| {
+    let Some(stored) = stored else { return Ok(S::default()) };
+    flat::read(stored).map_or_else(|| rmp_serde::from_slice(stored), Ok).map_err(|error| {
         format!(
             "the stored state does not fit the function: {error}; \
              give new fields #[serde(default)], or deploy with --reset"

@@ -20,6 +20,7 @@
 //! ```
 
 pub(crate) mod quick;
+mod raw;
 mod scanner;
 #[cfg(test)]
 mod tests;
@@ -28,6 +29,8 @@ use std::marker::PhantomData;
 
 use serde::Deserialize;
 use serde::de::DeserializeSeed;
+
+pub use self::raw::Raw;
 
 /// Reads one value from all of `text`.
 #[inline]

@@ -4,7 +4,7 @@
 //! dropped, even if a visitor got over it, and `serde_json` reads the whole text again. So this
 //! decides nothing but speed.
 
-use serde::de::value::{BorrowedStrDeserializer, MapDeserializer, StringDeserializer};
+use serde::de::value::{BorrowedStrDeserializer, StringDeserializer};
 use serde::de::{
     Deserialize, DeserializeSeed, Deserializer, Error as _, IgnoredAny, MapAccess, SeqAccess,
     Visitor,
@@ -12,14 +12,11 @@ use serde::de::{
 use serde_json::de::StrRead;
 use serde_json::{Error, Result};
 
+use super::raw;
 use super::scanner::{Number, Scanner};
 
 /// Deeper text is left to `serde_json`, which keeps recursion off the end of the stack.
 const LEVELS: u8 = 32;
-
-/// A `RawValue` asks for a struct of this name, and takes its text as a member of this name. Should
-/// `serde_json` change that, the text is read the slow way.
-const RAW_VALUE: &str = "$serde_json::private::RawValue";
 
 /// None if `serde_json` must have its say.
 #[inline]
@@ -187,11 +184,8 @@ impl<'a> Deserializer<'a> for &mut Quick<'a> {
         name: Name,
         visitor: V,
     ) -> Result<V::Value> {
-        match (name == RAW_VALUE).then(|| self.scanner.plain_value(self.levels_left)).flatten() {
-            Some(text) => {
-                let member = (RAW_VALUE, BorrowedStrDeserializer::new(text));
-                self.settle(visitor.visit_map(MapDeserializer::new(std::iter::once(member))))
-            }
+        match (name == raw::NAME).then(|| self.scanner.plain_value(self.levels_left)).flatten() {
+            Some(text) => self.settle(visitor.visit_borrowed_str(text)),
             None => self.hand_over(|reader| reader.deserialize_newtype_struct(name, visitor)),
         }
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{from_str, quick};
+use super::{Raw, from_str, quick};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
@@ -28,6 +28,8 @@ struct Everything {
     either: Option<Either>,
     any: Value,
     raw: Option<Box<RawValue>>,
+    #[serde(deserialize_with = "as_written")]
+    written: String,
     #[serde(deserialize_with = "forgiving")]
     forgiven: String,
 }
@@ -44,7 +46,13 @@ fn forgiving<'a, D: Deserializer<'a>>(reader: D) -> Result<String, D::Error> {
     Ok(u8::deserialize(reader).map_or_else(|error| error.to_string(), |it| it.to_string()))
 }
 
-const DOCUMENTS: [&str; 7] = [
+fn as_written<'a, D: Deserializer<'a>>(reader: D) -> Result<String, D::Error> {
+    Ok(Raw::deserialize(reader)?.get().into())
+}
+
+const DOCUMENTS: [&str; 9] = [
+    r#"{"written": {"a": [-1.50e3, "b", null]} ,"small":0}"#,
+    r#"{"written":["\"",0],"inner":{"written":7}}"#,
     r#"{"text":"PS004X","signed":1766690000123,"double":1.2345678901234567,"other":-1.5e-3}"#,
     r#" { "small" : 255 , "flag" : true , "maybe" : null , "list" : [ 1 , -0 , 2.5E+2 ] } "#,
     r#"{"large":18446744073709551615,"signed":-9223372036854775808,"single":16777217.5}"#,
