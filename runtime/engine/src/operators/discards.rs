@@ -51,11 +51,13 @@ impl Discards {
         while deleted < limit {
             let lists = area.range(state, passed.clone(), LISTS_AT_ONCE)?;
             for (last, found) in &lists {
-                let mut list = Reader(&found.value);
+                let (mut list, mut entries) = (Reader(&found.value), Vec::new());
                 while !list.0.is_empty() {
-                    state.delete(list.bytes()?.unwrap_or_default())?;
-                    deleted += 1;
+                    entries.push(list.bytes()?.unwrap_or_default());
                 }
+                state.anticipate(&entries);
+                entries.iter().try_for_each(|entry| state.delete(entry))?;
+                deleted += entries.len();
                 state.delete(&area.clone().number(*last).raw(&found.rest))?;
             }
             if lists.len() < LISTS_AT_ONCE {

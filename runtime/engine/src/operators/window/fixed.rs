@@ -3,7 +3,7 @@
 use foldhash::fast::RandomState;
 use hashbrown::HashMap;
 
-use super::fold::Fold;
+use super::fold::{Fold, LOOK_AHEAD};
 use super::{ALL_CLOSED, Added, Arrival, Ledger, Summary, Windows};
 use crate::batch::Batch;
 use crate::operators::schedule::Schedule;
@@ -93,14 +93,28 @@ impl Windows for Fixed {
         if !folded.failures.is_empty() && self.grid.is_some_and(|(size, every)| size > every) {
             return Ok(Added::Spoiled(folded.failures));
         }
-        for (group, accumulator) in fold.groups.iter().zip(folded.accumulators.iter()) {
-            let ((entry, last), Some(accumulator)) = (&group.place, accumulator) else { continue };
-            cx.state.put(entry, accumulator)?;
-            if group.is_new && self.grid.is_some() {
-                ledger.schedule(group.cause.key, *last, cx.state)?;
+        let mut accumulators = folded.accumulators.iter();
+        for block in fold.groups.chunks(LOOK_AHEAD) {
+            // The call has pushed them out of the processor's cache again.
+            cx.state.anticipate(&block.iter().map(|group| &*group.place.0).collect::<Vec<_>>());
+            for (group, accumulator) in block.iter().zip(&mut accumulators) {
+                let ((entry, last), Some(accumulator)) = (&group.place, accumulator) else {
+                    continue;
+                };
+                cx.state.put(entry, accumulator)?;
+                if group.is_new && self.grid.is_some() {
+                    ledger.schedule(group.cause.key, *last, cx.state)?;
+                }
+                ledger.note_change(
+                    group.cause,
+                    self.start(*last),
+                    *last,
+                    group.is_new,
+                    cx.state,
+                )?;
             }
-            ledger.note_change(group.cause, self.start(*last), *last, group.is_new, cx.state)?;
         }
+        drop(accumulators);
         for failure in folded.failures {
             cx.fail(failure.index as usize, &input.row(failure.index as usize), failure.message);
         }
@@ -116,12 +130,14 @@ impl Windows for Fixed {
         _: &Ledger,
         cx: &mut Context<'_>,
     ) -> Result<Vec<Option<Summary>>, Stop> {
-        let close = |key: &Vec<u8>| {
-            let summary = self.current(key, self.start(last), last, cx)?;
-            cx.state.delete(&self.entry(key, last))?;
+        let entries: Vec<_> = keys.iter().map(|key| self.entry(key, last)).collect();
+        cx.state.anticipate(&entries.iter().map(|entry| &**entry).collect::<Vec<_>>());
+        let close = |entry: &StateKey| {
+            let summary = summarise(entry, self.start(last), last, cx)?;
+            cx.state.delete(entry)?;
             Ok(summary)
         };
-        keys.iter().map(close).collect()
+        entries.iter().map(close).collect()
     }
 
     fn current(
@@ -131,11 +147,16 @@ impl Windows for Fixed {
         last: Time,
         cx: &mut Context<'_>,
     ) -> Result<Option<Summary>, Stop> {
-        let accumulator = self.entry(key, last).get(cx.state)?;
-        Ok(accumulator.is_some().then(|| Summary {
-            start,
-            end: last + Span::MILLISECOND,
-            accumulator,
-        }))
+        summarise(&self.entry(key, last), start, last, cx)
     }
+}
+
+fn summarise(
+    entry: &StateKey,
+    start: Time,
+    last: Time,
+    cx: &mut Context<'_>,
+) -> Result<Option<Summary>, Stop> {
+    let accumulator = entry.get(cx.state)?;
+    Ok(accumulator.is_some().then(|| Summary { start, end: last + Span::MILLISECOND, accumulator }))
 }

@@ -10,7 +10,7 @@ use crate::state::State;
 const ADDITIONS: usize = 1 << 16;
 
 /// How many accumulators are looked for at once.
-const LOOK_AHEAD: usize = 64;
+pub(super) const LOOK_AHEAD: usize = 64;
 
 /// `T` says where a group's accumulator belongs.
 pub(super) struct Fold<'a, T> {
