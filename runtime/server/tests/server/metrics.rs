@@ -98,7 +98,7 @@ fn shares_add_up_through_a_move_a_pause_a_failure_and_an_outage() {
     await_sum(&both, "records_in_total", 15.0);
 
     first.put("/v1/pipelines/counts", format!("on_error = \"halt\"\n{file}")).expect(201);
-    first.await_status("counts", |status| status["state"] == "running");
+    first.await_status("counts", |status| status["settled"] == true);
     first.send(&world.topic("in"), timeless());
     both.iter().for_each(|node| await_state(node, "failed"));
     send_to_both(&world, &first, &[15]);
