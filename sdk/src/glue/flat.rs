@@ -4,17 +4,17 @@
 //! UTF-8 first; this compares it with the name that the struct expects. After anything unexpected
 //! the result is dropped and `rmp_serde` reads the bytes again, so this decides nothing but speed.
 
-use std::fmt;
-
 use serde::de::value::BorrowedStrDeserializer;
-use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, MapAccess, Visitor};
+use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, MapAccess, Visitor};
+
+use super::declined::Declined;
 
 const FIXMAP: u8 = 0x80;
 const FIXSTR: u8 = 0xa0;
 const NIL: u8 = 0xc0;
 
 type Name = &'static str;
-type Result<T> = std::result::Result<T, Unusual>;
+type Result<T> = std::result::Result<T, Declined>;
 
 /// None if `rmp_serde` must have its say.
 #[inline]
@@ -22,23 +22,6 @@ pub(super) fn read<S: DeserializeOwned>(stored: &[u8]) -> Option<S> {
     let mut flat = Flat { rest: stored, names: None, is_spoiled: false };
     let state = S::deserialize(&mut flat).ok();
     state.filter(|_| !flat.is_spoiled && flat.rest.is_empty())
-}
-
-#[derive(Debug)]
-struct Unusual;
-
-impl fmt::Display for Unusual {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("not a flat struct")
-    }
-}
-
-impl std::error::Error for Unusual {}
-
-impl de::Error for Unusual {
-    fn custom<T>(_: T) -> Unusual {
-        Unusual
-    }
 }
 
 struct Flat<'a> {
@@ -60,14 +43,14 @@ impl<'a> Flat<'a> {
     #[inline(always)]
     fn bytes<const N: usize>(&mut self) -> Result<[u8; N]> {
         let bytes;
-        (bytes, self.rest) = self.rest.split_first_chunk().ok_or(Unusual)?;
+        (bytes, self.rest) = self.rest.split_first_chunk().ok_or(Declined)?;
         Ok(*bytes)
     }
 
     #[inline(always)]
     fn short_string(&mut self) -> Result<&'a [u8]> {
-        let [marker @ FIXSTR..NIL] = self.bytes()? else { return Err(Unusual) };
-        self.rest.split_off(..usize::from(marker - FIXSTR)).ok_or(Unusual)
+        let [marker @ FIXSTR..NIL] = self.bytes()? else { return Err(Declined) };
+        self.rest.split_off(..usize::from(marker - FIXSTR)).ok_or(Declined)
     }
 
     #[inline(always)]
@@ -87,7 +70,7 @@ impl<'a> Flat<'a> {
             0xd2 => visitor.visit_i32(i32::from_be_bytes(self.bytes()?)),
             0xd3 => visitor.visit_i64(i64::from_be_bytes(self.bytes()?)),
             0xe0.. => visitor.visit_i8(marker.cast_signed()),
-            _ => Err(Unusual),
+            _ => Err(Declined),
         }
     }
 }
@@ -118,7 +101,7 @@ macro_rules! numbers {
 }
 
 impl<'a> Deserializer<'a> for &mut Flat<'a> {
-    type Error = Unusual;
+    type Error = Declined;
 
     numbers! {
         deserialize_bool deserialize_f32 deserialize_f64
@@ -137,13 +120,13 @@ impl<'a> Deserializer<'a> for &mut Flat<'a> {
     }
 
     fn deserialize_any<V: Visitor<'a>>(self, _: V) -> Result<V::Value> {
-        self.attempt(|_| Err(Unusual))
+        self.attempt(|_| Err(Declined))
     }
 
     #[inline]
     fn deserialize_str<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
         self.attempt(|flat| {
-            visitor.visit_borrowed_str(str::from_utf8(flat.short_string()?).or(Err(Unusual))?)
+            visitor.visit_borrowed_str(str::from_utf8(flat.short_string()?).or(Err(Declined))?)
         })
     }
 
@@ -171,9 +154,9 @@ impl<'a> Deserializer<'a> for &mut Flat<'a> {
         visitor: V,
     ) -> Result<V::Value> {
         self.attempt(|flat| {
-            let [marker @ FIXMAP..0x90] = flat.bytes()? else { return Err(Unusual) };
+            let [marker @ FIXMAP..0x90] = flat.bytes()? else { return Err(Declined) };
             if usize::from(marker - FIXMAP) != names.len() || flat.names.replace(names).is_some() {
-                return Err(Unusual);
+                return Err(Declined);
             }
             visitor.visit_map(flat)
         })
@@ -181,7 +164,7 @@ impl<'a> Deserializer<'a> for &mut Flat<'a> {
 }
 
 impl<'a> MapAccess<'a> for Flat<'a> {
-    type Error = Unusual;
+    type Error = Declined;
 
     #[inline(always)]
     fn next_key_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<Option<S::Value>> {
@@ -189,7 +172,7 @@ impl<'a> MapAccess<'a> for Flat<'a> {
         self.names = Some(later);
         self.attempt(|flat| {
             if !is_same(flat.short_string()?, name.as_bytes()) {
-                return Err(Unusual);
+                return Err(Declined);
             }
             seed.deserialize(BorrowedStrDeserializer::new(name)).map(Some)
         })
@@ -226,7 +209,7 @@ mod tests {
 
     /// They are compared as text, which tells -0.0 from 0.0. Says whether the quick way served.
     #[track_caller]
-    fn agrees<S: DeserializeOwned + fmt::Debug>(stored: &[u8]) -> bool {
+    fn agrees<S: DeserializeOwned + std::fmt::Debug>(stored: &[u8]) -> bool {
         let Some(ours) = read::<S>(stored) else { return false };
         let theirs = rmp_serde::from_slice::<S>(stored).unwrap();
         assert_eq!(format!("{ours:?}"), format!("{theirs:?}"), "{stored:?}");

@@ -2,6 +2,7 @@
 
 pub mod bindings;
 mod column;
+mod declined;
 mod events;
 mod extras;
 mod flat;

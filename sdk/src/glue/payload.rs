@@ -6,11 +6,12 @@
 use std::any::{Any, TypeId};
 use std::marker::PhantomData;
 
-use serde::de::{self, DeserializeOwned, Deserializer, IgnoredAny, Visitor};
-use serde::ser::{self, Impossible, Serialize, Serializer};
+use serde::de::{DeserializeOwned, Deserializer, IgnoredAny, Visitor};
+use serde::ser::{Impossible, Serialize, Serializer};
 
 use super::bindings::Column;
 use super::column::Cell;
+use super::declined::Declined;
 use crate::json::quick;
 use crate::{Error, Result};
 
@@ -161,41 +162,17 @@ fn raw(value: &dyn Any) -> Option<Option<&[u8]>> {
         .or_else(|| Some(value.downcast_ref::<Option<Vec<u8>>>()?.as_deref()))
 }
 
-/// How both probes say no. It carries no message, so it allocates nothing.
-#[derive(Debug)]
-struct NotAnOption;
-
-impl std::fmt::Display for NotAnOption {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("not an Option")
-    }
-}
-
-impl std::error::Error for NotAnOption {}
-
-impl de::Error for NotAnOption {
-    fn custom<T>(_: T) -> Self {
-        NotAnOption
-    }
-}
-
-impl ser::Error for NotAnOption {
-    fn custom<T>(_: T) -> Self {
-        NotAnOption
-    }
-}
-
 /// Gives `None` to an `Option`, and nothing to any other type.
 struct Null;
 
 impl<'de> Deserializer<'de> for Null {
-    type Error = NotAnOption;
+    type Error = Declined;
 
-    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, NotAnOption> {
-        Err(NotAnOption)
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Declined> {
+        Err(Declined)
     }
 
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, NotAnOption> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Declined> {
         visitor.visit_none()
     }
 
@@ -208,20 +185,20 @@ impl<'de> Deserializer<'de> for Null {
 /// Accepts `None`, and no other value.
 struct NoneProbe;
 
-type Never = Impossible<(), NotAnOption>;
+type Never = Impossible<(), Declined>;
 type Name = &'static str;
 
 macro_rules! refuse {
     ($($method:ident $(<$value:ident>)? ($($argument:ty),*) -> $ok:ty;)+) => {$(
-        fn $method$(<$value: ?Sized>)?(self, $(_: $argument),*) -> Result<$ok, NotAnOption> {
-            Err(NotAnOption)
+        fn $method$(<$value: ?Sized>)?(self, $(_: $argument),*) -> Result<$ok, Declined> {
+            Err(Declined)
         }
     )+};
 }
 
 impl Serializer for NoneProbe {
     type Ok = ();
-    type Error = NotAnOption;
+    type Error = Declined;
     type SerializeSeq = Never;
     type SerializeTuple = Never;
     type SerializeTupleStruct = Never;
@@ -230,7 +207,7 @@ impl Serializer for NoneProbe {
     type SerializeStruct = Never;
     type SerializeStructVariant = Never;
 
-    fn serialize_none(self) -> Result<(), NotAnOption> {
+    fn serialize_none(self) -> Result<(), Declined> {
         Ok(())
     }
 
