@@ -11,7 +11,7 @@ images:
   # Set newName to where you pushed the image of deploy/Dockerfile.
   - name: brooklet
     newName: brooklet
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 configMapGenerator:
   - name: brooklet

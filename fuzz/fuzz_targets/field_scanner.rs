@@ -7,7 +7,7 @@
 use std::fmt;
 
 use brooklet_engine::batch::Row;
-use brooklet_engine::fields::Field;
+use brooklet_engine::fields::{Field, Spelling};
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
@@ -35,10 +35,15 @@ impl<'de> Visitor<'de> for Members<'de> {
     }
 }
 
-/// The first member called `path`, else the value that its dots lead to.
+/// The first member or the element called `path`, else the value that its dots lead to.
 fn find<'a>(json: &'a str, path: &str) -> Option<&'a str> {
-    let Members(members) = serde_json::from_str(json).ok()?;
-    let member = |wanted: &str| members.iter().find(|(name, _)| name == wanted).map(|m| m.1.get());
+    let member = |wanted: &str| match serde_json::from_str(json) {
+        Ok(Members(members)) => members.iter().find(|(name, _)| name == wanted).map(|m| m.1.get()),
+        Err(_) => {
+            let elements: Vec<&RawValue> = serde_json::from_str(json).ok()?;
+            elements.get(wanted.parse::<usize>().ok()?).map(|element| element.get())
+        }
+    };
     member(path).or_else(|| path.split_once('.').and_then(|(head, rest)| find(member(head)?, rest)))
 }
 
@@ -48,8 +53,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         return;
     };
     let Ok(field) = Field::parse([name]) else { return };
-    let found =
-        field.text(&Row { key: Some(value), value: Some(value), headers: value, ..Row::default() });
+    let row = Row { key: Some(value), value: Some(value), headers: value, ..Row::default() };
+    let found = field.key(&row, Spelling::AsWritten);
+    drop(field.key(&row, Spelling::Canonical));
 
     // serde_json's limit on nesting is one below the scanner's.
     let is_valid = serde_json::from_slice::<serde_json::Value>(value).is_ok();

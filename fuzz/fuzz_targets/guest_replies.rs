@@ -85,6 +85,7 @@ impl Script {
                 1 => reply.accumulators = self.column(reply.accumulators.len())?,
                 2 => reply.failures = self.failures(),
                 3 => return Err(self.crash()),
+                4 => reply.skipped = self.list(1, Script::number),
                 _ => return Ok(reply),
             }
         }
@@ -101,6 +102,7 @@ impl Script {
                     let times = self.list(rows.len(), Script::number);
                     reply.timers = TimerChange::from_lists(&rows, &kinds, &times, &sets)?;
                 }
+                4 => reply.late = self.list(1, Script::number),
                 _ => return Ok(reply),
             }
         }

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use brooklet_engine::definition::{Draft, Syntax};
-use brooklet_engine::fields::{TimeFormat, TimeReader};
+use brooklet_engine::fields::{TimeFormat, TimeReader, Zone};
 use brooklet_engine::limits::Assignment;
 use brooklet_engine::plan::Plan;
 use brooklet_engine::text::parse_size;
@@ -29,7 +29,7 @@ fn amounts(text: &str) {
 fn time(text: &str) {
     let [format, zone, text] = text.splitn(3, '\n').collect::<Vec<_>>()[..] else { return };
     let Ok(format) = TimeFormat::parse(format) else { return };
-    let reader = TimeReader { format, zone: TimeReader::parse_zone(zone).ok() };
+    let reader = TimeReader { format, zone: Zone::parse(zone).ok() };
     match reader.read(text.as_bytes()) {
         Ok(time) if time.is_valid() && !time.to_string().ends_with("since 1970") => {
             assert_eq!(TimeReader::default().read(time.to_string().as_bytes()), Ok(time));
@@ -41,7 +41,8 @@ fn time(text: &str) {
 fn pipeline(text: &str, syntax: Syntax) {
     match Plan::new(Draft::read(text, syntax, &BTreeMap::new()), &mut Declarations) {
         Ok(plan) => {
-            assert_eq!(plan.conflicts_with(&plan), Vec::<String>::new());
+            let stored = Plan::from_stored(&plan.to_stored()).expect("a plan reads back");
+            assert_eq!(plan.conflicts_with(&stored), []);
             assert!(plan.task_counts(|_| 3).iter().all(|count| *count > 0));
         }
         Err(problems) => assert!(!problems.to_string().is_empty()),

@@ -86,7 +86,13 @@ impl Running {
 /// Each later stage, stopped in the middle of its next-to-last message.
 fn run_halfway(plan: &Arc<Plan>) -> Result<Vec<Stored>, Error> {
     let (task_counts, sink_bytes) = (vec![1; plan.stages.len()], vec![LARGEST_RECORD]);
-    let setup = Arc::new(Setup { plan: plan.clone(), task_counts, sink_bytes, traced: Vec::new() });
+    let setup = Arc::new(Setup {
+        plan: plan.clone(),
+        task_counts,
+        sink_bytes,
+        traced: Vec::new(),
+        findings_memory: 1000,
+    });
     let start = |stage| Running::restore(&setup, stage, &Default::default(), Default::default());
     let mut source = start(0)?;
     for batch in records().chunks(4) {
@@ -218,7 +224,7 @@ fn go_on(stored: &Stored, letters: &[Record]) -> Result<(), Error> {
     let mut running = Running::restore(&stored.setup, stored.stage, &committed.task, state)?;
     for letter in letters.iter().filter_map(Rejected::from_record) {
         if running.work(PIECES_OF_WORK, false)? {
-            running.task.redrive(&[letter], &mut running.output);
+            running.task.redrive(&[letter], &mut running.state, &mut running.output)?;
         }
     }
     for message in &stored.unread {

@@ -63,11 +63,11 @@ impl Function for Echo {
     }
 
     fn fold(&mut self, held: &Column, _: Records<'_>, _: &Groups) -> Result<Accumulators, Crash> {
-        Ok(Accumulators { accumulators: constants(held.len()), failures: Vec::new() })
+        Ok(Accumulators { accumulators: constants(held.len()), ..Accumulators::default() })
     }
 
     fn merge(&mut self, _: &Column, ends: &[u32]) -> Result<Accumulators, Crash> {
-        Ok(Accumulators { accumulators: constants(ends.len()), failures: Vec::new() })
+        Ok(Accumulators { accumulators: constants(ends.len()), ..Accumulators::default() })
     }
 
     fn finish(&mut self, records: Records<'_>) -> Result<Outputs, Crash> {
@@ -94,6 +94,11 @@ impl Function for Echo {
                 }
             }
         }
-        Ok(Processed { states: constants(states.len()), outputs: echo(records), timers })
+        Ok(Processed {
+            states: constants(states.len()),
+            outputs: echo(records),
+            timers,
+            late: Vec::new(),
+        })
     }
 }

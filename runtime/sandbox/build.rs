@@ -9,8 +9,15 @@ const TARGET: &str = "wasm32-wasip2";
 const PROFILE: &str = "guest";
 const PACKAGES: [&str; 6] =
     ["alibi-detector", "faulty", "hostile", "pollution-alert", "sensor-aggregator", "toolkit"];
-const INPUTS: [&str; 6] =
-    ["Cargo.lock", "Cargo.toml", "functions", "sdk/Cargo.toml", "sdk/src", "sdk/wit"];
+const INPUTS: [&str; 7] = [
+    "Cargo.lock",
+    "Cargo.toml",
+    "functions",
+    "runtime/json",
+    "sdk/Cargo.toml",
+    "sdk/src",
+    "sdk/wit",
+];
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 

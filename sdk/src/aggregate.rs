@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use serde::de::DeserializeOwned;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
@@ -86,7 +88,7 @@ pub trait Retract: Aggregate {
 /// Whose result an aggregate is making.
 ///
 /// It serialises as `{key, windowStart, windowEnd}`, or `{key}` without a window, so a result can
-/// include it with `#[serde(flatten)]`.
+/// include it with `#[serde(flatten)]`. A key that is not UTF-8 is `{"base64": "…"}`.
 ///
 /// ```
 /// use brooklet_sdk::prelude::*;
@@ -108,7 +110,7 @@ pub trait Retract: Aggregate {
 pub struct Group(pub(crate) Meta);
 
 impl Group {
-    /// The key as text, with U+FFFD for bytes that are not UTF-8.
+    /// The key as text, as [`Meta::key`] gives it.
     pub fn key(&self) -> Cow<'_, str> {
         self.0.key().unwrap_or_default()
     }
@@ -136,7 +138,13 @@ impl Serialize for Group {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let window = self.window();
         let mut fields = serializer.serialize_map(Some(if window.is_some() { 3 } else { 1 }))?;
-        fields.serialize_entry("key", &self.key())?;
+        match str::from_utf8(self.key_bytes()) {
+            Ok(text) => fields.serialize_entry("key", text)?,
+            Err(_) => {
+                let binary = serde_json::json!({ "base64": BASE64.encode(self.key_bytes()) });
+                fields.serialize_entry("key", &binary)?;
+            }
+        }
         if let Some(window) = window {
             fields.serialize_entry("windowStart", &window.start)?;
             fields.serialize_entry("windowEnd", &window.end)?;

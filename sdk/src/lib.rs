@@ -41,6 +41,7 @@
 
 mod aggregate;
 mod export;
+mod fate;
 #[doc(hidden)]
 pub mod glue;
 pub mod json;
@@ -53,6 +54,7 @@ mod sample;
 mod span;
 
 pub use aggregate::{Aggregate, Group, Merge, Retract};
+pub use fate::{Late, Skipped, skip};
 pub use meta::{Meta, Origin, Window};
 pub use params::Params;
 pub use process::{Context, Process, Timer, TimerChange};

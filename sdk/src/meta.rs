@@ -53,9 +53,15 @@ pub struct Window {
 }
 
 impl Meta {
-    /// The key as text, with U+FFFD for bytes that are not UTF-8. None for a null key.
+    /// The key as text. None for a null key. One that is not UTF-8 has all bytes but printable
+    /// ASCII as `\xNN`, and `\` too, so that none is lost.
     pub fn key(&self) -> Option<Cow<'_, str>> {
-        self.key_bytes().map(String::from_utf8_lossy)
+        let escape = |byte: &u8| match byte {
+            b' '..=b'[' | b']'..=b'~' => char::from(*byte).to_string(),
+            _ => format!("\\x{byte:02x}"),
+        };
+        let key = self.key_bytes()?;
+        Some(str::from_utf8(key).map_or_else(|_| key.iter().map(escape).collect(), Cow::Borrowed))
     }
 
     /// The key, exactly. None for a null key.

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Meta, Params, Result};
+use crate::{Late, Meta, Params, Result};
 
 /// The state of one key, and what its records and timers do.
 ///
@@ -108,13 +108,14 @@ pub enum TimerChange {
 pub struct Context<Output> {
     pub(crate) meta: Meta,
     now: i64,
+    pub(crate) clock: i64,
     pub(crate) outputs: Vec<Output>,
     pub(crate) timers: Vec<TimerChange>,
 }
 
 impl<Output> Context<Output> {
     pub(crate) fn new(meta: Meta, now: i64) -> Self {
-        Context { meta, now, outputs: Vec::new(), timers: Vec::new() }
+        Context { meta, now, clock: i64::MIN, outputs: Vec::new(), timers: Vec::new() }
     }
 
     /// Gives a record. Unless it is a [`Record`](crate::Record) that sets one, it keeps the key.
@@ -135,6 +136,21 @@ impl<Output> Context<Output> {
     /// The wall clock, in milliseconds since 1970. `SystemTime` stands still in the sandbox.
     pub fn now(&self) -> i64 {
         self.now
+    }
+
+    /// The highest time that the record's partition has had, less its source's `grace`. No timer at
+    /// this time or later has fired yet.
+    pub fn clock(&self) -> i64 {
+        self.clock
+    }
+
+    /// For `on_record` to return when a record is too far behind its [clock](Self::clock) to be
+    /// handled. Whatever was done for it is undone, and it goes to the pipeline's late records.
+    ///
+    /// # Errors
+    /// Always, with [`Late`].
+    pub fn late(&self, reason: impl Into<String>) -> Result<()> {
+        Err(Late(reason.into()).into())
     }
 
     /// The step's parameters, for a timer.

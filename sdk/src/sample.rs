@@ -29,6 +29,7 @@ pub struct Sample {
     setup: Setup,
     headers: Vec<u8>,
     now: i64,
+    clock: Option<i64>,
 }
 
 impl Sample {
@@ -95,6 +96,11 @@ impl Sample {
         Sample { now, ..self }
     }
 
+    /// What [`Context::clock`] gives. Without this, no time is behind it.
+    pub fn clock(self, clock: i64) -> Sample {
+        Sample { clock: Some(clock), ..self }
+    }
+
     /// The argument of a function that takes a [`Meta`].
     pub fn meta(self) -> Meta {
         let metadata = Metadata { headers: one_cell(&self.headers), ..self.metadata };
@@ -108,8 +114,10 @@ impl Sample {
 
     /// The argument of a [`Process`](crate::Process)'s methods.
     pub fn context<Output>(self) -> Context<Output> {
-        let now = self.now;
-        Context::new(self.meta(), now)
+        let (now, clock) = (self.now, self.clock);
+        let mut context = Context::new(self.meta(), now);
+        context.clock = clock.unwrap_or(context.clock);
+        context
     }
 }
 

@@ -3,6 +3,9 @@
 use brooklet_sdk::prelude::*;
 use jiff::Timestamp;
 
+/// The years 1990 to 2286 in seconds. As milliseconds they are the first months of 1970.
+const LIKELY_SECONDS: std::ops::Range<i64> = 631_152_000..10_000_000_000;
+
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 struct Reading {
     time: i64,
@@ -18,6 +21,9 @@ fn decode(line: String) -> Result<Record<Reading>> {
     let Ok(time) = time.parse().or_else(|_| time.parse().map(Timestamp::as_millisecond)) else {
         bail!("the time {time:?} is neither RFC 3339 nor a whole number of milliseconds");
     };
+    if LIKELY_SECONDS.contains(&time) {
+        bail!("the time {time} looks like epoch seconds; write milliseconds, or RFC 3339");
+    }
     match level.trim().parse::<f64>() {
         Ok(level) if level.is_finite() => Ok(Record::new(Reading { time, level }).time(time)),
         _ => bail!("the level {level:?} is not a number"),
@@ -96,9 +102,13 @@ mod tests {
 
     #[test]
     fn a_bad_line_names_its_bad_part() {
-        for (line, part) in
-            [("1000", "comma"), ("noon,1", "time"), ("1,NaN", "level"), ("1,2,3", "level")]
-        {
+        for (line, part) in [
+            ("1000", "comma"),
+            ("noon,1", "time"),
+            ("1700000040,1", "seconds"),
+            ("1,NaN", "level"),
+            ("1,2,3", "level"),
+        ] {
             assert!(decode(line.into()).unwrap_err().to_string().contains(part), "{line}");
         }
     }

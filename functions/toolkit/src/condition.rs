@@ -1,19 +1,19 @@
 //! `where`: keeps the records whose field meets every condition given.
 
-use std::borrow::Cow;
-
+use brooklet_json::{Json, Unreadable};
 use brooklet_sdk::prelude::*;
 use regex_lite::Regex;
 
 use crate::field::Field;
+use crate::number::Number;
 
 #[derive(Deserialize)]
 struct Conditions {
     field: Field,
-    equals: Option<Value>,
-    not_equals: Option<Value>,
-    above: Option<f64>,
-    below: Option<f64>,
+    equals: Option<Wanted>,
+    not_equals: Option<Wanted>,
+    above: Option<Number>,
+    below: Option<Number>,
     matches: Option<Pattern>,
 }
 
@@ -61,39 +61,53 @@ pub(crate) fn holds(document: &str, conditions: Params<SomeConditions>) -> Resul
     };
     if above.is_some() || below.is_some() {
         let number = field.read_number(json)?;
-        if above.is_some_and(|bound| number <= bound) || below.is_some_and(|bound| number >= bound)
+        if above.as_ref().is_some_and(|bound| number.compare(bound).is_le())
+            || below.as_ref().is_some_and(|bound| number.compare(bound).is_ge())
         {
             return Ok(false);
         }
     }
-    let text = unquote(json)?;
-    Ok(equals.as_ref().is_none_or(|wanted| is_equal(json, &text, wanted))
-        && not_equals.as_ref().is_none_or(|unwanted| !is_equal(json, &text, unwanted))
-        && matches.as_ref().is_none_or(|pattern| pattern.0.is_match(&text)))
+    let is_equal = |wanted: &Option<Wanted>| wanted.as_ref().map(|it| it.is(json)).transpose();
+    let is_match = |pattern: &Pattern| -> Result<bool> {
+        Ok(pattern.0.is_match(str::from_utf8(&json.text()?)?))
+    };
+    Ok(is_equal(equals)? != Some(false)
+        && is_equal(not_equals)? != Some(true)
+        && matches.as_ref().map_or(Ok(true), is_match)?)
 }
 
-/// A string's contents, or any other value as it is written.
-fn unquote(json: &str) -> Result<Cow<'_, str>> {
-    Ok(match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        Some(contents) if contents.contains('\\') => Cow::Owned(serde_json::from_str(json)?),
-        contents => Cow::Borrowed(contents.unwrap_or(json)),
-    })
+/// A value to compare with. As with keys, 42, 42.0 and "42" are equal.
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+enum Wanted {
+    Number(Number),
+    /// Any other, as a key would spell it.
+    Text(Vec<u8>),
 }
 
-/// As with keys, 42 and "42" are equal. So are 1 and 1.0.
-fn is_equal(json: &str, text: &str, wanted: &Value) -> bool {
-    match wanted {
-        Value::String(wanted) => text == wanted,
-        Value::Number(wanted) => text.parse::<serde_json::Number>().is_ok_and(|found| {
-            // Large ids that differ can round to one float.
-            if found.is_f64() || wanted.is_f64() {
-                found.as_f64() == wanted.as_f64()
-            } else {
-                found == *wanted
+impl TryFrom<Value> for Wanted {
+    type Error = Unreadable;
+
+    fn try_from(value: Value) -> Result<Wanted, Unreadable> {
+        let json = value.to_string();
+        match Number::parse(&json) {
+            Some(number) => Ok(Wanted::Number(number)),
+            None => Ok(Wanted::Text(Json::parse(json.as_bytes())?.canonical_text()?.into())),
+        }
+    }
+}
+
+impl Wanted {
+    fn is(&self, json: Json<'_>) -> Result<bool> {
+        let text = json.text()?;
+        Ok(match self {
+            Wanted::Number(wanted) => {
+                Number::parse(str::from_utf8(&text)?).is_some_and(|it| it.compare(wanted).is_eq())
             }
-        }),
-        Value::Bool(wanted) => text.parse() == Ok(*wanted),
-        _ => serde_json::from_str::<Value>(json).is_ok_and(|found| found == *wanted),
+            Wanted::Text(wanted) => {
+                *text == **wanted || json.canonical_text().is_ok_and(|text| *text == **wanted)
+            }
+        })
     }
 }
 
@@ -114,6 +128,11 @@ mod tests {
             (json!(42), json!({"equals": "42"}), true),
             (json!(1.0), json!({"equals": 1}), true),
             (json!(9_007_199_254_740_993_i64), json!({"equals": 9_007_199_254_740_992_i64}), false),
+            (json!(9_007_199_254_740_993_i64), json!({"above": 9_007_199_254_740_992_i64}), true),
+            (json!("450000000000000000002"), json!({"above": "450000000000000000001"}), true),
+            (json!("30"), json!({"above": 20}), true),
+            (json!(42.0), json!({"equals": "42"}), true),
+            (json!({"a": 1.0, "b": 2}), json!({"equals": {"b": 2, "a": 1}}), true),
             (json!(true), json!({"not_equals": true}), false),
             (json!([1]), json!({"equals": [1]}), true),
             (json!(5), json!({"above": 4, "below": 6}), true),

@@ -4,6 +4,7 @@ mod condition;
 mod count;
 mod dedupe;
 mod field;
+mod number;
 mod pair;
 mod stats;
 mod top;

@@ -3,6 +3,7 @@
 use brooklet_sdk::prelude::*;
 
 use crate::field::Field;
+use crate::number::Number;
 
 #[derive(Deserialize)]
 pub(crate) struct Measured {
@@ -12,9 +13,9 @@ pub(crate) struct Measured {
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Stats {
     count: u64,
-    sum: f64,
-    min: f64,
-    max: f64,
+    sum: Number,
+    min: Number,
+    max: Number,
 }
 
 #[derive(Serialize)]
@@ -31,62 +32,78 @@ impl Aggregate for Stats {
     type Output = Option<Summary>;
 
     fn add(&mut self, (document, measured): Self::Input) -> Result<()> {
-        match measured.field.number(&document)? {
-            Some(number) => self.merge(Stats { count: 1, sum: number, min: number, max: number }),
-            None => Ok(()),
-        }
+        let Some(number) = measured.field.number(&document)? else { return brooklet_sdk::skip() };
+        self.merge(Stats { count: 1, sum: number.clone(), min: number.clone(), max: number })
     }
 
     fn finish(self, group: &Group) -> Result<Option<Summary>> {
-        let avg = self.sum / self.count as f64;
+        let avg = self.sum.to_float() / self.count as f64;
         Ok((self.count > 0).then(|| Summary { group: group.clone(), stats: self, avg }))
     }
 }
 
 impl Merge for Stats {
     fn merge(&mut self, later: Stats) -> Result<()> {
-        if self.count == 0 {
-            *self = later;
-        } else if later.count > 0 {
-            self.count += later.count;
-            self.sum += later.sum;
-            self.min = self.min.min(later.min);
-            self.max = self.max.max(later.max);
+        if later.count == 0 {
+            return Ok(());
         }
-        if !self.sum.is_finite() {
-            bail!("the sum is too large for a 64-bit float");
+        self.sum = match self.count {
+            0 => Number::default().plus(&later.sum)?,
+            _ => self.sum.plus(&later.sum)?,
+        };
+        if self.count == 0 || later.min.compare(&self.min).is_lt() {
+            self.min = later.min;
         }
+        if self.count == 0 || later.max.compare(&self.max).is_gt() {
+            self.max = later.max;
+        }
+        self.count += later.count;
         Ok(())
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use brooklet_sdk::Skipped;
+
     use super::*;
 
-    fn stats(documents: &[&str]) -> Result<Stats> {
+    fn stats(values: &[&str]) -> Result<Stats> {
         let (mut stats, params) =
             (Stats::default(), Params::<Measured>::from_json(json!({"field": "t"}))?);
-        documents.iter().try_for_each(|&document| stats.add((document.into(), params.clone())))?;
+        values
+            .iter()
+            .try_for_each(|value| stats.add((format!(r#"{{"t":{value}}}"#), params.clone())))?;
         Ok(stats)
     }
 
+    fn summary(stats: Stats) -> String {
+        serde_json::to_string(&stats.finish(&Sample::new().key("k").group()).unwrap()).unwrap()
+    }
+
     #[test]
-    fn null_and_absent_fields_are_skipped() {
-        let group = Sample::new().key("k").window(0, 10).group();
-        let mut merged = stats(&[r#"{"t": 4}"#, r#"{"t": null}"#, r#"{"t": 1.0}"#]).unwrap();
-        merged.merge(stats(&["{}"]).unwrap()).unwrap();
-        let expected = json!({
-            "key": "k", "windowStart": 0, "windowEnd": 10,
-            "count": 2, "sum": 5.0, "min": 1.0, "max": 4.0, "avg": 2.5,
-        });
-        assert_eq!(json!(merged.finish(&group).unwrap()), expected);
-        assert!(stats(&["{}"]).unwrap().finish(&group).unwrap().is_none());
+    fn a_null_field_is_skipped_and_an_empty_side_merges_away() {
+        assert!(stats(&["null"]).err().unwrap().is::<Skipped>());
+        let mut merged = stats(&["4", "1.5", "\"0.50\""]).unwrap();
+        merged.merge(Stats::default()).unwrap();
+        assert_eq!(
+            summary(merged),
+            r#"{"key":"k","count":3,"sum":6.0,"min":0.5,"max":4,"avg":2.0}"#
+        );
+        assert_eq!(summary(Stats::default()), "null");
+    }
+
+    #[test]
+    fn integers_stay_exact_past_64_bits() {
+        let summary = summary(stats(&["450000000000000000002", "450000000000000000001"]).unwrap());
+        let exact = r#""sum":900000000000000000003,"min":450000000000000000001,"max":450000000000000000002"#;
+        assert!(summary.contains(exact), "{summary}");
+        assert!(stats(&[&"9".repeat(40)]).err().unwrap().to_string().contains("38 digits"));
     }
 
     #[test]
     fn a_field_that_is_no_number_fails() {
-        let error = stats(&[r#"{"t": "12"}"#]).err().unwrap();
-        assert_eq!(error.to_string(), r#"the field "t" is not a number: "12""#);
+        let error = stats(&["\"twelve\""]).err().unwrap();
+        assert_eq!(error.to_string(), r#"the field "t" is not a number: "twelve""#);
     }
 }

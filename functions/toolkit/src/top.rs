@@ -6,6 +6,7 @@ use brooklet_sdk::prelude::*;
 use serde_json::value::RawValue;
 
 use crate::field::Field;
+use crate::number::Number;
 
 const LONGEST: usize = 10_000;
 
@@ -38,14 +39,14 @@ pub(crate) struct Top {
 
 #[derive(Serialize, Deserialize)]
 struct Entry {
-    score: f64,
+    score: Number,
     record: String,
 }
 
 impl Entry {
     /// Ties go by the record's text, so the result does not depend on the order of arrival.
     fn rank(&self, other: &Entry) -> Ordering {
-        other.score.total_cmp(&self.score).then_with(|| self.record.cmp(&other.record))
+        other.score.compare(&self.score).then_with(|| self.record.cmp(&other.record))
     }
 }
 
@@ -61,13 +62,12 @@ impl Aggregate for Top {
     type Output = Option<Leaders>;
 
     fn add(&mut self, (record, ranking): Self::Input) -> Result<()> {
-        if let Some(score) = ranking.field.number(&record)? {
-            let entry = Entry { score, record };
-            let place = self.entries.partition_point(|held| held.rank(&entry).is_le());
-            self.entries.insert(place, entry);
-            self.n = ranking.n.0;
-            self.entries.truncate(self.n);
-        }
+        let Some(score) = ranking.field.number(&record)? else { return brooklet_sdk::skip() };
+        let entry = Entry { score, record };
+        let place = self.entries.partition_point(|held| held.rank(&entry).is_le());
+        self.entries.insert(place, entry);
+        self.n = ranking.n.0;
+        self.entries.truncate(self.n);
         Ok(())
     }
 
@@ -102,8 +102,12 @@ mod tests {
 
     #[test]
     fn the_highest_are_kept_in_any_order_and_across_merges() {
-        let mut records =
-            [json!({"s": 5, "id": "b"}), json!({"s": 9}), json!({"s": 5, "id": "a"}), json!({})];
+        let mut records = [
+            json!({"s": 5, "id": "b"}),
+            json!({"s": 9}),
+            json!({"s": 5, "id": "a"}),
+            json!({"s": "1"}),
+        ];
         let expected = json!({"key": "k", "top": [records[1], records[2]]});
         let group = Sample::new()
             .key("k")

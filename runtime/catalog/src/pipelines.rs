@@ -15,7 +15,7 @@ use crate::{Catalog, Error, Kind, Orders, Range};
 /// Of a stored [`Deployment`]. Raise it with any change that an earlier release would misread.
 const FORMAT: i64 = 1;
 
-/// All that a node needs to run a revision, whatever is registered later.
+/// With its plan, all that a node needs to run a revision, whatever is registered later.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Deployment {
     /// The pipeline file as it was sent.
@@ -144,6 +144,7 @@ impl Catalog {
         name: &str,
         previous: Option<i64>,
         deployment: &Deployment,
+        plan: &str,
         reason: &Reason,
     ) -> Result<Revision, Error> {
         let mut write = self.write().await?;
@@ -154,7 +155,7 @@ impl Catalog {
         for module in &deployment.modules {
             write.require_module(module).await?;
         }
-        write.insert_revision(name, deployment, reason).await?;
+        write.insert_revision(name, deployment, plan, reason).await?;
         if let Some(earlier) = earlier.filter(|it| it.deployment.layout != deployment.layout) {
             write.retire(&earlier).await?;
             let forget_offsets = |orders: &mut Orders| {
@@ -171,6 +172,19 @@ impl Catalog {
     /// The current revision.
     pub async fn pipeline(&self, name: &str) -> Result<Option<Revision>, Error> {
         current(&mut *self.pool.acquire().await?, name).await
+    }
+
+    /// The plan of the revision with this id. None if it has none yet, or is gone.
+    pub async fn plan(&self, revision: i64) -> Result<Option<String>, Error> {
+        let query = sqlx::query_scalar("SELECT plan FROM revisions WHERE id = $1").bind(revision);
+        Ok(query.fetch_optional(&self.pool).await?.flatten())
+    }
+
+    /// Gives a revision of release 0.1.0 its plan. Of nodes that do so at once, the first counts.
+    pub async fn supply_plan(&self, revision: i64, plan: &str) -> Result<(), Error> {
+        let query = sqlx::query("UPDATE revisions SET plan = $1 WHERE id = $2 AND plan IS NULL");
+        query.bind(plan).bind(revision).execute(&self.pool).await?;
+        Ok(())
     }
 
     /// The current revision of each.
@@ -251,12 +265,14 @@ impl Write<'_> {
         &mut self,
         name: &str,
         deployment: &Deployment,
+        plan: &str,
         reason: &Reason,
     ) -> Result<(), Error> {
         let id = self.change;
         sqlx::query(
-            "INSERT INTO revisions (id, pipeline, format, deployment, reason, number, deployed_at)
-             VALUES ($1, $2, $3, $4, $5,
+            "INSERT INTO revisions
+                    (id, pipeline, format, deployment, reason, plan, number, deployed_at)
+             VALUES ($1, $2, $3, $4, $5, $6,
                      (SELECT COALESCE(MAX(number), 0) + 1 FROM revisions WHERE pipeline = $2),
                      (SELECT now FROM clock))",
         )
@@ -265,6 +281,7 @@ impl Write<'_> {
         .bind(FORMAT)
         .bind(serde_json::to_string(deployment)?)
         .bind(serde_json::to_string(reason)?)
+        .bind(plan)
         .execute(self.connection())
         .await?;
         for (kind, used) in deployment.uses() {

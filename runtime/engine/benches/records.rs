@@ -57,7 +57,7 @@ impl Function for Constant {
 
     fn merge(&mut self, _: &Column, ends: &[u32]) -> Result<Accumulators, Crash> {
         let accumulators = ends.iter().map(|_| Some(&[0; 64][..])).collect();
-        Ok(Accumulators { accumulators, failures: Vec::new() })
+        Ok(Accumulators { accumulators, ..Accumulators::default() })
     }
 
     fn finish(&mut self, records: Records<'_>) -> Result<Outputs, Crash> {

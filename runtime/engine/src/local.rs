@@ -5,7 +5,7 @@
 
 mod trials;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use crate::batch::{Batch, Row, Stamp, Topics};
@@ -15,7 +15,9 @@ use crate::operators::event_time;
 use crate::plan::Plan;
 use crate::record::Record;
 use crate::state::{MemoryState, State};
-use crate::task::{Activity, Checkpoint, Counters, Error, Means, Output, Setup, Task};
+use crate::task::{
+    Activity, Checkpoint, Counters, Error, Findings, Means, Output, Setup, StepCounters, Task,
+};
 use crate::time::Time;
 
 #[derive(Clone, Debug)]
@@ -84,7 +86,13 @@ impl Local {
     ) -> Result<Local, Error> {
         let task_counts = states.iter().map(|tasks| tasks.len() as u32).collect();
         let sink_bytes = vec![RECORD_BYTES.get(); plan.pipeline.sinks.len()];
-        let setup = Arc::new(Setup { plan, task_counts, sink_bytes, traced: options.traced });
+        let setup = Arc::new(Setup {
+            plan,
+            task_counts,
+            sink_bytes,
+            traced: options.traced,
+            findings_memory: u64::MAX,
+        });
         let mut slots = Vec::new();
         for (stage, tasks) in states.into_iter().enumerate() {
             for (number, mut state) in (0..).zip(tasks) {
@@ -187,21 +195,42 @@ impl Local {
         (0..self.slots.len()).try_for_each(|slot| self.restore(slot))
     }
 
+    /// The same with another plan, which must list the same stages in the same order.
+    pub fn revise(
+        &mut self,
+        plan: Arc<Plan>,
+        functions: Vec<Box<dyn Function>>,
+        emit: Emit<'_>,
+    ) -> Result<(), Error> {
+        self.commit(emit)?;
+        let sink_bytes = vec![RECORD_BYTES.get(); plan.pipeline.sinks.len()];
+        self.setup = Arc::new(Setup { plan, sink_bytes, ..Setup::clone(&self.setup) });
+        self.functions = functions;
+        (0..self.slots.len()).try_for_each(|slot| self.restore(slot))
+    }
+
     /// Ends all input, which closes every window and fires every event-time timer.
     pub fn finish(&mut self, emit: Emit<'_>) -> Result<(), Error> {
         self.slots.iter_mut().for_each(|slot| slot.task.end_input());
         self.commit(emit)
     }
 
-    /// The event time that each record would be given, or [`Time::NONE`]. Nothing is fed.
-    pub fn times_of(&mut self, source: usize, records: &[(i64, Record)]) -> Vec<Time> {
+    /// The event time that each record would be given, or [`Time::NONE`]. Nothing is fed. `latest`
+    /// is the highest time of their partition, before and afterwards.
+    pub fn times_of(
+        &mut self,
+        source: usize,
+        records: &[(i64, Record)],
+        latest: &mut Time,
+    ) -> Vec<Time> {
         let plan = &self.setup.plan;
-        let definition = &plan.pipeline.sources[source];
+        let mut time_of = |row: Row<'_>| {
+            let time = event_time(&plan.pipeline.sources[source], row, *latest);
+            *latest = time.max(*latest);
+            time
+        };
         let Some(decode) = plan.stages[source].nodes[0].operation.function() else {
-            return records
-                .iter()
-                .map(|(_, record)| event_time(definition, &record.row()))
-                .collect();
+            return records.iter().map(|(_, record)| time_of(record.row())).collect();
         };
         let batch: Batch = records.iter().map(|(_, record)| record.row()).collect();
         let reply =
@@ -211,14 +240,17 @@ impl Local {
             outputs.check(batch.len(), &plan.functions[decode].info).map(|()| outputs)
         }) {
             Ok(outputs) => {
-                for (index, parent) in outputs.parents.iter().enumerate().rev() {
-                    times[*parent as usize] = event_time(definition, &outputs.row(index, &batch));
+                let firsts = outputs.parents.iter().enumerate();
+                for (index, parent) in
+                    firsts.filter(|(at, it)| *at == 0 || outputs.parents[at - 1] != **it)
+                {
+                    times[*parent as usize] = time_of(outputs.row(index, &batch));
                 }
             }
             Err(_) if records.len() > 1 => {
                 times = records
                     .chunks(records.len().div_ceil(2))
-                    .flat_map(|half| self.times_of(source, half))
+                    .flat_map(|half| self.times_of(source, half, latest))
                     .collect();
             }
             Err(_) => {}
@@ -230,6 +262,21 @@ impl Local {
         let mut total = Counters::default();
         self.slots.iter().for_each(|slot| total += slot.checkpoint.counters);
         total
+    }
+
+    /// By source, step and sink.
+    pub fn step_counters(&self) -> BTreeMap<String, StepCounters> {
+        let mut steps = BTreeMap::<String, StepCounters>::new();
+        for (name, counters) in self.slots.iter().flat_map(|slot| &slot.checkpoint.steps) {
+            *steps.entry(name.clone()).or_default() += *counters;
+        }
+        steps
+    }
+
+    pub fn findings(&self) -> Findings {
+        let mut all = Findings::default();
+        self.slots.iter().for_each(|slot| all.add(&slot.checkpoint.findings));
+        all
     }
 
     /// How many entries all tasks hold in state.

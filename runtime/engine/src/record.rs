@@ -88,9 +88,7 @@ impl Record {
         };
         let time = match &line.time {
             Value::Null => Time::NONE,
-            time => {
-                crate::fields::TimeReader::default().read(&bytes_of(time)?.unwrap_or_default())?
-            }
+            time => crate::fields::TimeReader::MILLIS.read(&bytes_of(time)?.unwrap_or_default())?,
         };
         let mut packed = Vec::new();
         for (name, value) in &line.headers {

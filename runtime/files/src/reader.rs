@@ -2,6 +2,7 @@
 
 use std::io::Read;
 
+use brooklet_engine::fields::Spelling;
 use brooklet_engine::limits::RECORD_BYTES;
 use brooklet_engine::record::Record;
 
@@ -97,7 +98,8 @@ impl Reader {
     fn with_key(&self, item: Item) -> Item {
         match (item, &self.options.key) {
             (Item::Record { line, mut record }, Some(field)) => {
-                match field.text(&record.row()).map(|key| key.into_owned()) {
+                let key = field.key(&record.row(), Spelling::Canonical);
+                match key.map(|key| key.into_owned()).map_err(|lack| lack.to_string()) {
                     Ok(key) => {
                         record.key = Some(key);
                         Item::Record { line, record }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::Partition;
 
 /// The version of the changelog's records and of the state entries in them.
-pub const CHANGELOG_FORMAT: u32 = 1;
+pub const CHANGELOG_FORMAT: u32 = 2;
 
 pub(crate) const CHECKPOINT_KEY: &[u8] = &[0];
 pub(crate) const STATE_PREFIX: &[u8] = &[1];
@@ -28,7 +28,10 @@ pub(crate) struct Committed {
     pub(crate) redriven: BTreeMap<u32, i64>,
     /// How many entries its state has, by which a restore knows that none is missing.
     pub(crate) entries: u64,
-    /// A table has been read to its end once; a stream has stopped waiting for its tables.
+    /// It has stopped waiting for the stages that bring it a table.
+    #[serde(default)]
+    pub(crate) released: bool,
+    /// It has once handled all of its input, and given the results.
     pub(crate) loaded: bool,
     pub(crate) task: Checkpoint,
 }
@@ -45,9 +48,12 @@ impl Committed {
         }
         let unreadable = |error| format!("its checkpoint is unreadable: {error}");
         match serde_json::from_slice::<Versioned>(bytes).map_err(unreadable)?.format {
+            // One flag stood for both. Its entries need no change: format 2 only adds to them.
+            1 => (serde_json::from_slice(bytes).map_err(unreadable))
+                .map(|old: Committed| Committed { released: old.loaded, ..old }),
             CHANGELOG_FORMAT => serde_json::from_slice(bytes).map_err(unreadable),
             other => Err(format!(
-                "it has format {other}, and this release reads format {CHANGELOG_FORMAT}; upgrade this node"
+                "it has format {other}, and this release reads up to format {CHANGELOG_FORMAT}; upgrade this node"
             )),
         }
     }

@@ -135,6 +135,10 @@ impl Layout {
         Ok(ends.into_iter().map(|((_, number), offset)| (number, offset)).collect())
     }
 
+    pub fn stage_names(&self) -> impl Iterator<Item = String> {
+        self.stages.keys().cloned()
+    }
+
     pub fn task_count(&self) -> u32 {
         self.stages.values().map(|stage| stage.tasks).sum()
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use brooklet_engine::task::{Counters, StepCounters};
+use brooklet_engine::task::{Counters, Findings, StepCounters};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -42,6 +42,7 @@ pub struct TaskReport {
     pub counters: Counters,
     /// The same by source, step and sink.
     pub steps: BTreeMap<String, StepCounters>,
+    pub findings: Findings,
     pub given_per_second: BTreeMap<String, f64>,
     pub read_per_second: f64,
     pub written_per_second: f64,

@@ -172,6 +172,7 @@ pub(crate) fn accumulators(reply: wit::Folded, rows: usize) -> Result<Accumulato
     Ok(Accumulators {
         accumulators: column(reply.accumulators)?,
         failures: failures(reply.failures, rows)?,
+        skipped: Vec::new(),
     })
 }
 
@@ -181,6 +182,7 @@ pub(crate) fn processed(reply: wit::Processed, rows: usize) -> Result<Processed,
         states: column(reply.states)?,
         outputs: outputs(reply.outputs, rows)?,
         timers: TimerChange::from_lists(&timers.rows, &timers.kinds, &timers.times, &timers.sets)?,
+        late: Vec::new(),
     })
 }
 

@@ -31,6 +31,15 @@ pub(crate) struct Host {
     stopwatch: Stopwatch,
     log: Log,
     panic: Option<LastWords>,
+    pub(crate) rows: RowNotes,
+}
+
+/// What the guest may ask, and has said, about the rows of the running call.
+#[derive(Default)]
+pub(crate) struct RowNotes {
+    pub(crate) clocks: Vec<i64>,
+    pub(crate) late: Vec<u32>,
+    pub(crate) skipped: Vec<u32>,
 }
 
 // Epochs interrupt loops and the start of a function, but not a straight run of calls to the host.
@@ -62,6 +71,21 @@ impl host::Host for Host {
         self.panic = Some(LastWords::new(&message));
         Ok(self.stopwatch.check()?)
     }
+
+    fn clocks(&mut self) -> wasmtime::Result<Vec<i64>> {
+        self.stopwatch.check()?;
+        Ok(self.rows.clocks.clone())
+    }
+
+    fn late(&mut self, rows: Vec<u32>) -> wasmtime::Result<()> {
+        self.rows.late = rows;
+        Ok(self.stopwatch.check()?)
+    }
+
+    fn skipped(&mut self, rows: Vec<u32>) -> wasmtime::Result<()> {
+        self.rows.skipped = rows;
+        Ok(self.stopwatch.check()?)
+    }
 }
 
 /// A trap poisons the whole store, so a guest that has crashed must be dropped.
@@ -85,6 +109,7 @@ impl Guest {
             stopwatch: Stopwatch::new(time),
             log,
             panic: None,
+            rows: RowNotes::default(),
         };
         let mut store = Store::new(code.linked.engine(), host);
         store.limiter(|host| &mut host.space);
@@ -118,6 +143,7 @@ fn supervise<T>(
     run: impl FnOnce(&mut Store<Host>) -> wasmtime::Result<T>,
 ) -> Result<T, Crash> {
     store.data_mut().stopwatch.restart(rows);
+    store.data_mut().rows = RowNotes::default();
     store.set_epoch_deadline(1);
     let _running = ticker.run();
     let result = run(store);

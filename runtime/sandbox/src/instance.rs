@@ -1,6 +1,7 @@
 //! One configured function, as the engine calls it.
 
 use std::fmt;
+use std::mem::take;
 use std::time::Duration;
 
 use brooklet_engine::batch::Column;
@@ -111,9 +112,14 @@ impl Function for Instance {
         self.call(
             groups.rows.len(),
             |guest, store| {
-                guest.call_fold(store, lend(accumulators), lent.lend(), groups, &retracted)
+                let accumulators = lend(accumulators);
+                let reply =
+                    guest.call_fold(&mut *store, accumulators, lent.lend(), groups, &retracted)?;
+                Ok((reply, take(&mut store.data_mut().rows.skipped)))
             },
-            columns::accumulators,
+            |(reply, skipped), rows| {
+                Ok(Accumulators { skipped, ..columns::accumulators(reply, rows)? })
+            },
         )
     }
 
@@ -155,9 +161,18 @@ impl Function for Instance {
         self.call(
             records.batch.len(),
             |guest, store| {
-                guest.call_process(store, lend(states), lent.lend(), events.lend(), now.0)
+                let clocks = records.batch.stamps().iter().map(|stamp| stamp.clock.0);
+                store.data_mut().rows.clocks = clocks.collect();
+                let reply = guest.call_process(
+                    &mut *store,
+                    lend(states),
+                    lent.lend(),
+                    events.lend(),
+                    now.0,
+                )?;
+                Ok((reply, take(&mut store.data_mut().rows.late)))
             },
-            columns::processed,
+            |(reply, late), rows| Ok(Processed { late, ..columns::processed(reply, rows)? }),
         )
     }
 }

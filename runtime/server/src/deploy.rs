@@ -1,21 +1,18 @@
 //! From a pipeline file to its next revision.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use axum::http::StatusCode;
 use brooklet_catalog::{Deployment, PinnedModule, Range, Reason, Revision};
 use brooklet_engine::definition::{Draft, Pipeline, Subscription, Syntax};
-use brooklet_engine::plan::Plan;
 use brooklet_engine::text::quote;
-use brooklet_kafka::Layout;
 
 use crate::api::Problem;
 use crate::api::types::LineError;
 use crate::app::App;
 use crate::blocking::blocking;
 use crate::control::revise::{self, ATTEMPTS, Candidate, Change};
-use crate::library::Prepared;
+use crate::plans::{self, Prepared};
 
 pub(crate) struct Request {
     pub(crate) name: String,
@@ -31,9 +28,8 @@ pub(crate) struct Request {
 pub(crate) async fn deploy(app: &App, request: Request) -> Result<(Revision, bool), Problem> {
     for _ in 0..ATTEMPTS {
         let candidate = check(app, &request).await?;
-        let current = app.catalog.pipeline(&request.name).await?;
-        let reason = Reason::Deploy { reset: request.reset && current.is_some() };
-        let change = Change { name: &request.name, current, candidate, reason, start: None };
+        let reason = Reason::Deploy { reset: request.reset && candidate.follows.is_some() };
+        let change = Change { name: &request.name, candidate, reason, start: None };
         if let Some(outcome) = revise::attempt(app, change).await? {
             return Ok(outcome);
         }
@@ -71,12 +67,15 @@ pub(crate) async fn check(app: &App, request: &Request) -> Result<Candidate, Pro
     let mut modules = app.library.module_set(&deployment).await?;
     modules.set_known_names(known_modules);
     modules.set_known_windows(windows.into_keys().collect());
-    let prepare = move || {
-        let plan = Plan::new(draft, &mut modules);
-        plan.map(|plan| Prepared { plan: Arc::new(plan), modules })
+    let follows = app.catalog.pipeline(&request.name).await?;
+    let heritage = match follows.as_ref().filter(|_| !request.reset) {
+        Some(current) => plans::heritage(app, current).await?,
+        None => None,
     };
-    match blocking(prepare).await {
-        Ok(prepared) if errors.is_empty() => return Ok(Candidate { prepared, deployment }),
+    match blocking(move || Prepared::new(draft, heritage.as_ref(), modules)).await {
+        Ok(prepared) if errors.is_empty() => {
+            return Ok(Candidate { prepared, deployment, follows });
+        }
         Ok(_) => {}
         Err(problems) => errors.extend(problems.as_slice().iter().map(LineError::from)),
     }
@@ -150,8 +149,4 @@ fn line_of_key(text: &str, key: &str) -> u32 {
         rest.is_some_and(|rest| rest.trim_start_matches([' ', '"', '\'']).starts_with(['=', ':']))
     };
     (1..).zip(text.lines()).find(|(_, line)| sets_key(line)).map_or(1, |(number, _)| number)
-}
-
-pub(crate) fn layout_of(stored: &serde_json::Value) -> Result<Layout, brooklet_catalog::Error> {
-    Ok(serde::Deserialize::deserialize(stored)?)
 }

@@ -18,6 +18,7 @@ mod library;
 mod metrics;
 mod module_set;
 mod node;
+mod plans;
 mod retire;
 mod status;
 mod supervisor;

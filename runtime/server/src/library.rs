@@ -1,4 +1,4 @@
-//! This node's compiled modules, and the way from a stored revision to a plan that can run.
+//! This node's compiled modules.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
@@ -7,8 +7,6 @@ use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
 use brooklet_catalog::{Catalog, Deployment, ModuleVersion, PinnedModule, Upload};
-use brooklet_engine::definition::Draft;
-use brooklet_engine::plan::Plan;
 use brooklet_sandbox::{Journal, Module, Sandbox, sha256, stock};
 use tokio::sync::OnceCell;
 
@@ -24,6 +22,8 @@ pub(crate) enum LibraryError {
     Catalog(#[from] brooklet_catalog::Error),
     #[error(transparent)]
     Sandbox(#[from] brooklet_sandbox::Error),
+    #[error(transparent)]
+    Kafka(#[from] brooklet_kafka::Error),
     /// What was accepted once no longer is: trying again will not help.
     #[error("{0}")]
     Unusable(String),
@@ -41,12 +41,6 @@ pub(crate) struct Library {
 struct Cached {
     module: Arc<OnceCell<Module>>,
     asked_for: Instant,
-}
-
-/// A revision with its modules compiled.
-pub(crate) struct Prepared {
-    pub(crate) plan: Arc<Plan>,
-    pub(crate) modules: ModuleSet,
 }
 
 pub(crate) fn is_stock(name: &str) -> bool {
@@ -179,17 +173,5 @@ impl Library {
             }
         }
         Ok(set)
-    }
-
-    pub(crate) async fn prepare(&self, deployment: &Deployment) -> Result<Prepared, LibraryError> {
-        let mut modules = self.module_set(deployment).await?;
-        let Deployment { text, syntax, vars, .. } = deployment.clone();
-        blocking(move || match Plan::new(Draft::read(&text, syntax, &vars), &mut modules) {
-            Ok(plan) => Ok(Prepared { plan: Arc::new(plan), modules }),
-            Err(problems) => Err(LibraryError::Unusable(format!(
-                "the stored pipeline no longer passes its checks: {problems}"
-            ))),
-        })
-        .await
     }
 }

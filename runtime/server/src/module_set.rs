@@ -47,7 +47,16 @@ impl ModuleSet {
 
     /// One fresh instance for each of the plan's functions, in order.
     pub fn instantiate(&self, plan: &Plan) -> Result<Vec<Box<dyn Function>>, String> {
-        let start = |function: &FunctionUse| match self.start(function, &plan.pipeline.name) {
+        self.start_all(plan, &plan.pipeline.name)
+    }
+
+    /// Whether they would all start. What they log meanwhile is not the pipeline's.
+    pub(crate) fn check(&self, plan: &Plan) -> Result<(), String> {
+        self.start_all(plan, "").map(drop)
+    }
+
+    fn start_all(&self, plan: &Plan, pipeline: &str) -> Result<Vec<Box<dyn Function>>, String> {
+        let start = |function: &FunctionUse| match self.start(function, pipeline) {
             Ok(instance) => Ok(Box::new(instance) as Box<dyn Function>),
             Err(problem) => Err(format!("step {:?}: {} {problem}", function.step, function.name)),
         };

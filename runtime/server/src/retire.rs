@@ -10,7 +10,7 @@ use brooklet_catalog::RetiredLayout;
 
 use crate::api::Problem;
 use crate::app::App;
-use crate::deploy::layout_of;
+use crate::plans::layout_of;
 
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 /// This node's workers stop more quickly if their topics are still there to commit to.

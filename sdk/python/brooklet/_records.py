@@ -1,11 +1,23 @@
 """What a function can know, and set, about a record besides its value."""
 
+import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from enum import Enum
 from typing import Generic, TypeVar
 
 _Value = TypeVar("_Value", covariant=True)
+
+
+def key_text(key: bytes) -> str:
+    """A key that is not UTF-8 has the backslash and all but printable ASCII as escapes."""
+    try:
+        return key.decode()
+    except UnicodeDecodeError:
+        return "".join(
+            chr(byte) if " " <= chr(byte) <= "~" and chr(byte) != "\\" else f"\\x{byte:02x}"
+            for byte in key
+        )
 
 
 class Same(Enum):
@@ -38,7 +50,7 @@ class Meta:
     """A record's key, time, headers and origin. Take it as an argument after the value."""
 
     key: str | None = None
-    """The key as text, with U+FFFD for bytes that are not UTF-8. None for a null key."""
+    """The key as text, with escapes if it is not UTF-8. None for a null key."""
     key_bytes: bytes | None = None
     time: int = 0
     """Milliseconds since 1970. A source's `decode` sees -2**63 if there is no timestamp."""
@@ -64,7 +76,7 @@ class Group:
     """Whose result an aggregate is making. `finish` may take it."""
 
     key: str = ""
-    """The key as text, with U+FFFD for bytes that are not UTF-8."""
+    """The key as text, with escapes if it is not UTF-8."""
     key_bytes: bytes = b""
     window: Window | None = None
 
@@ -73,9 +85,12 @@ class Group:
 
     def fields(self) -> dict[str, object]:
         """`key`, with `windowStart` and `windowEnd` if there is a window, to put in a result."""
+        key: object = self.key
+        if self.key.encode() != self.key_bytes:
+            key = {"base64": base64.b64encode(self.key_bytes).decode()}
         if self.window is None:
-            return {"key": self.key}
-        return {"key": self.key, "windowStart": self.window.start, "windowEnd": self.window.end}
+            return {"key": key}
+        return {"key": key, "windowStart": self.window.start, "windowEnd": self.window.end}
 
 
 @dataclass(slots=True)

@@ -235,7 +235,7 @@ def test_meta_holds_all_that_the_host_sent():
         window_ends=[5, 0],
     )
     assert seen[0] == Meta(
-        key="\ufffd",
+        key=r"\xff",
         key_bytes=b"\xff",
         time=1000,
         headers=[("a", b"1"), ("b", None), ("a", b"2")],

@@ -7,10 +7,13 @@ use std::rc::Rc;
 use super::bindings::{Column, Events, Kind, Processed, TimerChanges};
 use super::column::Payloads;
 use super::extras::{Extras, Input, Scope};
+use super::host;
 use super::module::{Export, Runner};
+use super::payload::spellings_read;
+use super::spellings::Spellings;
 use super::state::{self, Undo};
 use super::writer::{Item, Writer};
-use crate::{Context, Meta, Process, Result, Timer, TimerChange, bail};
+use crate::{Context, Late, Meta, Process, Result, Timer, TimerChange, bail};
 
 const EVENT_TIMER: u8 = 1;
 const WALL_TIMER: u8 = 2;
@@ -30,7 +33,7 @@ enum Event<I> {
 
 /// One key's state during a call.
 struct Slot<'a, P> {
-    state: Result<P>,
+    state: Result<(P, Spellings)>,
     undo: Undo<'a>,
 }
 
@@ -68,25 +71,39 @@ impl<P: Process<Input: Input<X>, Output: Item>, X: Extras> Runner for Processor<
             sets: Vec::new(),
         };
 
+        let (clocks, mut late) = (host::clocks(), Vec::new());
+        let begin_row = |context: &mut Context<P::Output>, row: usize| {
+            (context.meta.row, context.clock) = (row, clocks.get(row).copied().unwrap_or(i64::MIN));
+        };
         for (row, slot) in events.slots.iter().enumerate() {
             let Slot { state, undo } = &mut slots[*slot as usize];
             writer.row(row, |writer| {
-                let state = state.as_mut().map_err(|error| error.to_string())?;
-                let outcome = handle(state, read(row)?, &mut context, row)
+                let (state, spellings) = state.as_mut().map_err(|error| error.to_string())?;
+                let event = read(row)?;
+                state::absorb(state, spellings, spellings_read([payloads.get(row)]));
+                std::mem::swap(spellings, &mut writer.spellings);
+                begin_row(&mut context, row);
+                let outcome = handle(state, event, &mut context)
                     .and_then(|()| {
                         context.outputs.drain(..).try_for_each(|output| output.write(writer, row))
                     })
                     .and_then(|()| write_timers(&context.timers, row, &mut timers));
+                std::mem::swap(spellings, &mut writer.spellings);
+                late.extend(
+                    outcome.as_ref().is_err_and(|it| it.is::<Late>()).then_some(row as u32),
+                );
                 match outcome {
                     Ok(()) => undo.applied(row),
                     Err(_) => undo.roll_back(state, |state, row| {
-                        handle(state, read(row)?, &mut context, row)
+                        begin_row(&mut context, row);
+                        handle(state, read(row)?, &mut context)
                     }),
                 }
                 outcome
             });
         }
-        Processed { states: store(&slots, states), outputs: writer.finish(), timers }
+        host::late(&late);
+        Processed { states: store(&mut slots, states), outputs: writer.finish(), timers }
     }
 }
 
@@ -94,9 +111,7 @@ fn handle<P: Process>(
     state: &mut P,
     event: Event<P::Input>,
     context: &mut Context<P::Output>,
-    row: usize,
 ) -> Result<()> {
-    context.meta.row = row;
     context.outputs.clear();
     context.timers.clear();
     match event {
@@ -128,14 +143,14 @@ fn write_timers(changes: &[TimerChange], row: usize, timers: &mut TimerChanges) 
     Ok(())
 }
 
-fn store<P: Process>(slots: &[Slot<'_, P>], stored: &Column) -> Column {
+fn store<P: Process>(slots: &mut [Slot<'_, P>], stored: &Column) -> Column {
     let (mut states, mut default, mut bytes) = (Column::default(), Vec::new(), Vec::new());
     state::encode(&P::default(), &mut default);
-    for (index, slot) in slots.iter().enumerate() {
-        match &slot.state {
-            Ok(state) if slot.undo.has_changed() => {
+    for (index, slot) in slots.iter_mut().enumerate() {
+        match &mut slot.state {
+            Ok((state, spellings)) if slot.undo.has_changed() => {
                 bytes.clear();
-                state::encode(state, &mut bytes);
+                state::store(state, spellings, &mut bytes);
                 states.push((bytes != default).then_some(&bytes));
             }
             _ => states.push(stored.get(index)),

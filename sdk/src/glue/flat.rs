@@ -119,8 +119,8 @@ impl<'a> Deserializer<'a> for &mut Flat<'a> {
         false
     }
 
-    fn deserialize_any<V: Visitor<'a>>(self, _: V) -> Result<V::Value> {
-        self.attempt(|_| Err(Declined))
+    fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
+        self.attempt(|flat| flat.number(visitor))
     }
 
     #[inline]

@@ -6,11 +6,14 @@ use std::rc::Rc;
 use super::bindings::{Column, Folded, Groups, Kind, Outputs};
 use super::column::{Payloads, runs};
 use super::extras::{Extras, Input, Scope};
+use super::host;
 use super::module::{Export, Runner};
+use super::payload::spellings_read;
 use super::shape::{Probe, Shape};
+use super::spellings::Spellings;
 use super::state::{self, Undo};
 use super::writer::{Writer, failure};
-use crate::{Aggregate, Group, Merge, Meta, Result, Retract, bail};
+use crate::{Aggregate, Group, Merge, Meta, Result, Retract, Skipped, bail};
 
 type MergeFn<A> = fn(&mut A, A) -> Result<()>;
 type RetractFn<A, Input> = fn(&mut A, Input) -> Result<()>;
@@ -80,19 +83,24 @@ impl<A: Aggregate, X, S> Folder<A, X, S> {
     }
 
     /// None if the run holds no accumulator.
-    fn merge_run<'a>(&self, mut run: impl Iterator<Item = &'a [u8]>) -> Result<Option<A>> {
+    fn merge_run<'a>(
+        &self,
+        mut run: impl Iterator<Item = &'a [u8]>,
+    ) -> Result<Option<(A, Spellings)>> {
         let Some(first) = run.next() else { return Ok(None) };
-        let mut merged = state::decode(Some(first))?;
+        let (mut merged, mut spellings) = state::decode(Some(first))?;
         for later in run {
             let merge = self.merge.ok_or("the function cannot merge; implement Merge")?;
-            merge(&mut merged, state::decode(Some(later))?)?;
+            let (later, later_spellings) = state::decode(Some(later))?;
+            merge(&mut merged, later)?;
+            spellings.append(later_spellings);
         }
-        Ok(Some(merged))
+        Ok(Some((merged, spellings)))
     }
 }
 
-fn store<A: Aggregate>(accumulator: &A, column: &mut Column) {
-    state::encode(accumulator, &mut column.data);
+fn store<A: Aggregate>(accumulator: &A, mut spellings: Spellings, column: &mut Column) {
+    state::store(accumulator, &mut spellings, &mut column.data);
     column.end_cell();
 }
 
@@ -109,43 +117,51 @@ impl<A: Aggregate<Input: Input<X>>, X: Extras, S: Shape<A::Output>> Runner for F
         let read = |row| A::Input::of_row(payloads.get(row), scope, row);
         let is_retracted = |row: usize| retracted.get(row) == Some(&1);
         let mut folded = Folded { accumulators: Column::default(), failures: Vec::new() };
-        let mut undo = Undo::default();
+        let (mut undo, mut skipped) = (Undo::default(), Vec::new());
 
         for (group, run) in runs(&groups.ends).enumerate() {
             let rows = groups.rows[run].iter().map(|row| *row as usize);
             let stored = accumulators.get(group);
-            let mut accumulator: A = match undo.begin(stored) {
-                Ok(accumulator) => accumulator,
+            let (mut accumulator, mut spellings) = match undo.begin::<A>(stored) {
+                Ok(begun) => begun,
                 Err(error) => {
                     folded.failures.extend(rows.map(|row| failure(row, &error)));
                     folded.accumulators.push(stored);
                     continue;
                 }
             };
+            let skipped_before = skipped.len();
             for row in rows {
-                match read(row) {
-                    Ok(Some(input)) => match self.apply(&mut accumulator, input, is_retracted(row))
-                    {
-                        Ok(()) => undo.applied(row),
-                        Err(error) => {
-                            folded.failures.push(failure(row, &error));
-                            undo.roll_back(&mut accumulator, |accumulator, row| {
-                                read(row)?.map_or(Ok(()), |input| {
-                                    self.apply(accumulator, input, is_retracted(row))
-                                })
-                            });
-                        }
-                    },
-                    Ok(None) => {}
-                    Err(error) => folded.failures.push(failure(row, &error)),
+                let input = match read(row) {
+                    Ok(Some(input)) => input,
+                    Ok(None) => continue,
+                    Err(error) => {
+                        folded.failures.push(failure(row, &error));
+                        continue;
+                    }
+                };
+                state::absorb(&accumulator, &mut spellings, spellings_read([payloads.get(row)]));
+                match self.apply(&mut accumulator, input, is_retracted(row)) {
+                    Ok(()) => undo.applied(row),
+                    Err(error) if error.is::<Skipped>() => skipped.push(row as u32),
+                    Err(error) => {
+                        folded.failures.push(failure(row, &error));
+                        undo.roll_back(&mut accumulator, |accumulator, row| {
+                            read(row)?.map_or(Ok(()), |input| {
+                                self.apply(accumulator, input, is_retracted(row))
+                            })
+                        });
+                    }
                 }
             }
-            if undo.has_changed() {
-                store(&accumulator, &mut folded.accumulators);
+            // A skipped record still makes its window, and holds its session open.
+            if undo.has_changed() || skipped.len() > skipped_before {
+                store(&accumulator, spellings, &mut folded.accumulators);
             } else {
                 folded.accumulators.push(stored);
             }
         }
+        host::skipped(&skipped);
         folded
     }
 
@@ -153,7 +169,9 @@ impl<A: Aggregate<Input: Input<X>>, X: Extras, S: Shape<A::Output>> Runner for F
         let mut folded = Folded { accumulators: Column::default(), failures: Vec::new() };
         for (index, run) in runs(ends).enumerate() {
             match self.merge_run(run.filter_map(|row| accumulators.get(row))) {
-                Ok(Some(merged)) => store(&merged, &mut folded.accumulators),
+                Ok(Some((merged, spellings))) => {
+                    store(&merged, spellings, &mut folded.accumulators)
+                }
                 Ok(None) => folded.accumulators.push(None),
                 Err(error) => {
                     folded.accumulators.push(None);
@@ -168,7 +186,8 @@ impl<A: Aggregate<Input: Input<X>>, X: Extras, S: Shape<A::Output>> Runner for F
         let mut writer = Writer::new::<S::Item>(scope);
         for row in 0..accumulators.len() {
             writer.row(row, |writer| {
-                let accumulator: A = state::decode(accumulators.get(row))?;
+                let accumulator: A;
+                (accumulator, writer.spellings) = state::decode(accumulators.get(row))?;
                 S::write(
                     accumulator.finish(&Group(Meta { scope: scope.clone(), row }))?,
                     writer,

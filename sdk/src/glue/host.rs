@@ -20,6 +20,23 @@ pub fn log(level: Level, text: Arguments<'_>) {
     }
 }
 
+/// Outside the sandbox there are none.
+pub(super) fn clocks() -> Vec<i64> {
+    if IN_SANDBOX { host::clocks() } else { Vec::new() }
+}
+
+pub(super) fn late(rows: &[u32]) {
+    if IN_SANDBOX && !rows.is_empty() {
+        host::late(rows);
+    }
+}
+
+pub(super) fn skipped(rows: &[u32]) {
+    if IN_SANDBOX && !rows.is_empty() {
+        host::skipped(rows);
+    }
+}
+
 /// Runs code that has run before, without logging its lines again.
 pub(super) fn muted(run: impl FnOnce()) {
     MUTED.set(true);

@@ -12,6 +12,7 @@ mod host;
 mod module;
 mod payload;
 mod shape;
+mod spellings;
 mod state;
 #[cfg(test)]
 mod tests;

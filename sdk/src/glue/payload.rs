@@ -12,6 +12,7 @@ use serde::ser::{Impossible, Serialize, Serializer};
 use super::bindings::Column;
 use super::column::Cell;
 use super::declined::Declined;
+use super::spellings::Spellings;
 use crate::json::quick;
 use crate::{Error, Result};
 
@@ -113,7 +114,8 @@ fn text(cell: Cell<'_>) -> Result<&str> {
 /// Tracking the path is slow, so only a value that has failed is read again for it.
 #[cold]
 fn read_or_explain<T: DeserializeOwned>(json: &str) -> Result<T> {
-    let mut reader = serde_json::Deserializer::from_str(json);
+    quick::MAY_BE_UNTYPED.set(true);
+    let mut reader = serde_json::Deserializer::from_str(json.trim_start_matches('\u{feff}'));
     match serde_path_to_error::deserialize(&mut reader) {
         Ok(value) => reader.end().map(|()| value).map_err(|error| explain(None, &error)),
         Err(error) => {
@@ -132,9 +134,23 @@ fn explain(path: Option<String>, error: &serde_json::Error) -> Error {
     .into()
 }
 
+/// How the payloads that have just been read spelled their numbers, if a `Value` may hold any.
+#[inline]
+pub(super) fn spellings_read<const N: usize>(cells: [Option<Cell<'_>>; N]) -> Spellings {
+    let mut spellings = Spellings::default();
+    if quick::MAY_BE_UNTYPED.replace(false) {
+        cells.iter().flatten().for_each(|cell| spellings.append(Spellings::of(cell.bytes)));
+    }
+    spellings
+}
+
 /// Appends one cell. After an error the caller truncates the column.
 #[inline]
-pub(super) fn encode<T: Serialize + 'static>(value: &T, column: &mut Column) -> Result<()> {
+pub(super) fn encode<T: Serialize + 'static>(
+    value: &T,
+    spellings: &Spellings,
+    column: &mut Column,
+) -> Result<()> {
     if let Some(cell) = raw(value) {
         column.push(cell);
         return Ok(());
@@ -142,6 +158,10 @@ pub(super) fn encode<T: Serialize + 'static>(value: &T, column: &mut Column) -> 
     let start = column.data.len();
     serde_json::to_writer(&mut column.data, value)
         .map_err(|error| format!("the result cannot be written as JSON: {error}"))?;
+    if !spellings.is_empty() {
+        let json = column.data.split_off(start);
+        column.data.extend(spellings.apply(&json));
+    }
     // `Value::Null` and NaN are written as null too, and must not delete anything.
     if column.data[start..] == *b"null" && value.serialize(NoneProbe).is_ok() {
         column.data.truncate(start);

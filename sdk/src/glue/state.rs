@@ -5,18 +5,50 @@ use std::borrow::Cow;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::spellings::Spellings;
 use super::{flat, host};
 use crate::Result;
 
-pub(super) fn decode<S: Default + DeserializeOwned>(stored: Option<&[u8]>) -> Result<S> {
-    let Some(stored) = stored else { return Ok(S::default()) };
-    flat::read(stored).map_or_else(|| rmp_serde::from_slice(stored), Ok).map_err(|error| {
+/// A state, and after it the spellings of the numbers in it, if any matter.
+pub(super) fn decode<S: Default + DeserializeOwned>(
+    stored: Option<&[u8]>,
+) -> Result<(S, Spellings)> {
+    let Some(mut rest) = stored else { return Ok(Default::default()) };
+    if let Some(state) = flat::read(rest) {
+        return Ok((state, Spellings::default()));
+    }
+    let state = rmp_serde::from_read(&mut rest).map_err(|error| {
         format!(
             "the stored state does not fit the function: {error}; \
              give new fields #[serde(default)], or deploy with --reset"
         )
-        .into()
-    })
+    })?;
+    Ok((state, if rest.is_empty() { Spellings::default() } else { rmp_serde::from_slice(rest)? }))
+}
+
+/// Appends all that [`decode`] reads.
+#[inline]
+pub(super) fn store<S: Serialize>(state: &S, spellings: &mut Spellings, out: &mut Vec<u8>) {
+    let start = out.len();
+    encode(state, out);
+    if !spellings.is_empty() {
+        spellings.keep_those_in(&out[start..]);
+        if !spellings.is_empty() {
+            encode(spellings, out);
+        }
+    }
+}
+
+/// Adds a record's spellings to those of the state that is about to take it.
+#[inline]
+pub(super) fn absorb<S: Serialize>(state: &S, spellings: &mut Spellings, of_record: Spellings) {
+    if !of_record.is_empty() {
+        // Those that the state has let go must not be taken for rivals.
+        if spellings.differs_from(&of_record) {
+            store(state, spellings, &mut Vec::new());
+        }
+        spellings.append(of_record);
+    }
 }
 
 pub(super) fn encode<S: Serialize>(state: &S, out: &mut Vec<u8>) {
@@ -42,7 +74,7 @@ impl<'a> Undo<'a> {
     pub(super) fn begin<S: Default + DeserializeOwned>(
         &mut self,
         stored: Option<&'a [u8]>,
-    ) -> Result<S> {
+    ) -> Result<(S, Spellings)> {
         self.snapshot = stored.map(Cow::Borrowed);
         self.applied.clear();
         decode(stored)
@@ -65,7 +97,7 @@ impl<'a> Undo<'a> {
         state: &mut S,
         mut apply: impl FnMut(&mut S, usize) -> Result<()>,
     ) {
-        *state = decode(self.snapshot.as_deref()).unwrap_or_else(|error| {
+        (*state, _) = decode(self.snapshot.as_deref()).unwrap_or_else(|error| {
             panic!("the state cannot be read back after an error: {error}")
         });
         if self.applied.is_empty() {

@@ -76,7 +76,7 @@ fn null_and_json_null_stay_apart() {
     start(function!(map same));
     let values = ["null", "~", "0.9244022134449353", "2.2250738585072011e-308"];
     let outputs = Host::transform(records(&values));
-    assert_eq!(texts(outputs.values.as_ref()), ["null", "~", values[2], "2.225073858507201e-308"]);
+    assert_eq!(texts(outputs.values.as_ref()), values);
 
     fn swap(value: Option<u8>) -> Record<Option<u8>> {
         Record::new(value.xor(Some(1)))
@@ -277,4 +277,95 @@ fn a_failed_event_leaves_no_state_output_or_timer() {
     let timers = processed.timers;
     assert_eq!((timers.rows, timers.times), (vec![0, 1, 3, 4], vec![1, 5, 2, 40]));
     assert_eq!((timers.kinds, timers.sets), (vec![1, 1, 1, 2], vec![1, 1, 1, 0]));
+}
+
+fn mapped(export: Export, values: &[&str]) -> Vec<String> {
+    start(export);
+    texts(Host::transform(records(values)).values.as_ref()).into_iter().map(Into::into).collect()
+}
+
+#[test]
+fn numbers_pass_through_a_value_as_they_were_written() {
+    fn same(value: Value) -> Value {
+        value
+    }
+    fn reshaped(value: Value) -> Value {
+        json!({ "moved": { "b": value["b"], "a": value["a"] }, "sum": 20.25 + 0.5, "list": value["list"] })
+    }
+    let odd = r#"{"a":20.50,"b":20.5,"s":"\":1.10","list":[450000000000000000002,450000000000000000001,1E2,-0]}"#;
+    assert_eq!(mapped(function!(map same), &[odd, "1.10", "[0.1]"]), [odd, "1.10", "[0.1]"]);
+    let moved = r#"{"moved":{"b":20.5,"a":20.50},"sum":20.75,"list":[450000000000000000002,450000000000000000001,1E2,-0]}"#;
+    assert_eq!(mapped(function!(map reshaped), &[odd]), [moved]);
+}
+
+#[test]
+fn one_of_two_numbers_that_are_one_float_is_never_given_the_others_digits() {
+    fn last(value: Value) -> Value {
+        value[1].clone()
+    }
+    assert_eq!(
+        mapped(function!(map last), &["[450000000000000000001,450000000000000000002]"]),
+        ["4.5e+20"]
+    );
+}
+
+#[test]
+fn flattened_and_tagged_types_keep_their_floats() {
+    #[derive(Serialize, Deserialize)]
+    #[serde(tag = "type")]
+    enum Event {
+        Sale {
+            price: f64,
+            #[serde(flatten)]
+            rest: serde_json::Map<String, Value>,
+        },
+    }
+    fn doubled(Event::Sale { price, rest }: Event) -> Event {
+        Event::Sale { price: 2.0 * price, rest }
+    }
+    let sale = |price| format!(r#"{{"type":"Sale","price":{price},"wei":450000000000000000001}}"#);
+    assert_eq!(mapped(function!(map doubled), &[&sale("1.25")]), [sale("2.5")]);
+}
+
+#[test]
+fn numbers_keep_their_spelling_in_state() {
+    #[derive(Default, Serialize, Deserialize)]
+    struct Rows {
+        rows: Vec<Value>,
+    }
+    impl Aggregate for Rows {
+        type Input = Value;
+        type Output = Self;
+
+        fn add(&mut self, row: Value) -> Result<()> {
+            self.rows.push(row["n"].clone());
+            Ok(())
+        }
+
+        fn finish(self, _: &Group) -> Result<Self> {
+            Ok(self)
+        }
+    }
+    start(function!(aggregate rows = Rows));
+    let mut accumulators = column(&["~"]);
+    for row in [
+        r#"{"n":450000000000000000002,"x":1.50}"#,
+        r#"{"n":450000000000000000001}"#,
+        r#"{"n":20.50}"#,
+    ] {
+        let groups = Groups { rows: vec![0], ends: vec![1] };
+        accumulators = Host::fold(accumulators, records(&[row]), groups, Vec::new()).accumulators;
+    }
+    let finished = Host::finish(Records { values: accumulators, ..records(&[""]) });
+    assert_eq!(
+        texts(finished.values.as_ref()),
+        [r#"{"rows":[450000000000000000002,450000000000000000001,20.50]}"#]
+    );
+}
+
+#[test]
+fn a_binary_key_loses_no_byte() {
+    let group = Sample::new().key(b"\0a\\\xc8").group();
+    assert_eq!(group.key(), r"\x00a\x5c\xc8");
+    assert_eq!(json!(group), json!({ "key": { "base64": "AGFcyA==" } }));
 }

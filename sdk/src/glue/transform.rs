@@ -10,7 +10,7 @@ use super::bindings::{Column, Kind, Outputs};
 use super::column::{Cell, Payloads};
 use super::extras::{Extras, Scope};
 use super::module::{Export, Runner};
-use super::payload::{LentPayload, Payload};
+use super::payload::{LentPayload, Payload, spellings_read};
 use super::shape::{Cause, Probe, Shape};
 use super::writer::{Writer, failure};
 use crate::Result;
@@ -130,7 +130,10 @@ impl<F: MapFn<T, X, R>, T: Payload, X: Extras, R, S: Shape<R>> Runner for Map<F,
         let mut writer = Writer::new::<S::Item>(scope);
         for row in 0..values.len() {
             writer.row(row, |writer| match T::read(payloads.get(row))? {
-                Some(value) => S::write(self.0.call(value, X::extract(scope, row)), writer, row),
+                Some(value) => {
+                    writer.spellings = spellings_read([payloads.get(row)]);
+                    S::write(self.0.call(value, X::extract(scope, row)), writer, row)
+                }
                 None => writer.pass_null(row),
             });
         }
@@ -231,6 +234,7 @@ where
             writer.row(row, |writer| {
                 let (left, right) =
                     (side(lefts.get(row), "left")?, side(rights.get(row), "right")?);
+                writer.spellings = spellings_read([lefts.get(row), rights.get(row)]);
                 S::write(self.0.call(left, right, X::extract(scope, row)), writer, row)
             });
         }

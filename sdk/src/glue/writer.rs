@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::bindings::{Column, Failure, Outputs};
 use super::extras::Scope;
+use super::spellings::Spellings;
 use super::{headers, host, payload};
 use crate::{Error, NewKey, Record, Result, SameKey};
 
@@ -30,7 +31,7 @@ impl<T: Serialize + 'static> Item for T {
     #[inline]
     fn write(self, writer: &mut Writer<'_>, row: usize) -> Result<()> {
         writer.parents.push(row as u32);
-        payload::encode(&self, &mut writer.values)
+        payload::encode(&self, &writer.spellings, &mut writer.values)
     }
 }
 
@@ -65,6 +66,8 @@ pub(super) fn failure(index: usize, error: &Error) -> Failure {
 
 pub struct Writer<'a> {
     scope: &'a Scope,
+    /// Those of the row at hand.
+    pub(super) spellings: Spellings,
     sets_keys: bool,
     is_record: bool,
     parents: Vec<u32>,
@@ -82,6 +85,7 @@ impl<'a> Writer<'a> {
     pub(super) fn new<I: Item>(scope: &'a Scope) -> Writer<'a> {
         Writer {
             scope,
+            spellings: Spellings::default(),
             sets_keys: I::SETS_KEY,
             is_record: I::IS_RECORD,
             parents: Vec::new(),

@@ -4,6 +4,8 @@
 //! dropped, even if a visitor got over it, and `serde_json` reads the whole text again. So this
 //! decides nothing but speed.
 
+use std::cell::Cell;
+
 use serde::de::value::{BorrowedStrDeserializer, StringDeserializer};
 use serde::de::{
     Deserialize, DeserializeSeed, Deserializer, Error as _, IgnoredAny, MapAccess, SeqAccess,
@@ -17,6 +19,11 @@ use super::scanner::{Number, Scanner};
 
 /// Deeper text is left to `serde_json`, which keeps recursion off the end of the stack.
 const LEVELS: u8 = 32;
+
+thread_local! {
+    /// Set when something is read whose type may be a `Value`, or hold one.
+    pub(crate) static MAY_BE_UNTYPED: Cell<bool> = const { Cell::new(false) };
+}
 
 /// None if `serde_json` must have its say.
 #[inline]
@@ -107,6 +114,7 @@ macro_rules! numbers {
 macro_rules! handed_over {
     ($($method:ident($($argument:ident: $type:ty),*))+) => {$(
         fn $method<V: Visitor<'a>>(self, $($argument: $type,)* visitor: V) -> Result<V::Value> {
+            MAY_BE_UNTYPED.set(true);
             self.hand_over(|reader| reader.$method($($argument,)* visitor))
         }
     )+};
@@ -186,7 +194,10 @@ impl<'a> Deserializer<'a> for &mut Quick<'a> {
     ) -> Result<V::Value> {
         match (name == raw::NAME).then(|| self.scanner.plain_value(self.levels_left)).flatten() {
             Some(text) => self.settle(visitor.visit_borrowed_str(text)),
-            None => self.hand_over(|reader| reader.deserialize_newtype_struct(name, visitor)),
+            None => {
+                MAY_BE_UNTYPED.set(true);
+                self.hand_over(|reader| reader.deserialize_newtype_struct(name, visitor))
+            }
         }
     }
 

@@ -26,6 +26,7 @@ on_both_databases!(
     nodes_that_start_at_once_share_one_schema,
     a_newer_schema_is_refused,
     a_newer_revision_format_is_refused,
+    a_revision_without_a_plan_keeps_the_first_that_it_is_given,
     new_bytes_make_a_new_version,
     stock_modules_stay,
     bytes_go_with_their_last_name,

@@ -10,6 +10,7 @@ use tokio::task::JoinSet;
 
 use crate::database::Database;
 
+const PLAN: &str = "the plan";
 const DEPLOY: &Reason = &Reason::Deploy { reset: false };
 
 async fn open(database: &Database) -> Catalog {
@@ -69,9 +70,23 @@ pub(crate) async fn a_newer_schema_is_refused(database: &Database) {
 
 pub(crate) async fn a_newer_revision_format_is_refused(database: &Database) {
     let catalog = open(database).await;
-    catalog.deploy("p", None, &deployment(1), DEPLOY).await.unwrap();
+    catalog.deploy("p", None, &deployment(1), PLAN, DEPLOY).await.unwrap();
     database.execute("UPDATE revisions SET format = format + 1").await;
     assert!(matches!(catalog.pipeline("p").await, Err(Error::Newer(_))));
+}
+
+pub(crate) async fn a_revision_without_a_plan_keeps_the_first_that_it_is_given(
+    database: &Database,
+) {
+    let catalog = open(database).await;
+    let id = catalog.deploy("p", None, &deployment(1), PLAN, DEPLOY).await.unwrap().id;
+    assert_eq!(catalog.plan(id).await.unwrap().as_deref(), Some(PLAN));
+    database.execute("UPDATE revisions SET plan = NULL").await;
+    assert_eq!(catalog.plan(id).await.unwrap(), None);
+    for plan in ["first", "second"] {
+        catalog.supply_plan(id, plan).await.unwrap();
+    }
+    assert_eq!(catalog.plan(id).await.unwrap().as_deref(), Some("first"));
 }
 
 pub(crate) async fn new_bytes_make_a_new_version(database: &Database) {
@@ -155,8 +170,8 @@ pub(crate) async fn what_a_current_revision_uses_cannot_be_deleted(database: &Da
         topics: ["t".into()].into(),
         ..deployment(1)
     };
-    let first = catalog.deploy("p", None, &user, DEPLOY).await.unwrap();
-    catalog.deploy("q", None, &user, DEPLOY).await.unwrap();
+    let first = catalog.deploy("p", None, &user, PLAN, DEPLOY).await.unwrap();
+    catalog.deploy("q", None, &user, PLAN, DEPLOY).await.unwrap();
     let delete_all = async || {
         [
             catalog.delete_module("m").await,
@@ -167,7 +182,7 @@ pub(crate) async fn what_a_current_revision_uses_cannot_be_deleted(database: &Da
     for outcome in delete_all().await {
         assert!(matches!(&outcome, Err(Error::InUse { users, .. }) if users == &["p", "q"]));
     }
-    catalog.deploy("p", Some(first.id), &deployment(1), DEPLOY).await.unwrap();
+    catalog.deploy("p", Some(first.id), &deployment(1), PLAN, DEPLOY).await.unwrap();
     assert!(catalog.delete_pipeline("q").await.unwrap());
     assert_eq!(delete_all().await.map(Result::unwrap), [true; 3]);
     assert_eq!(delete_all().await.map(Result::unwrap), [false; 3]);
@@ -178,7 +193,7 @@ pub(crate) async fn a_revision_keeps_what_it_was_deployed_with(database: &Databa
     catalog.put_window("w", tumbling("1s")).await.unwrap();
     let windows = [("w".into(), tumbling("1s").to_json())].into();
     let deployed = Deployment { windows, ..deployment(1) };
-    catalog.deploy("p", None, &deployed, DEPLOY).await.unwrap();
+    catalog.deploy("p", None, &deployed, PLAN, DEPLOY).await.unwrap();
     catalog.put_window("w", tumbling("1d")).await.unwrap();
 
     let revision = open(database).await.pipeline("p").await.unwrap().unwrap();
@@ -198,7 +213,7 @@ pub(crate) async fn one_of_several_deployments_at_once_wins(database: &Database)
         let mut attempts = JoinSet::new();
         for (generation, node) in (0..).zip(nodes.clone()) {
             attempts.spawn(async move {
-                node.deploy("p", previous, &deployment(generation), DEPLOY).await
+                node.deploy("p", previous, &deployment(generation), PLAN, DEPLOY).await
             });
         }
         let (mut won, lost): (Vec<_>, _) =
@@ -214,16 +229,16 @@ pub(crate) async fn one_of_several_deployments_at_once_wins(database: &Database)
 
 pub(crate) async fn a_deployment_loses_to_a_deletion(database: &Database) {
     let catalog = open(database).await;
-    let deleted = catalog.deploy("p", None, &deployment(1), DEPLOY).await.unwrap();
+    let deleted = catalog.deploy("p", None, &deployment(1), PLAN, DEPLOY).await.unwrap();
     catalog.delete_pipeline("p").await.unwrap();
-    let namesake = catalog.deploy("p", None, &deployment(2), DEPLOY).await.unwrap();
+    let namesake = catalog.deploy("p", None, &deployment(2), PLAN, DEPLOY).await.unwrap();
     assert_eq!(namesake.number, deleted.number);
-    let stale = catalog.deploy("p", Some(deleted.id), &deployment(1), DEPLOY).await;
+    let stale = catalog.deploy("p", Some(deleted.id), &deployment(1), PLAN, DEPLOY).await;
     assert!(matches!(stale, Err(Error::Overtaken)));
 
     let without_module = Deployment { modules: vec![pin("gone", "a")], ..deployment(3) };
     assert!(matches!(
-        catalog.deploy("q", None, &without_module, DEPLOY).await,
+        catalog.deploy("q", None, &without_module, PLAN, DEPLOY).await,
         Err(Error::Overtaken)
     ));
     let standings = catalog.standings().await.unwrap();
@@ -234,8 +249,9 @@ pub(crate) async fn layouts_are_retired_by_a_reset_or_a_deletion(database: &Data
     let catalog = open(database).await;
     let mut previous = None;
     for generation in [1, 1, 2] {
-        previous =
-            Some(catalog.deploy("p", previous, &deployment(generation), DEPLOY).await.unwrap().id);
+        previous = Some(
+            catalog.deploy("p", previous, &deployment(generation), PLAN, DEPLOY).await.unwrap().id,
+        );
     }
     catalog.delete_pipeline("p").await.unwrap();
     let retired = catalog.retired_layouts().await.unwrap();
@@ -247,11 +263,11 @@ pub(crate) async fn layouts_are_retired_by_a_reset_or_a_deletion(database: &Data
 
 pub(crate) async fn revisions_are_listed_newest_first_with_their_reasons(database: &Database) {
     let catalog = open(database).await;
-    catalog.deploy("other", None, &deployment(1), DEPLOY).await.unwrap();
+    catalog.deploy("other", None, &deployment(1), PLAN, DEPLOY).await.unwrap();
     let reset = Reason::Reset { to: Some("latest".into()) };
     let (mut previous, mut made) = (None, Vec::new());
     for reason in [DEPLOY, &Reason::Rollback { to: 1, reset: false }, &reset] {
-        let revision = catalog.deploy("p", previous, &deployment(1), reason).await.unwrap();
+        let revision = catalog.deploy("p", previous, &deployment(1), PLAN, reason).await.unwrap();
         assert_eq!(&revision.reason, reason);
         previous = Some(revision.id);
         made.insert(0, revision);
@@ -265,7 +281,7 @@ pub(crate) async fn revisions_are_listed_newest_first_with_their_reasons(databas
 
 pub(crate) async fn orders_outlast_a_revision_and_their_offsets_a_generation(database: &Database) {
     let catalog = open(database).await;
-    let first = catalog.deploy("p", None, &deployment(1), DEPLOY).await.unwrap();
+    let first = catalog.deploy("p", None, &deployment(1), PLAN, DEPLOY).await.unwrap();
     let mut writers = JoinSet::new();
     for partition in 0..4 {
         let node = open(database).await;
@@ -283,11 +299,11 @@ pub(crate) async fn orders_outlast_a_revision_and_their_offsets_a_generation(dat
     catalog.change_orders("p", layout, |orders| orders.paused = true).await.unwrap();
     assert_eq!((counter, catalog.change_counter().await.unwrap()), (5, 5));
 
-    let second = catalog.deploy("p", Some(first.id), &deployment(1), DEPLOY).await.unwrap();
+    let second = catalog.deploy("p", Some(first.id), &deployment(1), PLAN, DEPLOY).await.unwrap();
     let orders = catalog.standings().await.unwrap().remove("p").unwrap().orders;
     assert_eq!((orders.serial, orders.redrive_to.len(), orders.skip_to["t"].len()), (4, 4, 4));
 
-    catalog.deploy("p", Some(second.id), &deployment(2), DEPLOY).await.unwrap();
+    catalog.deploy("p", Some(second.id), &deployment(2), PLAN, DEPLOY).await.unwrap();
     let stale = catalog.change_orders("p", layout, |orders| orders.paused = false).await;
     assert!(matches!(stale, Err(Error::Overtaken)));
     let only_paused = Orders { serial: 5, paused: true, ..Orders::default() };
@@ -295,7 +311,7 @@ pub(crate) async fn orders_outlast_a_revision_and_their_offsets_a_generation(dat
 
     catalog.delete_pipeline("p").await.unwrap();
     assert_eq!(catalog.orders("p").await.unwrap(), None);
-    catalog.deploy("p", None, &deployment(3), DEPLOY).await.unwrap();
+    catalog.deploy("p", None, &deployment(3), PLAN, DEPLOY).await.unwrap();
     assert_eq!(catalog.orders("p").await.unwrap(), Some(Orders::default()));
 }
 

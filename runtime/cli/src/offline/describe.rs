@@ -229,7 +229,7 @@ impl Part {
         let details = [
             Some(match &source.subscription {
                 Subscription::Topic(topic) => format!("topic {topic}"),
-                Subscription::Pattern { text, .. } => format!("topics matching {text}"),
+                Subscription::Pattern(text) => format!("topics matching {text}"),
             }),
             source.table.then(|| if source.broadcast { "broadcast table" } else { "table" }.into()),
             source.decode.as_ref().map(|function| format!("decode {function}")),

@@ -86,7 +86,12 @@ fn in_detail(pipeline: &PipelineStatus) -> Vec<String> {
     add("late", &format!("{late}, in the topic {}", pipeline.late_topic));
     add("failed", &format!("{failed}, in the topic {}", pipeline.dead_letter_topic));
     if skipped > 0 {
-        add("skipped", &format!("{skipped} null values"));
+        add("skipped", &skipped.to_string());
+    }
+    for (name, step) in &pipeline.steps {
+        for (reason, count) in step.skipped.iter() {
+            add("", &format!("{count} at {name}, {}", reason.describe()));
+        }
     }
     if missed > 0 {
         add("missed", &format!("{missed} lookups"));

@@ -3,6 +3,7 @@
 
 mod capture;
 mod catalog;
+mod keys;
 mod topics;
 
 use std::collections::BTreeMap;

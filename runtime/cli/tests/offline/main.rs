@@ -7,6 +7,7 @@ mod check;
 mod examples;
 mod limits;
 mod mistakes;
+mod ordinary;
 mod projects;
 mod public_data;
 mod python;

@@ -188,8 +188,8 @@ fn missing_and_empty_inputs_are_told_apart() {
 #[test]
 fn mistakes_that_fail_no_record_bring_a_hint() {
     let misspelt = COUNTS.replace("count\"\nwindow", "stats\"\nparams.field = 'tmep'\nwindow");
-    let reading = r#"{"k":"a","t":1700000000,"temp":4}"#;
-    let folder = Folder::with(&[("counts", COUNTS), ("misspelt", &misspelt), ("in", reading)]);
-    folder.run(&["run", "counts", "-i", "in"]).exits(0).says("time_format = \"seconds\"");
-    folder.run(&["run", "misspelt", "-i", "in"]).exits(0).says("nothing reached a sink");
+    let reading = r#"{"k":"a","t":1700000000000,"temp":4}"#;
+    let folder = Folder::with(&[("misspelt", &misspelt), ("in", reading)]);
+    let run = folder.run(&["run", "misspelt", "-i", "in"]);
+    run.exits(0).says("did you mean \"temp\"");
 }

@@ -1,7 +1,10 @@
 //! Records as bytes, for repartition messages and for records held in state.
 //!
 //! Each row is a flags byte, its times as differences, its optional origin and window, and its
-//! cells. A topic is named only where it differs from the row before.
+//! cells. A topic is named only where it differs from the row before. What few rows have follows a
+//! second flags byte.
+
+use std::num::NonZeroU32;
 
 use super::{Batch, Origin, Row, Stamp, TopicId, Topics, WindowStamp, headers};
 use crate::time::Time;
@@ -13,6 +16,60 @@ const HAS_WINDOW: u8 = 4;
 const IS_FINAL: u8 = 8;
 const IS_RETRACTED: u8 = 16;
 const IS_SESSION: u8 = 32;
+const HAS_RARE_FLAGS: u8 = 64;
+
+const HAS_NANOS: u8 = 1;
+const HAS_WRITTEN_AT: u8 = 2;
+const HAS_ROW_ID: u8 = 4;
+const IS_REDRIVEN: u8 = 8;
+const IS_SUPERSEDED: u8 = 16;
+
+#[inline(always)]
+fn rare_flags(stamp: &Stamp) -> u8 {
+    let flag = |flag: u8, is_set: bool| flag * u8::from(is_set);
+    let of_origin = |origin: Origin| {
+        // A record without a clock has yet to pass its source, and so to be given its own time.
+        let matters = origin.written_at < stamp.time || stamp.clock == Time::NONE;
+        flag(HAS_WRITTEN_AT, matters && origin.written_at != Time::NONE)
+            | flag(HAS_ROW_ID, origin.row_id.is_some())
+            | flag(IS_REDRIVEN, origin.is_redriven)
+    };
+    flag(HAS_NANOS, stamp.nanos > 0)
+        | flag(IS_SUPERSEDED, stamp.is_superseded)
+        | stamp.origin.map_or(0, of_origin)
+}
+
+fn write_rare(out: &mut Vec<u8>, flags: u8, stamp: &Stamp) {
+    out.push(flags);
+    if flags & HAS_NANOS != 0 {
+        out.unsigned(stamp.nanos.into());
+    }
+    if let Some(origin) = stamp.origin {
+        if flags & HAS_WRITTEN_AT != 0 {
+            out.time(origin.written_at, stamp.time);
+        }
+        origin.row_id.into_iter().for_each(|id| out.unsigned(id.get().into()));
+    }
+}
+
+fn read_rare(input: &mut Reader<'_>, stamp: &mut Stamp) -> Result<(), Malformed> {
+    let flags = input.byte()?;
+    let has = |flag| flags & flag != 0;
+    stamp.is_superseded = has(IS_SUPERSEDED);
+    if has(HAS_NANOS) {
+        stamp.nanos = input.number()?;
+    }
+    if let Some(origin) = &mut stamp.origin {
+        origin.is_redriven = has(IS_REDRIVEN);
+        if has(HAS_WRITTEN_AT) {
+            origin.written_at = input.time(stamp.time)?;
+        }
+        if has(HAS_ROW_ID) {
+            origin.row_id = NonZeroU32::new(input.number()?);
+        }
+    }
+    Ok(())
+}
 
 /// What the previous row established. One cursor writes, or reads, one byte string.
 #[derive(Clone)]
@@ -30,6 +87,7 @@ impl Cursor {
         let Stamp { time, clock, watermark, origin, window, order, side, retracted, .. } =
             row.stamp;
         let new_topic = origin.map(|origin| origin.topic).filter(|id| self.topic != Some(*id));
+        let rare = rare_flags(&row.stamp);
         let flags = [
             (HAS_ORIGIN, origin.is_some()),
             (NAMES_TOPIC, new_topic.is_some()),
@@ -37,6 +95,7 @@ impl Cursor {
             (IS_FINAL, window.is_some_and(|window| window.is_final)),
             (IS_RETRACTED, retracted),
             (IS_SESSION, row.stamp.is_session),
+            (HAS_RARE_FLAGS, rare != 0),
         ];
         out.push(flags.iter().filter(|(_, set)| *set).map(|(flag, _)| flag).sum());
         out.time(time, self.time);
@@ -56,6 +115,9 @@ impl Cursor {
         if let Some(window) = window {
             out.time(window.start, time);
             out.time(window.end, time);
+        }
+        if rare != 0 {
+            write_rare(out, rare, &row.stamp);
         }
         for cell in [row.key, row.value, row.partner, Some(row.headers)] {
             out.bytes(cell);
@@ -82,16 +144,16 @@ impl Cursor {
                 Some(topics.id(&String::from_utf8_lossy(input.bytes()?.unwrap_or_default())));
         }
         if has(HAS_ORIGIN) {
-            stamp.origin = Some(Origin {
-                topic: self.topic.ok_or_else(|| Malformed("an origin names no topic".into()))?,
-                source: input.number()?,
-                partition: input.number()?,
-                offset: input.signed()?,
-            });
+            let topic = self.topic.ok_or_else(|| Malformed("an origin names no topic".into()))?;
+            stamp.origin =
+                Some(Origin::at(input.number()?, topic, input.number()?, input.signed()?));
         }
         if has(HAS_WINDOW) {
             let (start, end) = (input.time(time)?, input.time(time)?);
             stamp.window = Some(WindowStamp { start, end, is_final: has(IS_FINAL) });
+        }
+        if has(HAS_RARE_FLAGS) {
+            read_rare(input, &mut stamp)?;
         }
         let (key, value, partner) = (input.bytes()?, input.bytes()?, input.bytes()?);
         let headers = input.bytes()?.filter(|cell| headers::is_well_formed(cell));

@@ -5,6 +5,7 @@ mod column;
 pub mod headers;
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -52,6 +53,20 @@ pub struct Origin {
     pub topic: TopicId,
     pub partition: u32,
     pub offset: i64,
+    /// Its Kafka timestamp, or when it was read if that is earlier. It moves no clock beyond this.
+    /// It may be [`Time::NONE`] where it is not before the record's own time.
+    pub(crate) written_at: Time,
+    /// Tells the rows of a database apart where a table has another key than theirs.
+    pub(crate) row_id: Option<NonZeroU32>,
+    /// It was a dead letter, and is on its way back in.
+    pub(crate) is_redriven: bool,
+}
+
+impl Origin {
+    pub fn at(source: u16, topic: TopicId, partition: u32, offset: i64) -> Origin {
+        let (written_at, row_id, is_redriven) = (Time::NONE, None, false);
+        Origin { source, topic, partition, offset, written_at, row_id, is_redriven }
+    }
 }
 
 /// The window that a result summarises.
@@ -67,6 +82,8 @@ pub struct WindowStamp {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stamp {
     pub time: Time,
+    /// What its time has beyond the millisecond, which orders a table's rows.
+    pub(crate) nanos: u32,
     /// Its partition's clock once it was read, which decides whether it is late.
     pub clock: Time,
     /// The watermark just before it arrived. Carrying it with each record is what makes results
@@ -85,6 +102,8 @@ pub struct Stamp {
     pub(crate) output: u16,
     /// It withdraws a table's old row from an aggregate.
     pub retracted: bool,
+    /// It was redriven after a later record of its key, so a table must not take it.
+    pub(crate) is_superseded: bool,
 }
 
 impl Stamp {
@@ -92,8 +111,16 @@ impl Stamp {
     /// fills in the rest of its origin.
     #[inline]
     pub fn read(timestamp: Time, offset: i64) -> Stamp {
-        let origin = Origin { source: 0, topic: TopicId(0), partition: 0, offset };
+        let origin = Origin { written_at: timestamp, ..Origin::at(0, TopicId(0), 0, offset) };
         Stamp { time: timestamp, origin: Some(origin), ..Stamp::default() }
+    }
+
+    /// The furthest that it may move a clock: a record that is dated ahead proves no more than that
+    /// the time at which it was written has come.
+    #[inline]
+    pub(crate) fn proven_time(&self) -> Time {
+        let written_at = self.origin.map(|origin| origin.written_at);
+        written_at.filter(|time| *time != Time::NONE).map_or(self.time, |time| time.min(self.time))
     }
 
     /// A record that `watermark` released. Its own time is its clock, so it is not late downstream.

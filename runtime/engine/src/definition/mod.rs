@@ -10,6 +10,7 @@ mod topic;
 mod vars;
 mod window;
 
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 pub use names::{FunctionName, check_name, check_topic_name};
@@ -41,13 +42,15 @@ pub struct Draft {
     pub problems: Problems,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Pipeline {
     pub name: String,
     pub on_error: OnError,
     /// How many failures in a row at one step stop the pipeline.
     pub max_errors: Option<u32>,
     pub tasks: Option<u32>,
+    /// How long, by the wall clock, a re-keyed table remembers that a row was deleted.
+    pub delete_retention: Span,
     pub limits: FunctionLimits,
     /// The Cargo project or `.wasm` file behind each name, relative to the pipeline file.
     pub modules: BTreeMap<String, String>,
@@ -59,7 +62,8 @@ pub struct Pipeline {
 }
 
 /// What becomes of a record that fails.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum OnError {
     #[default]
     DeadLetter,
@@ -67,7 +71,7 @@ pub enum OnError {
     Halt,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FunctionLimits {
     pub memory_bytes: usize,
     /// For one record.
@@ -83,7 +87,7 @@ impl Default for FunctionLimits {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sink {
     pub name: String,
     pub from: Vec<String>,
@@ -91,11 +95,12 @@ pub struct Sink {
     pub window_key: bool,
     /// Records get the time at which they are written, not their own.
     pub timestamp_now: bool,
+    #[serde(skip)]
     pub(crate) place: Place,
 }
 
 /// `[dev]`: what `brooklet dev` feeds the pipeline when its flags do not say.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct DevDefaults {
     pub simulate: Option<String>,
     /// As `--input` takes them, with paths relative to the pipeline file.
@@ -150,6 +155,8 @@ impl Pipeline {
                     format!("{problem}; {} sets that limit", limits::TASKS_PER_STAGE.flag())
                 })
             }),
+            delete_retention: (table.get("delete_retention", positive_span))
+                .unwrap_or(Span::seconds(7 * 24 * 3600)),
             limits: table.nested("limits", FunctionLimits::read).unwrap_or_default(),
             modules: read_modules(&mut table),
             topics: read_each(&mut table, "topics", check_topic_name, |name, mut table| {
@@ -247,30 +254,34 @@ impl OnError {
 }
 
 impl FunctionLimits {
+    /// Whether this process allows them, as the one that took the deployment did.
+    pub(crate) fn check(self) -> Result<(), String> {
+        Self::check_memory(self.memory_bytes).and(Self::check_time(self.time)).map(drop)
+    }
+
+    fn check_memory(bytes: usize) -> Result<usize, String> {
+        let ceiling = &limits::FUNCTION_MEMORY_CEILING;
+        if bytes <= ceiling.get() { Ok(bytes) } else { Err(past(size(bytes), ceiling)) }
+    }
+
+    fn check_time(time: Span) -> Result<Span, String> {
+        let ceiling = &limits::FUNCTION_TIME_CEILING;
+        if time <= ceiling.get() { Ok(time) } else { Err(past(time.to_string(), ceiling)) }
+    }
+
     fn read(table: &mut Table<'_>) -> Option<FunctionLimits> {
-        let memory = table.get("memory", |item| match parse_size(text(item)?)? {
-            bytes if bytes <= limits::FUNCTION_MEMORY_CEILING.get() => Ok(bytes),
-            bytes => Err(format!(
-                "{} is past the ceiling of {}; ask for less, or raise {}",
-                size(bytes),
-                limits::FUNCTION_MEMORY_CEILING,
-                limits::FUNCTION_MEMORY_CEILING.flag()
-            )),
-        });
-        let time = table.get("time", |item| match positive_span(item)? {
-            time if time <= limits::FUNCTION_TIME_CEILING.get() => Ok(time),
-            time => Err(format!(
-                "{time} is past the ceiling of {}; ask for less, or raise {}",
-                limits::FUNCTION_TIME_CEILING,
-                limits::FUNCTION_TIME_CEILING.flag()
-            )),
-        });
+        let memory = table.get("memory", |item| Self::check_memory(parse_size(text(item)?)?));
+        let time = table.get("time", |item| Self::check_time(positive_span(item)?));
         let default = FunctionLimits::default();
         Some(FunctionLimits {
             memory_bytes: memory.unwrap_or(default.memory_bytes),
             time: time.unwrap_or(default.time),
         })
     }
+}
+
+fn past<T: limits::Amount>(amount: String, ceiling: &limits::Limit<T>) -> String {
+    format!("{amount} is past the ceiling of {ceiling}; ask for less, or raise {}", ceiling.flag())
 }
 
 impl Sink {

@@ -1,5 +1,6 @@
 //! What things may be called.
 
+use serde::{Deserialize, Serialize};
 use std::fmt;
 
 use crate::limits::NAME_CHARACTERS;
@@ -40,7 +41,7 @@ pub fn check_topic_name(name: &str) -> Result<(), String> {
 }
 
 /// `module/function`, or `module/function@3` to pin a version.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FunctionName {
     pub module: String,
     pub function: String,

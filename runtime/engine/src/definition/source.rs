@@ -1,13 +1,14 @@
 use regex_lite::Regex;
+use serde::{Deserialize, Serialize};
 
 use super::document::Item;
 use super::table::{Place, Table, choice, field, flag, params, positive_span, span, text};
 use super::{FunctionName, check_topic_name};
-use crate::fields::{Field, TimeFormat, TimeReader};
+use crate::fields::{Field, TimeFormat, TimeReader, Zone};
 use crate::time::{Span, Time};
 
 /// Where records come from, and how to tell their time and key.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Source {
     pub name: String,
     pub subscription: Subscription,
@@ -25,39 +26,80 @@ pub struct Source {
     pub max_ahead: Span,
     pub table: bool,
     pub broadcast: bool,
+    #[serde(skip)]
     pub(crate) place: Place,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Subscription {
     Topic(String),
-    Pattern { text: String, whole: Regex },
+    Pattern(Pattern),
+}
+
+/// A regular expression for whole topic names. It is stored as it was written.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Pattern {
+    text: String,
+    whole: Regex,
+}
+
+impl TryFrom<String> for Pattern {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Pattern, String> {
+        // Compiled bare first, so that an unbalanced bracket cannot pair up with the anchoring ones.
+        let whole = Regex::new(&text).and_then(|_| Regex::new(&format!("^(?:{text})$")));
+        let whole = whole.map_err(|error| format!("not a regular expression: {error}"))?;
+        Ok(Pattern { text, whole })
+    }
+}
+
+impl From<Pattern> for String {
+    fn from(pattern: Pattern) -> String {
+        pattern.text
+    }
+}
+
+impl std::fmt::Display for Pattern {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Pattern) -> bool {
+        self.text == other.text
+    }
 }
 
 impl Subscription {
     pub fn matches(&self, topic: &str) -> bool {
         match self {
             Subscription::Topic(name) => name == topic,
-            Subscription::Pattern { whole, .. } => whole.is_match(topic),
+            Subscription::Pattern(pattern) => pattern.whole.is_match(topic),
         }
     }
 
     /// The topic's name, or the pattern as it was written.
     pub fn as_str(&self) -> &str {
         match self {
-            Subscription::Topic(text) | Subscription::Pattern { text, .. } => text,
+            Subscription::Topic(text) | Subscription::Pattern(Pattern { text, .. }) => text,
         }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Start {
     Earliest,
     Latest,
     At(Time),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum OnIdle {
     Skip,
     Advance,
@@ -67,7 +109,8 @@ pub enum OnIdle {
 impl Source {
     pub(super) fn read(name: &str, mut table: Table<'_>) -> Source {
         let topic = table.get("topic", |item| topic_name(item).map(Subscription::Topic));
-        let pattern = table.get("pattern", pattern);
+        let pattern = table
+            .get("pattern", |item| text(item)?.to_owned().try_into().map(Subscription::Pattern));
         if table.place.has("topic") == table.place.has("pattern") {
             table.report("pattern", "give exactly one of \"topic\" and \"pattern\"");
         }
@@ -96,7 +139,7 @@ impl Source {
                 format: table
                     .get("time_format", |item| TimeFormat::parse(text(item)?))
                     .unwrap_or_default(),
-                zone: table.get("time_zone", |item| TimeReader::parse_zone(text(item)?)),
+                zone: table.get("time_zone", |item| Zone::parse(text(item)?)),
             },
             grace: table.get("grace", span).unwrap_or_default(),
             idle: table.get("idle", positive_span).unwrap_or(Span::seconds(30)),
@@ -114,17 +157,9 @@ pub(super) fn topic_name(item: &Item) -> Result<String, String> {
     check_topic_name(name).map(|()| name.into())
 }
 
-fn pattern(item: &Item) -> Result<Subscription, String> {
-    let text = text(item)?;
-    // Compiled bare first, so that an unbalanced bracket cannot pair up with the anchoring ones.
-    let whole = Regex::new(text).and_then(|_| Regex::new(&format!("^(?:{text})$")));
-    let whole = whole.map_err(|error| format!("not a regular expression: {error}"))?;
-    Ok(Subscription::Pattern { text: text.into(), whole })
-}
-
 fn start(item: &Item) -> Result<Start, String> {
     let written = item.scalar().as_str().map_or_else(|| item.scalar().to_string(), Into::into);
-    match (written.as_str(), TimeReader::default().read(written.as_bytes())) {
+    match (written.as_str(), TimeReader::MILLIS.read(written.as_bytes())) {
         ("earliest", _) => Ok(Start::Earliest),
         ("latest", _) => Ok(Start::Latest),
         (_, Ok(time)) if time.is_valid() => Ok(Start::At(time)),

@@ -3,9 +3,10 @@ use super::{FunctionName, OnError, Window, check_name};
 use crate::fields::Field;
 use crate::function::Kind;
 use crate::time::Span;
+use serde::{Deserialize, Serialize};
 
 /// One operation on the records of sources or other steps.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Step {
     pub name: String,
     pub from: Vec<String>,
@@ -24,29 +25,34 @@ pub struct Step {
     pub ordered: bool,
     pub ttl: Option<Span>,
     pub on_error: Option<OnError>,
+    #[serde(skip)]
     pub(crate) place: Place,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Action {
     Call(Kind, FunctionName),
     Table,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Rekey {
     Field(Field),
     /// One group for all records, whose key is `all`.
     Global,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum WindowUse {
     Inline(Window),
     Registered(String),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum JoinKind {
     Inner,
     Left,
@@ -57,6 +63,16 @@ impl JoinKind {
     /// Whether a record of `side` (0 is the left) gives a result without a partner.
     pub(crate) fn keeps(self, side: u16) -> bool {
         self == JoinKind::Outer || (self == JoinKind::Left && side == 0)
+    }
+}
+
+impl std::fmt::Display for JoinKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            JoinKind::Inner => "inner",
+            JoinKind::Left => "left",
+            JoinKind::Outer => "outer",
+        })
     }
 }
 

@@ -1,5 +1,6 @@
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::table::{Table, positive_span};
@@ -8,7 +9,8 @@ use crate::limits::HOPS_WITH_PANES;
 use crate::time::Span;
 
 /// Which records are summarised together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Window {
     Tumbling { size: Span },
     Hopping { size: Span, every: Span },

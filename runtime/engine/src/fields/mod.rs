@@ -1,35 +1,44 @@
 //! Reading a record's time or key out of its fields.
 
-mod json;
+mod envelope;
+mod place;
+mod row_id;
 mod time_format;
+pub mod tuple;
 
 use std::borrow::Cow;
 use std::fmt;
 
-pub use json::Json;
-pub use time_format::{TimeFormat, TimeReader};
+use serde::{Deserialize, Serialize};
 
-use crate::batch::{Row, headers};
-use crate::text::{quote, suggest};
+pub(crate) use self::envelope::Envelope;
+pub use self::place::Lack;
+pub(crate) use self::place::{Cause, Found, Place, find, suggest_field};
+pub(crate) use self::row_id::row_id;
+pub(crate) use self::time_format::Reading;
+pub use self::time_format::{TimeFormat, TimeReader, Zone};
+use crate::batch::Row;
 
-/// One place in a record.
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum Place {
-    /// A field of the JSON value: its exact name, else a dotted path.
-    Value(String),
-    Key,
-    InKey(String),
-    Header(String),
-}
-
-/// One place in a record, or several whose texts are joined with spaces.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// One place in a record, or several that make one time or key.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "Vec<String>", into = "Vec<String>")]
 pub struct Field {
     places: Vec<Place>,
 }
 
+/// How a number, an object or an array becomes a key.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Spelling {
+    /// Equal JSON is one key.
+    #[default]
+    Canonical,
+    /// For state of format 1 that lies under keys such as `42.0`, and would not be found again.
+    AsWritten,
+}
+
 impl Field {
-    /// Reads names such as `timestamp`, `a.b`, `$key`, `$key.id` and `$headers.trace`.
+    /// Reads names such as `timestamp`, `items.0.sku`, `$key`, `$key.id` and `$headers.trace`.
     pub fn parse<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<Field, String> {
         let places: Vec<Place> = names.into_iter().map(Place::parse).collect::<Result<_, _>>()?;
         if places.is_empty() {
@@ -46,95 +55,90 @@ impl Field {
         })
     }
 
+    pub(crate) fn part_count(&self) -> usize {
+        self.places.len()
+    }
+
     /// Whether this is the record's key as it is.
     pub(crate) fn is_whole_key(&self) -> bool {
         self.places == [Place::Key]
     }
 
-    /// The field's text, unquoted; or why there is none, worded to follow "the time" or "the key".
+    /// The key that it gives a record.
     #[inline(always)]
-    pub fn text<'a>(&self, row: &Row<'a>) -> Result<Cow<'a, [u8]>, String> {
+    pub fn key<'a>(&'a self, row: &Row<'a>, spelling: Spelling) -> Result<Cow<'a, [u8]>, Lack<'a>> {
+        self.key_by(spelling, |_, place| match place {
+            Place::Value(path) if row.value.is_none() => {
+                place.look_in_key(row, path).ok_or(place.lack(None, Cause::Missing))
+            }
+            _ => place.look(row),
+        })
+    }
+
+    /// The key made of what `look` finds for each place, which it is given with its index.
+    #[inline(always)]
+    pub(crate) fn key_by<'a>(
+        &'a self,
+        spelling: Spelling,
+        mut look: impl FnMut(usize, &'a Place) -> Result<Found<'a>, Lack<'a>>,
+    ) -> Result<Cow<'a, [u8]>, Lack<'a>> {
+        let mut part = |(index, place)| text_of(place, look(index, place)?, spelling);
         if let [only] = &self.places[..] {
-            return only.text(row);
+            return part((0, only));
         }
-        let texts: Result<Vec<_>, _> = self.places.iter().map(|place| place.text(row)).collect();
-        Ok(Cow::Owned(texts?.join(&b' ')))
-    }
-}
-
-impl Place {
-    fn parse(name: &str) -> Result<Place, String> {
-        match name.split_once('.') {
-            _ if name.is_empty() => Err("a field's name cannot be empty".into()),
-            _ if name == "$key" => Ok(Place::Key),
-            _ if name == "$headers" => Err("name a header, as in \"$headers.NAME\"".into()),
-            Some(("$key", path)) => Ok(Place::InKey(path.into())),
-            Some(("$headers", header)) => Ok(Place::Header(header.into())),
-            _ => Ok(Place::Value(name.into())),
-        }
+        let parts: Result<Vec<_>, _> = self.places.iter().enumerate().map(part).collect();
+        Ok(tuple::spell(&parts?).into())
     }
 
+    /// The texts of what `look` finds, unquoted and joined by spaces, as a date and a time are.
     #[inline(always)]
-    fn text<'a>(&self, row: &Row<'a>) -> Result<Cow<'a, [u8]>, String> {
-        let found = match self {
-            Place::Value(path) => text_at(row.value, path, "value"),
-            Place::InKey(path) => text_at(row.key, path, "key"),
-            Place::Key => row.key.map(Cow::Borrowed).ok_or_else(|| "is null".into()),
-            Place::Header(name) => headers::last(row.headers, name)
-                .map(Cow::Borrowed)
-                .ok_or_else(|| "is missing".into()),
-        };
-        found.map_err(|problem| format!("field {self} {problem}"))
-    }
-}
-
-#[inline(always)]
-fn text_at<'a>(
-    document: Option<&'a [u8]>,
-    path: &str,
-    part: &str,
-) -> Result<Cow<'a, [u8]>, String> {
-    let document = document.ok_or_else(|| format!("is missing, as the record's {part} is null"))?;
-    let found = find(document, path)?;
-    if found.is_null() {
-        return Err("is null".into());
-    }
-    found.text().ok_or_else(|| format!("is not a valid JSON string: {}", quote(found.raw())))
-}
-
-/// The JSON at `path`, or why there is none, worded to follow the field's name.
-#[inline(always)]
-pub(crate) fn find<'a>(document: &'a [u8], path: &str) -> Result<Json<'a>, String> {
-    match json::find(document, path) {
-        Ok(Some(found)) => Ok(found),
-        not_found => Err(explain(document, path, not_found.err())),
-    }
-}
-
-#[cold]
-fn explain(document: &[u8], path: &str, problem: Option<json::Unreadable>) -> String {
-    if let Some(problem) = problem {
-        return format!("cannot be read from {}: {problem}", quote(document));
-    }
-    let names = json::member_names(document);
-    let hint = suggest(path, names.iter().map(String::as_str).filter(|name| *name != path));
-    format!("is missing from {}{hint}", quote(document))
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Place::Value(path) => write!(f, "{path:?}"),
-            Place::Key => f.write_str("\"$key\""),
-            Place::InKey(path) => write!(f, "{:?}", format!("$key.{path}")),
-            Place::Header(name) => write!(f, "{:?}", format!("$headers.{name}")),
+    pub(crate) fn text_by<'a>(
+        &'a self,
+        look: impl Fn(&'a Place) -> Result<Found<'a>, Lack<'a>>,
+    ) -> Result<Cow<'a, [u8]>, Lack<'a>> {
+        let part = |place| text_of(place, look(place)?, Spelling::AsWritten);
+        if let [only] = &self.places[..] {
+            return part(only);
         }
+        let parts: Result<Vec<_>, _> = self.places.iter().map(part).collect();
+        Ok(parts?.join(&b' ').into())
+    }
+}
+
+#[inline(always)]
+fn text_of<'a>(
+    place: &'a Place,
+    found: Found<'a>,
+    spelling: Spelling,
+) -> Result<Cow<'a, [u8]>, Lack<'a>> {
+    let json = match found {
+        Found::Json(json) => json,
+        Found::Bytes(bytes) => return Ok(bytes.into()),
+    };
+    let text = match spelling {
+        Spelling::Canonical => json.canonical_text(),
+        Spelling::AsWritten => json.text(),
+    };
+    text.map_err(|problem| place.lack(Some(json.raw()), Cause::Unreadable(problem)))
+}
+
+impl TryFrom<Vec<String>> for Field {
+    type Error = String;
+
+    fn try_from(names: Vec<String>) -> Result<Field, String> {
+        Field::parse(names.iter().map(String::as_str))
+    }
+}
+
+impl From<Field> for Vec<String> {
+    fn from(field: Field) -> Vec<String> {
+        field.places.iter().map(|place| place.name().into()).collect()
     }
 }
 
 impl fmt::Display for Field {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names: Vec<_> = self.places.iter().map(Place::to_string).collect();
+        let names: Vec<_> = self.places.iter().map(|place| format!("{:?}", place.name())).collect();
         f.write_str(&names.join(" + "))
     }
 }
@@ -142,27 +146,29 @@ impl fmt::Display for Field {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::batch::headers;
 
     fn read(names: &[&str]) -> Result<String, String> {
         let mut packed = Vec::new();
         headers::push(&mut packed, b"trace", Some(b"first"));
         headers::push(&mut packed, b"trace", Some(b"last"));
         let row = Row {
-            key: Some(br#"{"id":42}"#),
+            key: Some(br#"{"id": 42.0}"#),
             value: Some(br#"{"a":{"b":1},"a.b":2,"c":{"d":"x\u00e9"},"n":"42","none":null}"#),
             headers: &packed,
             ..Row::default()
         };
-        let text = Field::parse(names.iter().copied())?.text(&row)?;
-        Ok(String::from_utf8(text.into_owned()).unwrap())
+        let field = Field::parse(names.iter().copied())?;
+        let key = field.key(&row, Spelling::Canonical).map_err(|lack| lack.to_string())?;
+        Ok(String::from_utf8(key.into_owned()).unwrap())
     }
 
     #[test]
     fn every_place_can_be_named() {
         assert_eq!(read(&["a.b"]).unwrap(), "2", "an exact name wins over a path");
         assert_eq!(read(&["c.d"]).unwrap(), "xé");
-        assert_eq!(read(&["$key"]).unwrap(), r#"{"id":42}"#);
-        assert_eq!(read(&["$key.id"]), read(&["n"]), "42 and \"42\" are one key");
+        assert_eq!(read(&["$key"]).unwrap(), r#"{"id": 42.0}"#, "a raw key stays as it is");
+        assert_eq!(read(&["$key.id"]), read(&["n"]), "42.0 and \"42\" are one key");
         assert_eq!(read(&["$headers.trace", "n"]).unwrap(), "last 42");
     }
 
@@ -171,5 +177,6 @@ mod tests {
         assert_eq!(read(&["none"]).unwrap_err(), "field \"none\" is null");
         assert_eq!(read(&["$headers.x"]).unwrap_err(), "field \"$headers.x\" is missing");
         assert!(read(&["N"]).unwrap_err().ends_with("did you mean \"n\"?"));
+        assert!(read(&["d"]).unwrap_err().ends_with("did you mean \"c.d\"?"));
     }
 }

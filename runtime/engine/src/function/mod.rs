@@ -108,6 +108,8 @@ pub struct Groups {
 pub struct Accumulators {
     pub accumulators: Column,
     pub failures: Vec<Failure>,
+    /// The rows of a fold in which the function found nothing to add.
+    pub skipped: Vec<u32>,
 }
 
 /// What a timer waits for.
@@ -141,6 +143,8 @@ pub struct Processed {
     pub outputs: Outputs,
     /// In ascending order of row.
     pub timers: Vec<TimerChange>,
+    /// The rows among the failures that the function calls late, in ascending order.
+    pub late: Vec<u32>,
 }
 
 /// One configured function. The engine checks every reply before it relies on it.

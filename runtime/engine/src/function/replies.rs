@@ -64,6 +64,8 @@ impl Accumulators {
     /// `failable` counts the things that a failure may name.
     pub fn check(&self, groups: usize, failable: usize) -> Result<(), Crash> {
         require(self.accumulators.len() == groups, "it does not hold one accumulator a group")?;
+        let in_range = self.skipped.iter().all(|row| (*row as usize) < failable);
+        require(in_range, "it skips a record that the call did not hold")?;
         check_failures(&self.failures, failable)
     }
 }
@@ -92,6 +94,12 @@ impl Processed {
             return Err(Crash { reason, timed_out: false });
         }
         self.outputs.check(rows, info)?;
+        let has_failed =
+            |row| self.outputs.failures.binary_search_by_key(row, |it| it.index).is_ok();
+        require(
+            self.late.is_sorted() && self.late.iter().all(has_failed),
+            "a late record is out of order, or is not among its errors",
+        )?;
         let has_effects = |row: u32| {
             self.outputs.parents.binary_search(&row).is_ok()
                 || self.timers.binary_search_by_key(&row, |timer| timer.row).is_ok()

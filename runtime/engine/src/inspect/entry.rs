@@ -151,7 +151,9 @@ impl Entry {
                 entry
             }
             Area::Touched => Entry {
-                due_at: Reader(value).sortable_time()?,
+                due_at: node.ttl.map_or(Ok(Time::NONE), |ttl| {
+                    Reader(value).sortable_time().map(|deadline| ttl.due_at(deadline))
+                })?,
                 ..Entry::new(EntryKind::Expiry, rest.0, None)
             },
             _ => return Ok(None),

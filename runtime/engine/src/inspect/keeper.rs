@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::entry::{Entry, EntryKind, areas_of, process_state};
 use crate::definition::Window;
-use crate::partitioner::partition_of;
+use crate::operators::adopted_key;
 use crate::plan::{Aggregation, Node, Operation, Plan, Stage};
 use crate::state::space::{Area, Space, StateKey};
 use crate::state::{State, StateError};
@@ -103,13 +103,13 @@ impl Keeper {
         for (name, node) in &self.nodes {
             let count = tasks_of(name);
             // Producers hash keys as they please, so only a repartitioned key has a known task.
-            let is_repartitioned = |stage: &Stage| stage.name == *name && stage.source.is_none();
-            let numbers = match key {
+            let is_repartitioned = |stage: &&Stage| stage.name == *name && stage.source.is_none();
+            let numbers = match key.zip(plan.stages.iter().find(is_repartitioned)) {
                 _ if matches!(node.operation, Operation::Lookup { broadcast: true, .. }) => {
                     0..u32::from(!std::mem::replace(&mut has_copy, true))
                 }
-                Some(key) if plan.stages.iter().any(is_repartitioned) => {
-                    let number = partition_of(key, count);
+                Some((key, stage)) => {
+                    let number = stage.task_of(key, count);
                     number..number + 1
                 }
                 _ => 0..count,
@@ -130,6 +130,9 @@ impl Keeper {
     ) -> Result<(), StateError> {
         for (_, node) in self.nodes.iter().filter(|(name, _)| name == stage) {
             let first = listing.entries.len();
+            let joined = key.map(|key| adopted_key(Space::named(&node.name), key, state));
+            let joined = joined.transpose()?.flatten();
+            let (asked_for, key) = (key, joined.as_deref().or(key));
             for area in areas_of(node) {
                 for search in self.searches(node, area, key, state)? {
                     search.run(node, area, key, state, listing)?;
@@ -138,6 +141,9 @@ impl Keeper {
             for entry in &mut listing.entries[first..] {
                 if entry.kind == EntryKind::Pane {
                     entry.due_at = next_close(node, entry, watermark, state)?;
+                }
+                if joined.is_some() {
+                    entry.record.key = asked_for.map(Into::into);
                 }
             }
         }

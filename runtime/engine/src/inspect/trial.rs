@@ -83,7 +83,8 @@ impl StateCopy {
     /// Leaves out what would be wrong once the clocks start again: the clocks of keys, records
     /// halfway through a step, and merges that count on their panes never changing.
     pub fn add(&mut self, stage: &str, task: u32, key: &[u8], value: &[u8]) {
-        let left_out = [Area::KeyClock, Area::Backlog, Area::CachedMerge].map(|area| area as u8);
+        let left_out = [Area::KeyClock, Area::Backlog, Area::CachedMerge, Area::Horizon]
+            .map(|area| area as u8);
         if key.get(AREA_BYTES - 1).is_some_and(|area| !left_out.contains(area))
             && let Some(entries) =
                 self.stages.get_mut(stage).and_then(|it| it.get_mut(task as usize))
@@ -116,23 +117,24 @@ impl Trial {
     pub fn preview(self, state: &StateCopy, input: &[Recent]) -> Outcome {
         let plan = self.plan.clone();
         self.run(state, Vec::new(), |local, emit| {
-            let mut arrivals = Vec::new();
+            let (mut arrivals, rounds) = (Vec::new(), plan.loading_rounds());
             for (index, source) in plan.pipeline.sources.iter().enumerate() {
+                let round = rounds.iter().position(|round| round.contains(&index));
                 for recent in input.iter().filter(|it| source.subscription.matches(&it.topic)) {
                     let feed = local.add_partition(index, &recent.topic, recent.partition);
                     // The highest time so far keeps a partition's records in their own order.
                     let mut highest = Time::NONE;
                     for record in &recent.records {
                         highest = highest.max(record.1.time);
-                        arrivals.push((!source.table, highest, feed, record));
+                        arrivals.push((round, highest, feed, record));
                     }
                 }
             }
-            arrivals.sort_by_key(|(is_stream, time, ..)| (*is_stream, *time));
-            let mut has_fed_stream = false;
+            arrivals.sort_by_key(|(round, time, ..)| (*round, *time));
+            let mut last_round = Some(0);
             for run in arrivals.chunk_by(|a, b| a.2 == b.2) {
-                let (is_stream, _, feed, _) = run[0];
-                if is_stream && !std::mem::replace(&mut has_fed_stream, true) {
+                let (round, _, feed, _) = run[0];
+                if std::mem::replace(&mut last_round, round) != round {
                     // A table that is an aggregate gives its rows only at a commit.
                     local.commit(emit)?;
                 }
@@ -144,7 +146,10 @@ impl Trial {
     }
 
     /// Puts one dead letter in where it failed, on empty state, and closes every window.
-    pub fn replay(self, letter: &Rejected) -> Outcome {
+    pub fn replay(mut self, letter: &Rejected) -> Outcome {
+        // With no state there is no newer row to protect.
+        let nodes = Arc::make_mut(&mut self.plan).stages.iter_mut().flat_map(|it| &mut it.nodes);
+        nodes.for_each(|node| node.row_guard = None);
         let traced = vec![letter.step.clone()];
         self.run(&StateCopy::default(), traced, |local, emit| local.redrive(letter, emit))
     }

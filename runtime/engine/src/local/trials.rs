@@ -17,7 +17,8 @@ impl Local {
             .position(|stage| stage.nodes.iter().any(|it| Some(&it.name) == node));
         let mut output = Output::default();
         let slot = slot_index(&self.setup, stage.unwrap_or(0), 0);
-        self.slots[slot].task.redrive(std::slice::from_ref(letter), &mut output);
+        let slot = &mut self.slots[slot];
+        slot.task.redrive(std::slice::from_ref(letter), &mut slot.state, &mut output)?;
         emit(output);
         self.settle(false, emit)
     }

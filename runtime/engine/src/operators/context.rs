@@ -1,9 +1,12 @@
+use super::diagnosis;
 use crate::batch::{Batch, Row, Stamp, Topics};
 use crate::function::Function;
-use crate::plan::Node;
+use crate::plan::{Call, Node, Operation};
 use crate::record::Record;
 use crate::state::State;
-use crate::task::{Clocks, Counters, Output, Place, ReadAt, Rejected, Setup};
+use crate::task::{
+    Clocks, Counters, Output, Place, ReadAt, Rejected, Setup, Skip, StepCounters, Tally,
+};
 use crate::time::Time;
 
 /// What an operator works with.
@@ -15,6 +18,10 @@ pub(crate) struct Context<'a> {
     pub(crate) topics: &'a mut Topics,
     pub(crate) clocks: &'a mut Clocks,
     pub(crate) counters: &'a mut Counters,
+    /// What is added to its step's counters, beside what the task's show.
+    pub(crate) step: StepCounters,
+    /// What is added to its node's findings.
+    pub(crate) tally: Tally,
     pub(crate) output: &'a mut Output,
     pub(crate) now: Time,
     pub(crate) wants_updates: bool,
@@ -48,9 +55,18 @@ impl Context<'_> {
         rows
     }
 
-    pub(super) fn fail(&mut self, index: usize, row: &Row<'_>, reason: String) {
+    pub(super) fn skip(&mut self, reason: Skip, records: usize) {
+        self.counters.skipped += records as u64;
+        self.step.skipped.add(reason, records as u64);
+    }
+
+    pub(super) fn fail(&mut self, index: usize, row: &Row<'_>, mut reason: String) {
+        if !matches!(self.node.operation, Operation::Call { call: Call::Finish, .. }) {
+            diagnosis::explain(&mut reason, row);
+        }
         let Stamp { side, window, is_session, retracted, .. } = row.stamp;
-        let place = Place { node: self.node.name.clone(), side, window, is_session, retracted };
+        let node = self.node.name.clone();
+        let place = Place { node, side, window, is_session, retracted, is_guarded: false };
         let rejected = Rejected { place: Some(place), ..self.reject(row, reason) };
         self.failures.push(Failed {
             index,
@@ -61,9 +77,13 @@ impl Context<'_> {
 
     /// Reports a record that counts nowhere. `missed` says what had closed.
     pub(super) fn late(&mut self, row: &Row<'_>, clock: Time, missed: &str) {
-        let (time, lateness) = (row.stamp.time, clock - row.stamp.time);
-        let reason =
-            format!("its time, {time}, is {lateness} behind its clock, {clock}, and {missed}");
+        let (time, lateness) = (row.stamp.time, clock.max(row.stamp.time) - row.stamp.time);
+        let reason = match time < clock {
+            true => {
+                format!("its time, {time}, is {lateness} behind its clock, {clock}, and {missed}")
+            }
+            false => missed.into(),
+        };
         self.counters.late += 1;
         let rejected = Rejected { lateness: Some(lateness), ..self.reject(row, reason) };
         self.output.late.push(rejected);

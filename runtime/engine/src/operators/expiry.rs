@@ -8,14 +8,15 @@ use hashbrown::HashMap;
 
 use super::{Context, Operator, Stop};
 use crate::batch::Batch;
+use crate::plan::Ttl;
 use crate::state::space::{Area, Space, StateKey};
 use crate::task::Progress;
-use crate::time::{Span, Time};
+use crate::time::Time;
 
 pub(super) struct Expiring {
     pub(super) operator: Box<dyn Operator>,
     pub(super) space: Space,
-    pub(super) ttl: Span,
+    pub(super) ttl: Ttl,
 }
 
 impl Expiring {
@@ -31,7 +32,7 @@ impl Expiring {
     fn expire(&mut self, key: &[u8], deadline: Time, cx: &mut Context<'_>) -> Result<(), Stop> {
         match self.deadline_of(key).get_time(cx.state)? {
             Some(later) if later > deadline => cx.state.put(&self.index_entry(key, later), &[])?,
-            _ if self.operator.forget(key, deadline, cx)? => {
+            _ if self.operator.forget(key, self.ttl.due_at(deadline), cx)? => {
                 cx.state.delete(&self.deadline_of(key))?
             }
             _ => return Ok(()),
@@ -51,12 +52,13 @@ impl Operator for Expiring {
                 Some(deadline) => Some(*deadline),
                 None => self.deadline_of(key).get_time(cx.state)?,
             };
-            if known.is_some_and(|deadline| deadline <= stamp.watermark) && !touches.is_empty() {
+            if known.is_some_and(|it| self.ttl.due_at(it) <= stamp.watermark) && !touches.is_empty()
+            {
                 break;
             }
             // Only a delete that is its partition's first record has no clock.
             let touched = if stamp.clock == Time::NONE { stamp.time } else { stamp.clock };
-            let deadline = (touched + self.ttl).max(known.unwrap_or(Time::NONE));
+            let deadline = (touched + self.ttl.stored).max(known.unwrap_or(Time::NONE));
             deadlines.insert(key, deadline);
             touches.push((key, deadline, known));
         }
@@ -79,11 +81,12 @@ impl Operator for Expiring {
     fn advance(&mut self, progress: Progress, cx: &mut Context<'_>) -> Result<usize, Stop> {
         let index = self.space.area(Area::Expiry);
         // The end of the input closes everything by itself.
-        let reached = progress.watermark.finite().unwrap_or(i64::MIN);
+        let reached = self.ttl.stored_as(progress.watermark).finite().unwrap_or(i64::MIN);
         let Some((deadline, _)) = index.range(cx.state, i64::MIN..=reached, 1)?.pop() else {
             return self.operator.advance(progress, cx);
         };
-        match self.operator.advance(Progress { watermark: Time(deadline), idle: false }, cx)? {
+        let watermark = self.ttl.due_at(Time(deadline));
+        match self.operator.advance(Progress { watermark, idle: false }, cx)? {
             0 => {}
             done => return Ok(done),
         }

@@ -76,6 +76,7 @@ impl Context<'_> {
         Ok(reply.unwrap_or_else(|message| Accumulators {
             accumulators: accumulators.clone(),
             failures: vec![Failure { index: 0, message }],
+            skipped: Vec::new(),
         }))
     }
 

@@ -1,13 +1,17 @@
 //! The operations that nodes perform, one a file.
 
+mod adoption;
 mod call;
 mod context;
+mod diagnosis;
 mod discards;
 mod expiry;
 mod guest;
 mod key;
+mod latest;
 mod order;
 mod process;
+mod row_guard;
 mod schedule;
 mod send;
 mod sink;
@@ -18,6 +22,7 @@ mod window;
 
 use std::collections::BTreeSet;
 
+pub(crate) use adoption::adopted_key;
 pub(crate) use context::{Context, Failed};
 pub(crate) use source::event_time;
 
@@ -97,13 +102,32 @@ fn outputs_read(nodes: &[Node], index: usize) -> Vec<u16> {
     outputs.into_iter().collect()
 }
 
+/// The sinks that take a node's rows as a table, through no other state.
+fn table_sinks(nodes: &[Node], index: usize) -> Vec<usize> {
+    let gives_rows = match &nodes[index].operation {
+        Operation::Aggregate(aggregation) => aggregation.window.is_none(),
+        operation => matches!(operation, Operation::Latest { .. } | Operation::TableJoin { .. }),
+    };
+    let (mut reached, mut sinks) = (Vec::from_iter(gives_rows.then_some(index)), Vec::new());
+    for (position, node) in nodes.iter().enumerate() {
+        if node.inputs.iter().any(|input| reached.contains(&input.node)) {
+            match node.operation {
+                Operation::Call { table: true, .. } | Operation::Key(_) => reached.push(position),
+                Operation::Sink { sink } => sinks.push(sink),
+                _ => {}
+            }
+        }
+    }
+    sinks
+}
+
 pub(crate) fn build(nodes: &[Node], index: usize, setup: &Setup, task: u32) -> Box<dyn Operator> {
     let node = &nodes[index];
     let space = Space::named(&node.name);
     let expires = node.ttl.is_some();
-    let operator: Box<dyn Operator> = match node.operation.clone() {
+    let mut operator: Box<dyn Operator> = match node.operation.clone() {
         Operation::Source { source, needs_time } => {
-            Box::new(source::Source { index: source, needs_time })
+            Box::new(source::Source { space, index: source, needs_time })
         }
         Operation::Inbox { .. } => Box::new(PassOn),
         Operation::Send { id, stage, inbox, broadcast } => Box::new(send::Send::new(
@@ -119,9 +143,13 @@ pub(crate) fn build(nodes: &[Node], index: usize, setup: &Setup, task: u32) -> B
             let tables = if table { outputs_read(nodes, index) } else { Vec::new() };
             Box::new(call::Caller { call, tables })
         }
-        Operation::Key { rekey, skips_nulls } => Box::new(key::Key { rekey, skips_nulls }),
-        Operation::Order { table_sides } => Box::new(order::Order { space, table_sides }),
-        Operation::Latest { sides } => Box::new(table::Latest { space, sides }),
+        Operation::Key(check) => Box::new(key::Key { check, spelling: setup.plan.keys.spelling }),
+        Operation::Order { table_sides, ranked_sides } => {
+            Box::new(order::Order { space, table_sides, ranked_sides })
+        }
+        Operation::Latest { sides } => {
+            Box::new(latest::Latest::new(space, sides, setup.plan.pipeline.delete_retention))
+        }
         Operation::Changes => Box::new(table::Changes { space }),
         Operation::Aggregate(aggregation) => {
             Box::new(window::Aggregate::new(space, aggregation, expires))
@@ -133,8 +161,15 @@ pub(crate) fn build(nodes: &[Node], index: usize, setup: &Setup, task: u32) -> B
         Operation::TableJoin { kind } => Box::new(table::TableJoin { space, kind }),
         Operation::Process { .. } => Box::new(process::Process::new(space, expires)),
     };
-    match node.ttl {
-        Some(ttl) => Box::new(expiry::Expiring { operator, space, ttl }),
-        None => operator,
+    if let Some(ttl) = node.ttl {
+        operator = Box::new(expiry::Expiring { operator, space, ttl });
     }
+    if let Some(parts) = node.joined_parts {
+        let sinks = table_sinks(nodes, index);
+        operator = Box::new(adoption::Adopting { operator, space, parts, sinks, is_listed: false });
+    }
+    if let Some(guard) = node.row_guard.clone() {
+        operator = Box::new(row_guard::Guarded { operator, space, guard, may_have_marks: None });
+    }
+    operator
 }

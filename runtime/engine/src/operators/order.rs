@@ -1,39 +1,65 @@
 //! `ordered = true`: holds records until the watermark has passed them, then gives them by time.
 
 use super::{Context, Operator, Stop};
-use crate::batch::Batch;
 use crate::batch::codec::{decode_row, encode_row};
-use crate::state::space::{Area, Space, reserve_sequence};
+use crate::batch::{Batch, Row, Stamp, Topics};
+use crate::state::space::{Area, Space, StateKey, reserve_sequence, sortable};
 use crate::task::Progress;
 use crate::time::{Span, Time};
 
 pub(super) struct Order {
     pub(super) space: Space,
     pub(super) table_sides: Vec<u16>,
+    pub(super) ranked_sides: Vec<u16>,
+}
+
+impl Order {
+    /// The entry that says where the last held row of a key is; none for a stream's record. Rows
+    /// that are ranked later need to keep their order only within a partition.
+    fn last_held(&self, row: &Row<'_>, topics: &Topics) -> Option<StateKey> {
+        let Stamp { side, origin, .. } = row.stamp;
+        let entry = self.table_sides.contains(&side).then(|| {
+            self.space
+                .area(Area::LastHeld)
+                .raw(&side.to_be_bytes())
+                .key(row.key.unwrap_or_default())
+        })?;
+        Some(match origin.filter(|_| self.ranked_sides.contains(&side)) {
+            Some(at) => {
+                entry.raw(&at.partition.to_be_bytes()).raw(topics.name(at.topic).as_bytes())
+            }
+            None => entry,
+        })
+    }
 }
 
 impl Operator for Order {
     fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop> {
         let first = reserve_sequence(self.space, cx.state, input.len())?;
         for (sequence, row) in (first..).zip(input.rows()) {
-            let stamp = row.stamp;
-            if stamp.time < stamp.clock {
+            let (stamp, last_held) = (row.stamp, self.last_held(&row, cx.topics));
+            // A row that is behind still changes its table, as soon as it can.
+            if stamp.time < stamp.clock && last_held.is_none() {
                 cx.late(&row, stamp.clock, "later records may have been handed over already");
                 continue;
             }
-            let mut key = self
-                .space
-                .area(Area::Held)
-                .time(stamp.time)
-                .raw(&[!self.table_sides.contains(&stamp.side) as u8]);
-            key = match stamp.origin {
-                Some(at) => key
-                    .raw(&at.source.to_be_bytes())
+            let held = self.space.area(Area::Held).time(stamp.time.max(stamp.clock));
+            let held = held.raw(&[last_held.is_none().into()]);
+            let mut place = match stamp.origin {
+                Some(at) => (held.raw(&at.source.to_be_bytes()))
                     .raw(&at.partition.to_be_bytes())
                     .number(at.offset),
-                None => key.raw(&[0xff; 2]).key(row.key.unwrap_or_default()),
-            };
-            cx.state.put(&key.number(sequence), &encode_row(&row, cx.topics))?;
+                None => held.raw(&[0xff; 2]).key(row.key.unwrap_or_default()),
+            }
+            .to_vec();
+            if let Some(last_held) = &last_held {
+                // A row never overtakes the one before it, though its time may be earlier.
+                let before = last_held.get(cx.state)?.unwrap_or_default();
+                place = place.max(before[..before.len().saturating_sub(8)].to_vec());
+            }
+            place.extend(sortable(sequence));
+            last_held.iter().try_for_each(|last_held| cx.state.put(last_held, &place))?;
+            cx.state.put(&place, &encode_row(&row, cx.topics))?;
         }
         Ok(input.len())
     }
@@ -51,7 +77,13 @@ impl Operator for Order {
             let mut row = decode_row(&found.value, cx.topics)?;
             (row.stamp.clock, row.stamp.watermark) = (Time(*time), Time(*time));
             cx.given.push(row);
-            cx.state.delete(&held.clone().number(*time).raw(&found.rest))?;
+            let place = held.clone().number(*time).raw(&found.rest);
+            if let Some(last_held) = self.last_held(&row, cx.topics)
+                && cx.state.get(&last_held)? == Some(&place)
+            {
+                cx.state.delete(&last_held)?;
+            }
+            cx.state.delete(&place)?;
         }
         Ok(released.len())
     }

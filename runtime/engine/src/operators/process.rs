@@ -142,11 +142,15 @@ impl Process {
         }
         for index in 0..reply.outputs.parents.len() {
             let mut row = reply.outputs.row(index, batch);
-            row.stamp.window = None;
+            (row.stamp.window, row.stamp.is_superseded) = (None, false);
             cx.given.push(row);
         }
         for failure in reply.outputs.failures {
-            cx.fail(failure.index as usize, &batch.row(failure.index as usize), failure.message);
+            let row = batch.row(failure.index as usize);
+            match reply.late.binary_search(&failure.index) {
+                Ok(_) => cx.late(&row, row.stamp.clock, &failure.message),
+                Err(_) => cx.fail(failure.index as usize, &row, failure.message),
+            }
         }
         Ok(batch.len())
     }

@@ -3,7 +3,6 @@
 use super::{Context, Operator, Stop};
 use crate::batch::Batch;
 use crate::batch::codec::Cursor;
-use crate::partitioner::partition_of;
 use crate::state::space::Space;
 use crate::task::{Envelope, Message, Output, Progress};
 
@@ -57,11 +56,13 @@ impl Operator for Send {
         let room = (input.bytes() + 24 * input.len()) / shares as usize;
         let begin = || (Vec::with_capacity((room + room / 4).min(MESSAGE_BYTES)), Cursor::new());
         let mut open: Vec<_> = std::iter::repeat_with(begin).take(shares as usize).collect();
-        let mut progress = Progress::default();
+        let (mut progress, receiver) = (Progress::default(), &cx.setup.plan.stages[self.stage]);
         for mut row in input.rows() {
-            let share = partition_of(row.key.unwrap_or_default(), shares);
+            let share = receiver.task_of(row.key.unwrap_or_default(), shares);
             let (bytes, cursor) = &mut open[share as usize];
             (row.stamp.order, progress.watermark) = (0, row.stamp.watermark);
+            // Beyond here a table ranks its rows by their offsets.
+            row.stamp.is_superseded = false;
             cursor.write(bytes, &row, cx.topics);
             if bytes.len() >= MESSAGE_BYTES {
                 self.post((!self.broadcast).then_some(share), progress, bytes, cx.output);

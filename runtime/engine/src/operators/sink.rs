@@ -42,7 +42,7 @@ impl Operator for Sink {
                 sink.topic,
                 self.max_bytes
             );
-            cx.fail(index, &row, reason);
+            cx.fail(index, &input.row(index), reason);
         }
         cx.counters.written += written.len() as u64;
         cx.output.sinks.push((self.index, written));

@@ -47,11 +47,14 @@ impl StreamJoin {
         let (side, other) = if row.stamp.side == 0 { (0, 1) } else { (1, 0) };
         let wait_ends = time + self.waits[usize::from(side)];
         let earliest = time.max(watermark) - self.waits[usize::from(other)];
-        let partners = self.prefix(Area::Waiting, key, other).range(
-            cx.state,
-            earliest.0..=wait_ends.0,
-            OUTPUTS_PER_INPUT.get() + 1,
-        )?;
+        let partners = match row.key {
+            Some(key) => self.prefix(Area::Waiting, key, other).range(
+                cx.state,
+                earliest.0..=wait_ends.0,
+                OUTPUTS_PER_INPUT.get() + 1,
+            )?,
+            None => Vec::new(),
+        };
         let bytes: usize = partners.iter().map(|(_, found)| found.value.len() + row.bytes()).sum();
         if partners.len() > OUTPUTS_PER_INPUT.get() || bytes > OUTPUT_BYTES_PER_INPUT.get() {
             let reason = format!(
@@ -63,6 +66,7 @@ impl StreamJoin {
             cx.fail(index, &row, reason);
             return Ok(None);
         }
+        cx.tally.note_search(0, 2 * partners.len());
         for (partner_time, found) in &partners {
             let partner = decode_row(&found.value, cx.topics)?;
             let (left, right) = if side == 0 { (row, partner) } else { (partner, row) };
@@ -75,7 +79,7 @@ impl StreamJoin {
                 )?;
             }
         }
-        if wait_ends >= watermark {
+        if wait_ends >= watermark && row.key.is_some() {
             let entry = self.prefix(Area::Waiting, key, side).time(time).number(sequence);
             cx.state.put(&entry, &encode_row(&row, cx.topics))?;
             if !self.kind.keeps(side) {
@@ -89,6 +93,7 @@ impl StreamJoin {
             self.schedule.add(cx.state, key, wait_ends)?;
             return Ok(Some(wait_ends));
         }
+        cx.tally.note_search(1, 0);
         match (partners.is_empty(), self.kind.keeps(side)) {
             (true, true) => cx.given.push(unmatched(
                 row,
@@ -117,6 +122,7 @@ impl StreamJoin {
                             return Ok(ended + 1);
                         }
                         cx.state.delete(&waiting.clone().raw(&found.rest))?;
+                        cx.tally.note_search(1, 0);
                         let matched =
                             self.prefix(Area::Matched, key, side).time(time).raw(&found.rest);
                         if cx.state.get(&matched)?.is_none() {
@@ -152,7 +158,8 @@ impl Operator for StreamJoin {
         let first = reserve_sequence(self.space, cx.state, input.len())?;
         let mut earliest = self.schedule.earliest(cx.state)?;
         let (mut discards, mut handled) = (Discards::default(), 0);
-        for (index, row) in input.rows().enumerate() {
+        for (index, mut row) in input.rows().enumerate() {
+            row.stamp.is_superseded = false;
             // An unmatched record must leave before any pair that carries a later watermark.
             let is_owed =
                 |earliest: Option<Time>| earliest.is_some_and(|end| end < row.stamp.watermark);
@@ -173,7 +180,12 @@ impl Operator for StreamJoin {
 
     fn advance(&mut self, progress: Progress, cx: &mut Context<'_>) -> Result<usize, Stop> {
         match self.end_waits(progress.watermark, 0, cx)? {
-            0 => Ok(Discards::delete_due(self.space, cx.state, progress.watermark, cx.limit)?),
+            0 => {
+                let ended =
+                    Discards::delete_due(self.space, cx.state, progress.watermark, cx.limit)?;
+                cx.tally.note_search(ended, 0);
+                Ok(ended)
+            }
             ended => Ok(ended),
         }
     }

@@ -10,7 +10,7 @@ use crate::state::{State, StateError};
 use crate::time::Time;
 use crate::wire::Reader;
 
-fn row_key(space: Space, side: u16, key: Option<&[u8]>) -> StateKey {
+pub(super) fn row_key(space: Space, side: u16, key: Option<&[u8]>) -> StateKey {
     space.area(Area::Row).raw(&side.to_be_bytes()).raw(key.unwrap_or_default())
 }
 
@@ -21,7 +21,7 @@ fn set(state: &mut dyn State, key: &[u8], value: Option<&[u8]>) -> Result<(), St
     }
 }
 
-fn forget_rows(
+pub(super) fn forget_rows(
     space: Space,
     sides: &[u16],
     key: &[u8],
@@ -32,49 +32,18 @@ fn forget_rows(
 }
 
 /// Calls `handle` on each record until this piece is full, and returns how many that was.
-fn each_row(
+pub(super) fn each_row(
     input: &Batch,
     cx: &mut Context<'_>,
-    mut handle: impl FnMut(Row<'_>, &mut Context<'_>) -> Result<(), Stop>,
+    mut handle: impl FnMut(usize, Row<'_>, &mut Context<'_>) -> Result<(), Stop>,
 ) -> Result<usize, Stop> {
     for (index, row) in input.rows().enumerate() {
         if cx.is_full() {
             return Ok(index);
         }
-        handle(row, cx)?;
+        handle(index, row, cx)?;
     }
     Ok(input.len())
-}
-
-/// Rows that came by different ways have no one arrival order. This lets a row through only if no
-/// row of its key with a higher time, then partition, then offset, has come before it.
-pub(super) struct Latest {
-    pub(super) space: Space,
-    pub(super) sides: Vec<u16>,
-}
-
-impl Operator for Latest {
-    fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop> {
-        each_row(input, cx, |row, cx| {
-            if self.sides.contains(&row.stamp.side) {
-                let (partition, offset) =
-                    row.stamp.origin.map_or((0, 0), |at| (at.partition.into(), at.offset));
-                let rank = [row.stamp.time.0, partition, offset].map(sortable);
-                let key = row_key(self.space, row.stamp.side, row.key);
-                if cx.state.get(&key)?.is_some_and(|latest| latest > rank.as_flattened()) {
-                    cx.counters.skipped += 1;
-                    return Ok(());
-                }
-                cx.state.put(&key, rank.as_flattened())?;
-            }
-            cx.given.push(row);
-            Ok(())
-        })
-    }
-
-    fn forget(&mut self, key: &[u8], _: Time, cx: &mut Context<'_>) -> Result<bool, Stop> {
-        forget_rows(self.space, &self.sides, key, cx)
-    }
 }
 
 /// Gives a key's old row, marked as retracted, before its new one.
@@ -84,7 +53,7 @@ pub(super) struct Changes {
 
 impl Operator for Changes {
     fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop> {
-        each_row(input, cx, |row, cx| {
+        each_row(input, cx, |_, row, cx| {
             let key = row_key(self.space, 0, row.key);
             if let Some(old) = key.get(cx.state)? {
                 let mut old = Row { stamp: row.stamp, ..decode_row(&old, cx.topics)? };
@@ -131,9 +100,7 @@ impl Lookup {
 
 impl Operator for Lookup {
     fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop> {
-        let mut indexes = 0..;
-        each_row(input, cx, |row, cx| {
-            let index = indexes.next().unwrap_or_default();
+        each_row(input, cx, |index, row, cx| {
             if row.stamp.side == 1 {
                 if !self.set_row(&row, cx.state)? {
                     let reason = format!(
@@ -146,8 +113,9 @@ impl Operator for Lookup {
                 return Ok(());
             }
             let key = row_key(self.space, 1, row.key);
-            let partner = cx.state.get(&key)?;
+            let partner = cx.state.get(&key)?.filter(|_| row.key.is_some());
             cx.counters.missed += u64::from(partner.is_none());
+            cx.tally.note_search(1, partner.is_some().into());
             if partner.is_some() || self.kind.keeps(0) {
                 cx.given.push(Row { partner, ..row });
             }
@@ -168,7 +136,7 @@ pub(super) struct TableJoin {
 
 impl Operator for TableJoin {
     fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop> {
-        each_row(input, cx, |row, cx| {
+        each_row(input, cx, |_, row, cx| {
             let side = row.stamp.side.min(1);
             let own_key = row_key(self.space, side, row.key);
             let had_own = cx.state.get(&own_key)?.is_some();

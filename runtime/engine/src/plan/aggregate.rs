@@ -2,7 +2,7 @@
 
 use super::builder::{Builder, Owner};
 use super::flow::{Flow, Meaning};
-use super::{Aggregation, Call, Operation};
+use super::{Aggregation, Call, KeyCheck, Operation};
 use crate::definition::{Step, Window, WindowUse};
 use crate::limits::HOPS_WITHOUT_PANES;
 use crate::time::Span;
@@ -28,13 +28,20 @@ impl Builder<'_> {
         window: Option<Window>,
     ) -> Option<Flow> {
         let mut flow = self.merged(step, from)?;
-        if flow.is_table() {
+        let over_table = flow.is_table();
+        if over_table {
             flow = self.changes(step, flow, function, window)?;
         }
         let flow = self.keyed(step, "key", flow, step.key.clone())?;
         let mut flow = self.meet(step, &[flow])?;
-        let mut aggregation =
-            Aggregation { function, window, uses_panes: false, updates: true, key_grace: None };
+        let mut aggregation = Aggregation {
+            function,
+            window,
+            uses_panes: false,
+            updates: true,
+            over_table,
+            key_grace: None,
+        };
         if let Some(window) = window {
             let in_time = self.depend_on_time(step, &flow, "a window");
             aggregation.uses_panes = self.uses_panes(step, function, window)?;
@@ -57,7 +64,7 @@ impl Builder<'_> {
             Some(Window::Session { .. }) => Meaning::SessionUpdates,
             Some(_) => Meaning::WindowUpdates,
         };
-        flow.windowed = window.is_some();
+        (flow.windowed, flow.is_shuffled) = (window.is_some(), false);
         if step.clock_by_key {
             flow.behind_watermark = Some((step.name.clone(), true));
         }
@@ -97,9 +104,8 @@ impl Builder<'_> {
             );
         }
         let table = self.settle(owner, "rows", table);
-        let table =
-            self.then(owner, "row-key", table, Operation::Key { rekey: None, skips_nulls: false });
-        let table = self.gather(owner, &step.name, table, false);
+        let table = self.then(owner, "row-key", table, Operation::Key(KeyCheck::default()));
+        self.keep_in_place(&table);
         Some(Flow {
             meaning: Meaning::Stream,
             ..self.then(owner, "changes", table, Operation::Changes)

@@ -4,10 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use super::flow::{Flow, Meaning, Outlet};
-use super::{Call, FunctionUse, Input, Node, Operation, Plan, Registry, Sender, Stage};
-use crate::definition::{
-    Draft, FunctionName, OnError, Pipeline, Place, Problems, Step, Subscription,
+use super::loading::{self, LookupInputs};
+use super::{
+    Call, FunctionUse, Heritage, Input, Node, Operation, Plan, Registry, RowGuard, Sender, Stage,
+    Ttl,
 };
+use crate::definition::{
+    Draft, FunctionName, OnError, Pipeline, Place, Problems, Start, Step, Subscription,
+};
+use crate::fields::TimeReader;
 use crate::function::Kind;
 use crate::state::space::Space;
 use crate::text::{quote, suggest};
@@ -16,6 +21,8 @@ use crate::time::Span;
 pub(super) struct Builder<'a> {
     pub(super) pipeline: &'a Pipeline,
     pub(super) registry: &'a mut dyn Registry,
+    pub(super) heritage: &'a Heritage,
+    pub(super) lookups: Vec<LookupInputs>,
     pub(super) problems: Problems,
     pub(super) functions: Vec<FunctionUse>,
     pub(super) stages: Vec<Stage>,
@@ -38,10 +45,28 @@ impl<'a> From<&'a Step> for Owner<'a> {
     }
 }
 
-pub(super) fn build(draft: Draft, registry: &mut dyn Registry) -> Result<Plan, Problems> {
+/// Without a heritage, the plan begins with no state.
+pub(super) fn build(
+    draft: Draft,
+    registry: &mut dyn Registry,
+    heritage: Option<&Heritage>,
+) -> Result<Plan, Problems> {
     let Draft { pipeline, problems } = draft;
-    let (functions, stages, flows) = (Vec::new(), Vec::new(), BTreeMap::new());
-    let mut builder = Builder { pipeline: &pipeline, registry, problems, functions, stages, flows };
+    let (functions, stages, lookups, flows, no_heritage) = Default::default();
+    let (is_first, heritage) = (heritage.is_none(), heritage.unwrap_or(&no_heritage));
+    let mut builder = Builder {
+        pipeline: &pipeline,
+        registry,
+        heritage,
+        lookups,
+        problems,
+        functions,
+        stages,
+        flows,
+    };
+    if is_first {
+        builder.check_starts();
+    }
     for (index, source) in pipeline.sources.iter().enumerate() {
         let flow = builder.source(index);
         builder.flows.insert(&source.name, flow);
@@ -49,12 +74,20 @@ pub(super) fn build(draft: Draft, registry: &mut dyn Registry) -> Result<Plan, P
     builder.steps();
     (0..pipeline.sinks.len()).for_each(|sink| drop(builder.sink(sink)));
     builder.check_spaces();
-    let Builder { problems, functions, stages, .. } = builder;
-    if problems.is_empty() { Ok(Plan { pipeline, functions, stages }) } else { Err(problems) }
+    let Builder { problems, functions, mut stages, lookups, .. } = builder;
+    if !problems.is_empty() {
+        return Err(problems);
+    }
+    loading::set_waits(&mut stages, &lookups);
+    let mut plan = Plan { pipeline, functions, stages, keys: heritage.keys };
+    if plan.keys.has_joined_tuples {
+        plan.mark_joined_tuples();
+    }
+    Ok(plan)
 }
 
 /// The source or step in `NAME` or `NAME.OUTPUT`.
-fn producer(reference: &str) -> &str {
+pub(super) fn producer(reference: &str) -> &str {
     reference.split_once('.').map_or(reference, |(name, _)| name)
 }
 
@@ -85,6 +118,10 @@ impl<'a> Builder<'a> {
         let operation = Operation::Source { source: index, needs_time: false };
         let one_topic = matches!(source.subscription, Subscription::Topic(_));
         let outlets = vec![self.add_node(owner, "source", stage, operation, inputs)];
+        if source.table && one_topic && keeps_key {
+            let nodes = self.stages[stage].nodes.iter_mut();
+            nodes.for_each(|node| node.row_guard = Some(RowGuard::Drops));
+        }
         Some(self.end_step(Flow {
             outlets,
             meaning: if source.table { Meaning::Table } else { Meaning::Stream },
@@ -92,9 +129,23 @@ impl<'a> Builder<'a> {
             broadcast: source.broadcast,
             grace: source.grace,
             clocks: [index].into(),
-            sources: [index].into(),
             ..Flow::default()
         }))
+    }
+
+    /// A start is Kafka's time, so there is no `time_format` to say that a number is seconds.
+    fn check_starts(&mut self) {
+        for source in &self.pipeline.sources {
+            if let Start::At(time) = source.start
+                && TimeReader::default().read(time.0.to_string().as_bytes()).is_err()
+            {
+                let message = format!(
+                    "start: {} would be {time}; write epoch milliseconds or an RFC 3339 time",
+                    time.0
+                );
+                source.place.report(&mut self.problems, "start", message);
+            }
+        }
     }
 
     /// Plans each step once all that it reads are planned.
@@ -232,9 +283,10 @@ impl<'a> Builder<'a> {
             name: name.into(),
             source,
             clock_peers: Vec::new(),
-            waits_for: Vec::new(),
+            waits_for: BTreeSet::new(),
             keyed_in_place: false,
             single_task,
+            routes_joined_tuples: false,
             nodes: Vec::new(),
         });
         self.stages.len() - 1
@@ -249,14 +301,19 @@ impl<'a> Builder<'a> {
         inputs: Vec<Input>,
     ) -> Outlet {
         let holds_watermark = inputs.is_empty() || inputs.iter().any(|input| input.holds_watermark);
+        let name = format!("{}/{role}", owner.name);
+        let expires =
+            operation.state_kind().is_some() && !matches!(operation, Operation::Order { .. });
+        let stored_ttl = self.heritage.stored_ttls.get(&name).copied();
+        let ttl = owner.ttl.map(|span| Ttl { span, stored: stored_ttl.unwrap_or(span) });
         let nodes = &mut self.stages[stage].nodes;
         nodes.push(Node {
-            name: format!("{}/{role}", owner.name),
+            name,
             step: owner.name.into(),
             ends_step: false,
-            ttl: owner.ttl.filter(|_| {
-                operation.state_layout().is_some() && !matches!(operation, Operation::Order { .. })
-            }),
+            ttl: ttl.filter(|_| expires),
+            row_guard: None,
+            joined_parts: None,
             operation,
             inputs,
             on_error: owner.on_error.unwrap_or(self.pipeline.on_error),
@@ -276,9 +333,25 @@ impl<'a> Builder<'a> {
         flow: Flow,
         operation: Operation,
     ) -> Flow {
+        let may_fail = matches!(
+            operation,
+            Operation::Call { .. } | Operation::Key(_) | Operation::Sink { .. }
+        );
+        let is_guarded = may_fail && flow.meaning != Meaning::Stream && flow.partitioned;
         let add =
             |stage| self.add_node(owner, role, stage, operation.clone(), flow.inputs_in(stage));
-        Flow { outlets: flow.stages().into_iter().map(add).collect(), ..flow }
+        let flow = Flow { outlets: flow.stages().into_iter().map(add).collect(), ..flow };
+        if is_guarded {
+            self.guard(&flow, &RowGuard::Drops);
+        }
+        flow
+    }
+
+    /// Notes that state lies where the records of `flow`, which is partitioned, come out.
+    pub(super) fn keep_in_place(&mut self, flow: &Flow) {
+        for stage in flow.stages() {
+            self.stages[stage].keyed_in_place = self.stages[stage].source.is_some();
+        }
     }
 
     /// Brings all records of each key into one task, through a repartition topic unless they are.
@@ -289,10 +362,8 @@ impl<'a> Builder<'a> {
         flow: Flow,
         single_task: bool,
     ) -> Flow {
-        if flow.partitioned {
-            for stage in flow.stages() {
-                self.stages[stage].keyed_in_place = self.stages[stage].source.is_some();
-            }
+        if flow.partitioned && !self.heritage.stages.contains(name) {
+            self.keep_in_place(&flow);
             return flow;
         }
         let stage = self.add_stage(name, None, single_task);

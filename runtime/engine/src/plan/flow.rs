@@ -29,6 +29,9 @@ pub(super) struct Flow {
     pub(super) meaning: Meaning,
     /// All records of a key come out in one task, in their order.
     pub(super) partitioned: bool,
+    /// Its records have come through a repartition as they were read, so those of a key may be of
+    /// several partitions, and in any order.
+    pub(super) is_shuffled: bool,
     pub(super) broadcast: bool,
     /// Every record has a window.
     pub(super) windowed: bool,
@@ -38,13 +41,16 @@ pub(super) struct Flow {
     pub(super) grace: Span,
     /// The sources whose clocks make up its watermark.
     pub(super) clocks: BTreeSet<usize>,
-    /// Every source that feeds it.
-    pub(super) sources: BTreeSet<usize>,
 }
 
 impl Flow {
     pub(super) fn is_table(&self) -> bool {
         self.meaning == Meaning::Table
+    }
+
+    /// A table whose rows have no one order of arrival.
+    pub(super) fn needs_ranking(&self) -> bool {
+        self.is_table() && (!self.partitioned || self.is_shuffled)
     }
 
     /// The records of all `flows` as one, each stamped with the index of its flow.
@@ -58,12 +64,12 @@ impl Flow {
             }));
             merged.meaning = merged.meaning.max(flow.meaning);
             merged.partitioned &= flow.partitioned;
+            merged.is_shuffled |= flow.is_shuffled;
             merged.windowed &= flow.windowed;
             merged.broadcast &= flow.broadcast;
             merged.behind_watermark = merged.behind_watermark.or(flow.behind_watermark.clone());
             merged.grace = merged.grace.max(flow.grace);
             merged.clocks.extend(&flow.clocks);
-            merged.sources.extend(&flow.sources);
         }
         merged.partitioned &= merged.stages().len() == 1;
         merged

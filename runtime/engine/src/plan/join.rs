@@ -2,6 +2,7 @@
 
 use super::builder::{Builder, Owner};
 use super::flow::{Flow, Meaning};
+use super::loading::LookupInputs;
 use super::{Call, Operation};
 use crate::definition::{JoinKind, Rekey, Step};
 
@@ -32,6 +33,9 @@ impl Builder<'_> {
             );
         }
         let kind = step.kind.unwrap_or(JoinKind::Inner);
+        let is_lookup = !left.is_table() && right.is_table();
+        let stays = right.broadcast || Flow::merge(&[left.clone(), right.clone()]).partitioned;
+        let is_shuffled = is_lookup && (left.is_shuffled || !stays);
         let (flow, operation, meaning) = match (left.is_table(), right.is_table()) {
             (false, false) => {
                 let (flow, operation) = self.stream_join(step, [left, right], kind)?;
@@ -50,6 +54,7 @@ impl Builder<'_> {
         };
         let flow = Flow {
             meaning,
+            is_shuffled,
             windowed: false,
             broadcast: false,
             ..self.then(owner, "join", flow, operation)
@@ -88,12 +93,7 @@ impl Builder<'_> {
         if step.ordered {
             return self.meet(step, &[stream, table]);
         }
-        // A source that also feeds a table, here or in another lookup, cannot wait for it.
-        let is_table = |source: &usize| self.pipeline.sources[*source].table;
-        let tables: Vec<usize> = table.sources.iter().copied().filter(is_table).collect();
-        for source in stream.sources.iter().filter(|source| !is_table(source)) {
-            self.stages[*source].waits_for.extend(&tables);
-        }
+        self.lookups.push(LookupInputs { streams: stream.clocks.clone(), table: table.stages() });
         let table = table.holding_no_watermark();
         if !table.broadcast {
             return self.meet(step, &[stream, table]);

@@ -7,17 +7,31 @@
 
 mod aggregate;
 mod builder;
+mod conflicts;
 mod flow;
 mod join;
+mod lineage;
+mod loading;
 mod node;
-mod shape;
+mod state_kind;
 mod steps;
+mod stored;
+mod tables;
 
-pub(crate) use node::{Aggregation, Call, Input, Node, Operation, Sender};
+use std::collections::BTreeSet;
+
+pub use conflicts::Conflict;
+pub(crate) use node::{
+    Aggregation, Call, Input, KeyCheck, Node, NullKey, Operation, RowGuard, Sender, Ttl,
+};
+use serde::{Deserialize, Serialize};
+pub use stored::{Heritage, KeyRules};
 
 use crate::definition::{Draft, FunctionLimits, FunctionName, Pipeline, Problems, Source, Window};
+use crate::fields::tuple;
 use crate::function::FunctionInfo;
 use crate::limits::TASKS_PER_STAGE;
+use crate::partitioner::partition_of;
 
 /// What the planner must ask about things outside the file. Errors are shown to the user.
 pub trait Registry {
@@ -32,17 +46,18 @@ pub trait Registry {
     fn window(&mut self, name: &str) -> Result<Window, String>;
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
     pub pipeline: Pipeline,
     /// Whoever runs a task supplies one instance of each, in this order.
     pub functions: Vec<FunctionUse>,
     /// The first stages are those of the sources, in the sources' order.
     pub stages: Vec<Stage>,
+    pub keys: KeyRules,
 }
 
 /// A function as one source or step uses it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FunctionUse {
     pub step: String,
     pub name: FunctionName,
@@ -53,7 +68,7 @@ pub struct FunctionUse {
     pub limits: FunctionLimits,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stage {
     /// The name of the source or step that it begins with.
     pub name: String,
@@ -62,19 +77,31 @@ pub struct Stage {
     /// The source stages whose clocks meet this one's at some step, itself included. Its idle
     /// partitions follow them. Empty if no step depends on this source's watermark.
     pub clock_peers: Vec<usize>,
-    /// The table sources that must be read to their end before this source is first read.
-    pub waits_for: Vec<usize>,
+    /// The stages that must have handled all of their input before its source is first read, or
+    /// before it counts as loaded itself.
+    pub waits_for: BTreeSet<usize>,
     /// Its state is keyed by its source's own partitioning, which therefore must not change.
     pub keyed_in_place: bool,
     /// All of its records have one key, so more tasks would have nothing to do.
     single_task: bool,
+    /// A key of several fields goes to the task that state format 1 chose for it.
+    routes_joined_tuples: bool,
     pub(crate) nodes: Vec<Node>,
 }
 
 impl Plan {
     /// Checks a file against the functions and windows that it names.
     pub fn new(draft: Draft, registry: &mut dyn Registry) -> Result<Plan, Problems> {
-        builder::build(draft, registry)
+        builder::build(draft, registry, None)
+    }
+
+    /// The same for a revision that is to go on with an earlier one's state.
+    pub fn succeeding(
+        heritage: &Heritage,
+        draft: Draft,
+        registry: &mut dyn Registry,
+    ) -> Result<Plan, Problems> {
+        builder::build(draft, registry, Some(heritage))
     }
 
     pub fn source_of(&self, stage: usize) -> Option<&Source> {
@@ -100,6 +127,13 @@ impl Plan {
 }
 
 impl Stage {
+    /// The task, among `tasks`, that records of `key` are sent to.
+    #[inline]
+    pub(crate) fn task_of(&self, key: &[u8], tasks: u32) -> u32 {
+        let joined = self.routes_joined_tuples.then(|| tuple::joined(key)).flatten();
+        partition_of(joined.as_deref().unwrap_or(key), tasks)
+    }
+
     /// Whether it has a repartition topic to read.
     pub fn has_inbox(&self) -> bool {
         self.upstream().next().is_some()
@@ -107,7 +141,7 @@ impl Stage {
 
     /// Whether any of its steps remembers records.
     pub fn has_state(&self) -> bool {
-        self.nodes.iter().any(|node| node.operation.state_layout().is_some())
+        self.nodes.iter().any(|node| node.operation.state_kind().is_some())
     }
 
     /// The stages that send to it. One may come twice.

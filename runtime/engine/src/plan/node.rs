@@ -1,9 +1,10 @@
 use crate::definition::{JoinKind, OnError, Rekey, Window};
 use crate::state::space::Space;
-use crate::time::Span;
+use crate::time::{Span, Time};
+use serde::{Deserialize, Serialize};
 
 /// One operation of a stage. Its inputs are earlier nodes of the same stage.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Node {
     /// `STEP/ROLE`. State is kept under it, so it stays the same from one revision to the next.
     pub(crate) name: String,
@@ -14,10 +15,67 @@ pub(crate) struct Node {
     pub(crate) operation: Operation,
     pub(crate) inputs: Vec<Input>,
     pub(crate) on_error: OnError,
-    pub(crate) ttl: Option<Span>,
+    pub(crate) ttl: Option<Ttl>,
+    pub(crate) row_guard: Option<RowGuard>,
+    /// Its state may have joined keys of format 1, which have at least this many parts.
+    pub(crate) joined_parts: Option<usize>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Ttl {
+    pub(crate) span: Span,
+    /// The span that stored deadlines include. It stays when `span` changes, so that the change
+    /// holds for the keys that are there already.
+    pub(crate) stored: Span,
+}
+
+impl Ttl {
+    /// The watermark at which a key with this stored deadline is forgotten.
+    pub(crate) fn due_at(self, deadline: Time) -> Time {
+        deadline - self.stored + self.span
+    }
+
+    pub(crate) fn stored_as(self, due_at: Time) -> Time {
+        due_at - self.span + self.stored
+    }
+}
+
+/// What a node does with a redriven record when a later one of its key has passed meanwhile.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum RowGuard {
+    /// It takes a table's rows, so it drops the record.
+    Drops,
+    /// The same, where only these of its sides are tables.
+    DropsOn(Vec<u16>),
+    /// It takes a stream that becomes a table later. It marks the record for that table to drop.
+    Marks,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct KeyCheck {
+    /// Without one, the key is only checked.
+    pub(crate) rekey: Option<Rekey>,
+    /// Null values are skipped, as suits a stream.
+    pub(crate) skips_nulls: bool,
+    pub(crate) null_key: NullKey,
+    /// Its records become a table's rows.
+    pub(crate) makes_rows: bool,
+}
+
+/// What becomes of a record whose key is null.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum NullKey {
+    #[default]
+    Fails,
+    /// It has no partner, in a join that drops such records.
+    Skipped,
+    /// It has no partner, in a join that gives such records. So has one that lacks the field.
+    Passes,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Input {
     pub(crate) node: usize,
     /// The output of that node's function that it takes.
@@ -29,7 +87,7 @@ pub(crate) struct Input {
 }
 
 /// A node that sends to an inbox.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Sender {
     pub(crate) stage: usize,
     /// Stands for the names of its stage and node in messages.
@@ -38,7 +96,8 @@ pub(crate) struct Sender {
 }
 
 /// The function call that a stateless node makes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Call {
     Decode,
     Transform,
@@ -46,13 +105,15 @@ pub(crate) enum Call {
     Join,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Aggregation {
     pub(crate) function: usize,
     pub(crate) window: Option<Window>,
     /// Records are folded once, into panes that are merged for each window.
     pub(crate) uses_panes: bool,
     pub(crate) updates: bool,
+    /// It is given retractions.
+    pub(crate) over_table: bool,
     /// The grace of each key's own clock, if keys have one.
     pub(crate) key_grace: Option<Span>,
 }
@@ -67,7 +128,8 @@ impl Aggregation {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Operation {
     /// Gives records their time, key and clock.
     Source {
@@ -93,14 +155,12 @@ pub(crate) enum Operation {
         call: Call,
         table: bool,
     },
-    /// Sets the key, or with no `rekey` only checks it. `skips_nulls` suits a stream.
-    Key {
-        rekey: Option<Rekey>,
-        skips_nulls: bool,
-    },
+    Key(KeyCheck),
     /// Holds records back until they can go on in time order. Tables' sides win ties.
     Order {
         table_sides: Vec<u16>,
+        /// The tables among them whose rows a later node ranks.
+        ranked_sides: Vec<u16>,
     },
     /// Drops the rows of `sides` that are older than their key's latest.
     Latest {
@@ -135,34 +195,5 @@ impl Operation {
             | Operation::Process { function } => Some(*function),
             _ => None,
         }
-    }
-
-    /// What its state means; two nodes can share state if these are equal. None if it has none.
-    pub(super) fn state_layout(&self) -> Option<String> {
-        let of_kind = |what: &str, kind: &JoinKind| format!("{what} ({kind:?})").to_lowercase();
-        Some(match self {
-            Operation::Order { .. } => "records held to be ordered".into(),
-            Operation::Latest { .. } | Operation::Changes => "a table".into(),
-            Operation::Aggregate(Aggregation { window: None, .. }) => {
-                "an aggregate with no window".into()
-            }
-            Operation::Aggregate(Aggregation {
-                window: Some(window),
-                uses_panes,
-                key_grace,
-                ..
-            }) => format!(
-                "an aggregate over windows ({window}{}{})",
-                if *uses_panes { ", in panes" } else { "" },
-                if key_grace.is_some() { ", by each key's clock" } else { "" },
-            ),
-            Operation::StreamJoin { kind, before, after } => {
-                of_kind(&format!("a join of streams from {before} before to {after} after"), kind)
-            }
-            Operation::Lookup { kind, .. } => of_kind("a lookup", kind),
-            Operation::TableJoin { kind } => of_kind("a join of tables", kind),
-            Operation::Process { .. } => "a process".into(),
-            _ => return None,
-        })
     }
 }

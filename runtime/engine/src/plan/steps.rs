@@ -1,13 +1,17 @@
-//! The nodes behind maps, filters, tables, processes and sinks, and what all keyed steps share.
+//! The nodes behind maps, filters, processes and sinks, and what all keyed steps share.
 
 use super::builder::{Builder, Owner};
 use super::flow::{Flow, Meaning};
-use super::{Call, Operation};
+use super::{Call, KeyCheck, NullKey, Operation, RowGuard};
 use crate::definition::{Action, Rekey, Step, Subscription};
 use crate::function::Kind;
 
 const TABLE_KEY: &str =
     "a table changes its key only through an aggregate, which can retract the old row";
+
+fn sides_where(sides: &[Flow], test: fn(&Flow) -> bool) -> Vec<u16> {
+    (0..).zip(sides).filter(|(_, side)| test(side)).map(|(index, _)| index).collect()
+}
 
 impl Builder<'_> {
     pub(super) fn step(&mut self, step: &Step) -> Option<Flow> {
@@ -100,7 +104,14 @@ impl Builder<'_> {
             return self.refuse(step.into(), "from", message);
         }
         let flow = if rekey.is_some() { flow.rekeyed() } else { flow };
-        Some(self.then(step.into(), key, flow, Operation::Key { rekey, skips_nulls }))
+        let null_key = match step.kind {
+            _ if step.with.is_none() || flow.is_table() => NullKey::Fails,
+            Some(kind) if kind.keeps(u16::from(key == "with_key")) => NullKey::Passes,
+            _ => NullKey::Skipped,
+        };
+        let makes_rows = matches!(step.action, Some(Action::Table));
+        let check = KeyCheck { rekey, skips_nulls, null_key, makes_rows };
+        Some(self.then(step.into(), key, flow, Operation::Key(check)))
     }
 
     /// Brings the keyed `sides` of a step together in one task: in order if the step asks for
@@ -112,21 +123,20 @@ impl Builder<'_> {
     }
 
     pub(super) fn arrange(&mut self, step: &Step, sides: &[Flow], mut flow: Flow) -> Option<Flow> {
-        let select = |test: fn(&Flow) -> bool| -> Vec<u16> {
-            (0..).zip(sides).filter(|(_, side)| test(side)).map(|(index, _)| index).collect()
-        };
+        let ranked = sides_where(sides, Flow::needs_ranking);
         if step.ttl.is_some() {
             self.share_clocks(&flow);
         }
         if step.ordered {
             self.depend_on_time(step, &flow, "an ordered step")?;
-            let table_sides = select(Flow::is_table);
-            flow = self.then(step.into(), "order", flow, Operation::Order { table_sides });
+            let (table_sides, ranked_sides) = (sides_where(sides, Flow::is_table), ranked.clone());
+            let order = Operation::Order { table_sides, ranked_sides };
+            flow = self.then(step.into(), "order", flow, order);
             flow.grace = crate::time::Span::ZERO;
         }
-        let sides = select(|side| side.is_table() && !side.partitioned);
-        if !sides.is_empty() {
-            flow = self.then(step.into(), "latest", flow, Operation::Latest { sides });
+        if !ranked.is_empty() {
+            flow = self.then(step.into(), "latest", flow, Operation::Latest { sides: ranked });
+            flow.is_shuffled = false;
         }
         Some(flow)
     }
@@ -170,25 +180,6 @@ impl Builder<'_> {
         }
     }
 
-    /// Gives a table that a source re-keyed one order of rows, before it is written or regrouped.
-    pub(super) fn settle(&mut self, owner: Owner<'_>, name: &str, flow: Flow) -> Flow {
-        if !flow.is_table() || flow.partitioned {
-            return flow;
-        }
-        let owner = Owner { name: &format!("{}/{name}", owner.name), ttl: None, ..owner };
-        let flow =
-            self.then(owner, "key", flow, Operation::Key { rekey: None, skips_nulls: false });
-        let flow = self.gather(owner, &owner.name.replace('/', "."), Flow::merge(&[flow]), false);
-        self.then(owner, "latest", flow, Operation::Latest { sides: vec![0] })
-    }
-
-    fn table(&mut self, step: &Step, from: Vec<Flow>) -> Option<Flow> {
-        let flow = self.merged(step, &from)?;
-        let flow =
-            Flow { meaning: Meaning::Table, ..self.keyed(step, "key", flow, step.key.clone())? };
-        self.meet(step, &[flow])
-    }
-
     fn process(&mut self, step: &Step, from: Vec<Flow>, function: usize) -> Option<Flow> {
         let mut sides = Vec::new();
         for (flow, name) in from.into_iter().zip(&step.from) {
@@ -200,7 +191,10 @@ impl Builder<'_> {
         let flow = self.meet(step, &sides)?;
         self.share_clocks(&flow);
         let flow = self.then(step.into(), "process", flow, Operation::Process { function });
-        let flow = Flow { meaning: Meaning::Stream, windowed: false, ..flow };
+        if let tables @ [_, ..] = &sides_where(&sides, Flow::is_table)[..] {
+            self.guard(&flow, &RowGuard::DropsOn(tables.into()));
+        }
+        let flow = Flow { meaning: Meaning::Stream, windowed: false, is_shuffled: false, ..flow };
         Some(if self.functions[function].info.changes_keys { flow.rekeyed() } else { flow })
     }
 

@@ -5,6 +5,8 @@
 
 use std::ops::Deref;
 
+use serde::{Deserialize, Serialize};
+
 use super::{State, StateError};
 use crate::time::Time;
 use crate::wire::{Malformed, Reader, Write};
@@ -38,10 +40,22 @@ pub(crate) enum Area {
     /// Accumulators by closing time and then key, which need no other index.
     Window = 22,
     Discards = 23,
+    /// A table's delete markers, by when they were stored.
+    MarkerByAge = 24,
+    /// For each partition, the last delete marker that has been forgotten.
+    Horizon = 25,
+    /// The keys whose latest row is a dead letter.
+    FailedRow = 26,
+    /// Keys of state format 1, and the tuple that has adopted each.
+    Adoption = 27,
+    /// Which parts of a source's key its payloads have had.
+    KeyInRows = 28,
+    /// Where the last row of each key is among those that are held to be ordered.
+    LastHeld = 29,
 }
 
 /// One operator's part of the state.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Space(pub(crate) u32);
 
 impl Space {

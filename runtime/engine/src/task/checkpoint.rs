@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Counters, Progress, StepCounters};
+use super::{Counters, Findings, Progress, StepCounters};
 use crate::time::Time;
 use crate::wire::Malformed;
 
@@ -13,6 +13,8 @@ pub struct Checkpoint {
     pub counters: Counters,
     /// By source, step and sink.
     pub steps: BTreeMap<String, StepCounters>,
+    #[serde(default)]
+    pub findings: Findings,
     /// The source's watermark.
     pub(super) watermark: Time,
     /// The highest time read, by topic and partition.
@@ -36,7 +38,10 @@ impl Checkpoint {
     /// Refuses counts that no task can have reached, and that adding to might overflow.
     pub(super) fn check(&self) -> Result<(), Malformed> {
         let Counters { read, written, late, failed, skipped, missed, lost } = self.counters;
-        let of_steps = self.steps.values().flat_map(|step| [step.given, step.late, step.failed]);
+        let of_steps = self.steps.values().flat_map(|step| {
+            let skipped = step.skipped.iter().map(|(_, count)| count);
+            skipped.chain([step.given, step.late, step.failed, step.ambiguous_times])
+        });
         let counts = of_steps.chain([read, written, late, failed, skipped, missed, lost]);
         match counts.max().is_some_and(|count| count > 1 << 56) {
             true => Err(Malformed("a count in its checkpoint is impossibly large".into())),

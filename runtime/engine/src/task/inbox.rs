@@ -13,8 +13,8 @@ use crate::state::space::Space;
 use crate::time::Time;
 use crate::wire::{Malformed, Reader, Write};
 
-/// The version of the repartition format.
-pub const MESSAGE_FORMAT: u8 = 1;
+/// The version of the repartition format. Format 1 differs only in that no row has rare flags.
+pub const MESSAGE_FORMAT: u8 = 2;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Envelope {
@@ -37,9 +37,9 @@ impl Envelope {
 
     pub(super) fn open(message: &mut Reader<'_>) -> Result<Envelope, Malformed> {
         let version = message.byte()?;
-        if version != MESSAGE_FORMAT {
+        if !(1..=MESSAGE_FORMAT).contains(&version) {
             return Err(Malformed(format!(
-                "it has format {version}, and this release reads format {MESSAGE_FORMAT}; upgrade this node"
+                "it has format {version}, and this release reads up to format {MESSAGE_FORMAT}; upgrade this node"
             )));
         }
         Ok(Envelope {

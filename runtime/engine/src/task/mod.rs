@@ -17,11 +17,13 @@ mod backlog;
 mod checkpoint;
 mod clocks;
 mod failures;
+mod findings;
 mod inbox;
 mod output;
 mod redrive;
 mod rejected;
 mod runner;
+mod skips;
 mod watermark;
 mod wiring;
 
@@ -33,14 +35,17 @@ use serde::{Deserialize, Serialize};
 pub use checkpoint::Checkpoint;
 pub use clocks::Activity;
 pub(crate) use clocks::Clocks;
+pub use findings::Findings;
+pub(crate) use findings::Tally;
 pub(crate) use inbox::Envelope;
 pub use inbox::MESSAGE_FORMAT;
 pub use output::{Counters, Message, Output, StepCounters};
-pub(crate) use redrive::REDRIVEN;
 pub use rejected::{Author, Place, ReadAt, Rejected};
+pub use skips::{Skip, Skips};
 
 use self::backlog::Backlog;
 use self::checkpoint::NodeCheckpoint;
+use self::findings::NodeFindings;
 use self::inbox::Inbox;
 use self::runner::{Frontier, Runner};
 use self::wiring::{arrivals, frontier};
@@ -65,7 +70,7 @@ pub enum Error {
 }
 
 /// What all tasks of a pipeline have in common.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Setup {
     pub plan: Arc<Plan>,
     /// By stage.
@@ -74,6 +79,8 @@ pub struct Setup {
     pub sink_bytes: Vec<usize>,
     /// The sources and steps whose records are copied to [`Output::traces`].
     pub traced: Vec<String>,
+    /// About how many of a node's latest records its [`Findings`] tell of.
+    pub findings_memory: u64,
 }
 
 /// What a task works with, lent for one call.
@@ -155,6 +162,7 @@ impl Task {
             let mut runner = Runner::new(
                 operators::build(nodes, runners.len(), &setup, number),
                 backlog,
+                NodeFindings::restore(&setup.plan, node, checkpoint.findings.0.get(&node.name)),
                 saved.incoming,
                 outgoing,
             );
@@ -192,10 +200,9 @@ impl Task {
         let source = self.setup.plan.stages[self.stage].source.unwrap_or_default() as u16;
         let topic = self.topics.id(topic);
         for (order, stamp) in (0..).zip(&mut batch.stamps) {
-            let offset = stamp.origin.map_or(0, |origin| origin.offset);
-            (stamp.order, stamp.origin) =
-                (order, Some(Origin { source, topic, partition, offset }));
-            stamp.clock = stamp.time;
+            stamp.order = order;
+            let origin = stamp.origin.get_or_insert(Origin::at(source, topic, partition, 0));
+            (origin.source, origin.topic, origin.partition) = (source, topic, partition);
         }
         self.counters.read += batch.len() as u64;
         self.runners[0].backlog.accept(vec![batch]);
@@ -271,6 +278,11 @@ impl Task {
         self.counters
     }
 
+    /// Lets its findings tell only of what is to come, as suits a new revision.
+    pub fn forget_tallies(&mut self) {
+        self.runners.iter_mut().for_each(|runner| runner.findings.forget_tally());
+    }
+
     /// Counts input that will never be read.
     pub fn count_lost(&mut self, offsets: u64) {
         self.counters.lost += offsets;
@@ -309,6 +321,8 @@ impl Task {
                 topics: &mut self.topics,
                 clocks: &mut self.clocks,
                 counters: &mut self.counters,
+                step: StepCounters::default(),
+                tally: Tally::default(),
                 output,
                 now: means.now,
                 wants_updates: self.wants_updates,
@@ -319,8 +333,14 @@ impl Task {
                 timed_out: false,
             };
             given[index] = runner.run(incoming, &mut cx, means.interrupted)?;
+            let Context { step, tally, .. } = cx;
+            let Counters { written, late, failed, .. } = self.counters.since(before);
+            runner.findings.count(Tally { late, failed, ..tally }, setup.findings_memory);
             let passed_on = if node.ends_step { given[index].len() as u64 } else { 0 };
-            self.count(&node.step, passed_on, before);
+            self.count(
+                &node.step,
+                StepCounters { given: passed_on + written, late, failed, ..step },
+            );
             if passed_on > 0 {
                 observe(&node.step, &given[index]);
                 if setup.traced.contains(&node.step) {
@@ -332,10 +352,7 @@ impl Task {
         Ok(())
     }
 
-    /// Credits `step` with what has happened since the counters were as `before`.
-    fn count(&mut self, step: &str, passed_on: u64, before: Counters) {
-        let Counters { written, late, failed, .. } = self.counters.since(before);
-        let added = StepCounters { given: passed_on + written, late, failed };
+    fn count(&mut self, step: &str, added: StepCounters) {
         match self.steps.get_mut(step) {
             Some(counters) => *counters += added,
             None => drop(self.steps.insert(step.into(), added)),
@@ -373,6 +390,7 @@ impl Task {
                     .collect(),
             };
             checkpoint.nodes.insert(node.name.clone(), saved);
+            checkpoint.findings.0.insert(node.name.clone(), runner.findings.clone());
         }
         Ok(checkpoint)
     }

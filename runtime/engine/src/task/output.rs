@@ -4,7 +4,7 @@ use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
-use super::Rejected;
+use super::{Rejected, Skips};
 use crate::batch::Batch;
 
 /// Everything here must be written in the same transaction as the task's next checkpoint.
@@ -37,7 +37,7 @@ pub struct Counters {
     pub written: u64,
     pub late: u64,
     pub failed: u64,
-    /// Null values at a step that takes a stream, and rows older than their table's.
+    /// Each step counts these by their reason.
     pub skipped: u64,
     /// Lookups that found no row.
     pub missed: u64,
@@ -80,6 +80,10 @@ pub struct StepCounters {
     pub given: u64,
     pub late: u64,
     pub failed: u64,
+    #[serde(skip_serializing_if = "Skips::is_empty")]
+    pub skipped: Skips,
+    /// Local times in the hour that repeats when clocks go back.
+    pub ambiguous_times: u64,
 }
 
 impl AddAssign for StepCounters {
@@ -87,5 +91,7 @@ impl AddAssign for StepCounters {
         self.given += other.given;
         self.late += other.late;
         self.failed += other.failed;
+        other.skipped.iter().for_each(|(reason, count)| self.skipped.add(reason, count));
+        self.ambiguous_times += other.ambiguous_times;
     }
 }

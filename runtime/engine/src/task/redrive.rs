@@ -1,20 +1,23 @@
 //! Putting dead letters back in where they failed.
 
-use super::{Output, Rejected, Task};
+use super::{Error, Output, Rejected, Skip, StepCounters, Task};
 use crate::batch::{Batch, Origin, Stamp};
-use crate::plan::{Call, Operation};
-use crate::time::Time;
-
-/// Stands for the clock of a redriven record until its source gives it the watermark.
-pub(crate) const REDRIVEN: Time = Time::END;
+use crate::plan::{Call, Operation, RowGuard};
+use crate::state::State;
+use crate::state::space::Space;
 
 impl Task {
     /// Takes the first of `letters` and those after it that go the same way, and returns how many.
     /// They get their node's watermark as their clock. One that has no node to go to is a dead
     /// letter again.
-    pub fn redrive(&mut self, letters: &[Rejected], output: &mut Output) -> usize {
+    pub fn redrive(
+        &mut self,
+        letters: &[Rejected],
+        state: &mut dyn State,
+        output: &mut Output,
+    ) -> Result<usize, Error> {
         assert!(!self.has_work(), "input must wait until the last has been handled");
-        let Some(first) = letters.first() else { return 0 };
+        let Some(first) = letters.first() else { return Ok(0) };
         let setup = self.setup.clone();
         let nodes = &setup.plan.stages[self.stage].nodes;
         let wanted = first.place.as_ref().map(|place| &place.node);
@@ -26,14 +29,10 @@ impl Task {
             )
         };
         let Some(index) = index.filter(|index| first.origin.is_some() || !is_source(*index)) else {
-            let reason = format!(
-                "it cannot be redriven, for this revision lacks the part of step {:?} where it \
-                 failed. Then, {}",
-                first.step, first.reason
-            );
-            self.counters.failed += 1;
-            output.failed.push(Rejected { reason, ..first.clone() });
-            return 1;
+            let why =
+                format!("this revision lacks the part of step {:?} where it failed", first.step);
+            self.return_letter(first.clone(), &why, output);
+            return Ok(1);
         };
         // A source takes the records of one partition at a time.
         let partition =
@@ -42,19 +41,38 @@ impl Task {
             letter.place.as_ref().map(|place| &place.node) == wanted
                 && (!is_source(index) || partition(letter) == partition(first))
         };
-        let watermark = self.runners[index].watermark;
-        let clock = if is_source(index) { REDRIVEN } else { watermark };
-        let mut batch = Batch::default();
-        for (order, letter) in (0..).zip(letters.iter().take_while(goes_along)) {
+        let (node, watermark) = (&nodes[index], self.runners[index].watermark);
+        let (mut batch, mut taken) = (Batch::default(), 0);
+        for letter in letters.iter().take_while(goes_along) {
             let mut row = letter.record.row();
             row.partner = letter.partner.as_deref();
-            row.stamp = Stamp { clock, watermark, order, ..self.stamp_of(letter) };
-            batch.push(row);
+            row.stamp =
+                Stamp { clock: watermark, watermark, order: taken, ..self.stamp_of(letter) };
+            taken += 1;
+            let guard = node.row_guard.as_ref();
+            let is_latest = guard.map(|it| it.is_latest(Space::named(&node.name), &row, state));
+            row.stamp.is_superseded = is_latest.transpose()?.flatten() == Some(false);
+            if !row.stamp.is_superseded || guard == Some(&RowGuard::Marks) {
+                batch.push(row);
+            } else if letter.place.as_ref().is_some_and(|place| place.is_guarded) {
+                let mut counted = StepCounters::default();
+                counted.skipped.add(Skip::OlderRow, 1);
+                self.counters.skipped += 1;
+                self.count(&node.step, counted);
+            } else {
+                let why = "it is not known whether its table has had a newer row since";
+                self.return_letter(Rejected { place: None, ..letter.clone() }, why, output);
+            }
         }
-        let taken = batch.len();
         self.runners[index].backlog.accept(vec![batch]);
         self.wake();
-        taken
+        Ok(taken as usize)
+    }
+
+    fn return_letter(&mut self, letter: Rejected, why: &str, output: &mut Output) {
+        let reason = format!("it cannot be redriven, for {why}. Then, {}", letter.reason);
+        self.counters.failed += 1;
+        output.failed.push(Rejected { reason, ..letter });
     }
 
     fn stamp_of(&mut self, letter: &Rejected) -> Stamp {
@@ -63,12 +81,8 @@ impl Task {
             let mut sources = plan.pipeline.sources.iter();
             let source = (plan.stages[self.stage].source)
                 .or_else(|| sources.position(|source| source.subscription.matches(&at.topic)));
-            Origin {
-                source: source.unwrap_or_default() as u16,
-                topic: self.topics.id(&at.topic),
-                partition: at.partition,
-                offset: at.offset,
-            }
+            let (source, topic) = (source.unwrap_or_default() as u16, self.topics.id(&at.topic));
+            Origin { is_redriven: true, ..Origin::at(source, topic, at.partition, at.offset) }
         });
         let place = letter.place.clone().unwrap_or_default();
         Stamp {

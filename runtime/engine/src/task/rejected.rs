@@ -53,6 +53,9 @@ pub struct Place {
     pub window: Option<WindowStamp>,
     pub is_session: bool,
     pub retracted: bool,
+    /// Its node noted whether it stays the latest row of its key.
+    #[serde(default)]
+    pub is_guarded: bool,
 }
 
 /// The task that rejected a record, and the code that it ran.

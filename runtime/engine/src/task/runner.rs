@@ -2,10 +2,12 @@
 
 use super::backlog::Backlog;
 use super::failures::{Policy, Streak};
+use super::findings::NodeFindings;
 use super::inbox::Inbox;
 use super::{Error, Progress};
 use crate::batch::Batch;
 use crate::operators::{Context, Operator, Stop};
+use crate::plan::Operation;
 use crate::time::Time;
 
 /// The most records, or due windows and timers, in one piece of work.
@@ -26,6 +28,7 @@ pub(super) struct Runner {
     pub(super) operator: Box<dyn Operator>,
     pub(super) inbox: Option<Inbox>,
     pub(super) backlog: Backlog,
+    pub(super) findings: NodeFindings,
     /// The watermark up to which the operator has been told to act.
     pub(super) watermark: Time,
     pub(super) outgoing: Frontier,
@@ -72,6 +75,7 @@ impl Runner {
     pub(super) fn new(
         operator: Box<dyn Operator>,
         backlog: Backlog,
+        findings: NodeFindings,
         watermark: Time,
         outgoing: Frontier,
     ) -> Runner {
@@ -80,6 +84,7 @@ impl Runner {
             operator,
             inbox: None,
             backlog,
+            findings,
             watermark,
             outgoing,
             unfinished: true,
@@ -159,10 +164,22 @@ impl Runner {
 
     fn receive(&mut self, incoming: Frontier, cx: &mut Context<'_>) -> Result<(), Error> {
         let limits = (cx.limit, cx.call_bytes(), incoming.floor);
+        let envelope = match cx.node.operation {
+            Operation::Source { source, .. } => {
+                cx.setup.plan.pipeline.sources[source].value.as_deref()
+            }
+            _ => None,
+        };
         let (lent, received) = self.backlog.offer(limits, |batch| {
             cx.isolating |= batch.len() == 1;
+            self.findings.look_at(batch, envelope);
             self.operator.receive(batch, cx)
         });
+        // A parameter may name a field that the function writes.
+        if let Operation::Call { .. } | Operation::Process { .. } = cx.node.operation {
+            self.findings.look_at(&cx.given, None);
+        }
+        cx.tally.received += *received.as_ref().unwrap_or(&0) as u64;
         self.settle(lent, received, cx)
     }
 

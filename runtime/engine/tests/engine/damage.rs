@@ -21,7 +21,13 @@ fn go_on(
     let step = format!("[steps.out]\nfrom = 'in'\n{step}");
     let plan = Arc::new(plan(&pipeline("grace = '0s'", &step)).unwrap());
     let functions = &mut [Box::new(Native(plan.functions[0].clone())) as Box<dyn Function>];
-    let setup = Setup { plan, task_counts: vec![1], sink_bytes: vec![1 << 20], traced: Vec::new() };
+    let setup = Setup {
+        plan,
+        task_counts: vec![1],
+        sink_bytes: vec![1 << 20],
+        traced: Vec::new(),
+        findings_memory: 1000,
+    };
     let mut task = Task::restore(Arc::new(setup), (0, 0), checkpoint, state, Time(NOW))?;
     task.add_partition("in", 0, Time(NOW));
     let (mut output, record) = (Output::default(), record(&time.to_string(), time, 1));
@@ -81,8 +87,13 @@ fn a_redriven_record_that_has_lost_its_time_is_a_dead_letter_again() {
             format!("[steps.out]\nfrom = 'in'\naggregate = 't/collect'\nwindow = {{ {window} }}");
         let plan = Arc::new(plan(&pipeline("grace = '0s'", &step)).unwrap());
         let functions = &mut [Box::new(Native(plan.functions[0].clone())) as Box<dyn Function>];
-        let setup =
-            Setup { plan, task_counts: vec![1], sink_bytes: vec![1 << 20], traced: Vec::new() };
+        let setup = Setup {
+            plan,
+            task_counts: vec![1],
+            sink_bytes: vec![1 << 20],
+            traced: Vec::new(),
+            findings_memory: 1000,
+        };
         let (state, mut output) = (&mut MemoryState::default(), Output::default());
         let mut task =
             Task::restore(Arc::new(setup), (0, 0), &Checkpoint::default(), state, Time(NOW))
@@ -94,7 +105,7 @@ fn a_redriven_record_that_has_lost_its_time_is_a_dead_letter_again() {
             place: Some(Place { node: "out/aggregate".into(), ..Place::default() }),
             ..Rejected::default()
         });
-        assert_eq!(task.redrive(&letters, &mut output), 2);
+        assert_eq!(task.redrive(&letters, means.state, &mut output).unwrap(), 2);
         while task.has_work() {
             task.work(&mut means, &mut output).unwrap();
         }

@@ -17,6 +17,8 @@ use serde_json::{Value, json};
 thread_local! {
     /// A small value makes the engine split its calls.
     pub(crate) static CALL_BYTES: Cell<usize> = const { Cell::new(1 << 20) };
+    /// `"error"` no longer fails.
+    pub(crate) static IS_FIXED: Cell<bool> = const { Cell::new(false) };
 }
 
 pub(crate) struct Natives;
@@ -26,7 +28,7 @@ impl Registry for Natives {
         let function = name.function.as_str();
         let kind = match function {
             "collect" | "collect_unmergeable" | "first_only" => Kind::Aggregate,
-            "side" | "wrap" | "spread" | "rekey" | "route" => Kind::Map,
+            "side" | "same" | "wrap" | "spread" | "rekey" | "route" => Kind::Map,
             "positive" => Kind::Filter,
             "pair" => Kind::Join,
             "remind" => Kind::Process,
@@ -82,7 +84,7 @@ fn payload(
         Some(how @ ("crash" | "hang")) => {
             return Err(Crash { reason: format!("told to {how}"), timed_out: how == "hang" });
         }
-        Some("error") => {
+        Some("error") if !IS_FIXED.get() => {
             failures.push(Failure { index: index as u32, message: "told to fail".into() })
         }
         _ => return Ok(Some(value)),
@@ -156,7 +158,7 @@ impl Function for Native {
             lists.push(json!(list));
             start = *end as usize;
         }
-        Ok(Accumulators { accumulators: column(&lists), failures })
+        Ok(Accumulators { accumulators: column(&lists), failures, skipped: Vec::new() })
     }
 
     fn merge(&mut self, accumulators: &Column, ends: &[u32]) -> Result<Accumulators, Crash> {
@@ -164,7 +166,7 @@ impl Function for Native {
         let list = |part: u32| json_of(accumulators.get(part as usize)).as_array().unwrap().clone();
         let lists: Vec<Value> =
             starts.zip(ends).map(|(start, end)| (start..*end).flat_map(list).collect()).collect();
-        Ok(Accumulators { accumulators: column(&lists), failures: Vec::new() })
+        Ok(Accumulators { accumulators: column(&lists), ..Accumulators::default() })
     }
 
     fn finish(&mut self, records: Records<'_>) -> Result<Outputs, Crash> {

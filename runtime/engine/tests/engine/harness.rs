@@ -7,7 +7,7 @@ use brooklet_engine::batch::WindowStamp;
 use brooklet_engine::definition::{Draft, Problems, Syntax};
 use brooklet_engine::function::Function;
 use brooklet_engine::local::{Feed, Local, Options};
-use brooklet_engine::plan::Plan;
+use brooklet_engine::plan::{Heritage, Plan};
 use brooklet_engine::record::Record;
 use brooklet_engine::task::{Error, Output, Rejected};
 use brooklet_engine::time::Time;
@@ -17,7 +17,7 @@ use serde_json::Value;
 use crate::functions::{Native, Natives, json_of};
 
 /// The wall clock at the start of a run.
-pub(crate) const NOW: i64 = 1_700_000_000_000;
+pub(crate) const NOW: i64 = 1_800_000_000_000;
 
 pub(crate) fn seeded(cases: u32) -> Config {
     Config {
@@ -30,6 +30,17 @@ pub(crate) fn seeded(cases: u32) -> Config {
 
 pub(crate) fn plan(text: &str) -> Result<Plan, Problems> {
     Plan::new(Draft::read(text, Syntax::Toml, &BTreeMap::new()), &mut Natives)
+}
+
+pub(crate) fn plan_after(heritage: &Heritage, text: &str) -> Plan {
+    let draft = Draft::read(text, Syntax::Toml, &BTreeMap::new());
+    Plan::succeeding(heritage, draft, &mut Natives)
+        .unwrap_or_else(|error| panic!("{text}\n{error}"))
+}
+
+pub(crate) fn functions_of(plan: &Plan) -> Vec<Box<dyn Function>> {
+    let native = |function: &_| Box::new(Native(Clone::clone(function))) as Box<dyn Function>;
+    plan.functions.iter().map(native).collect()
 }
 
 /// A pipeline whose source `in` has `source`'s settings, and whose sink takes the step `out`.
@@ -87,12 +98,9 @@ impl Run {
 
     /// Feeds are numbered by source, then by partition.
     pub(crate) fn spread(text: &str, tasks: u32, partitions: u32) -> Run {
-        let plan = Arc::new(plan(text).unwrap());
-        let functions = plan
-            .functions
-            .iter()
-            .map(|function| Box::new(Native(function.clone())) as Box<dyn Function>)
-            .collect();
+        // As on a node, what runs has been through the catalog.
+        let plan = Arc::new(Plan::from_stored(&plan(text).unwrap().to_stored()).unwrap());
+        let functions = functions_of(&plan);
         let mut local = Local::new(
             plan.clone(),
             functions,
@@ -121,7 +129,7 @@ impl Run {
             for (sink, batch) in &output.sinks {
                 self.seen.written.extend(batch.rows().map(|row| Written {
                     sink: *sink,
-                    key: row.key.unwrap_or_default().escape_ascii().to_string(),
+                    key: key_text(row.key.unwrap_or_default()),
                     time: row.stamp.time.0,
                     window: row.stamp.window,
                     value: json_of(row.value),
@@ -178,6 +186,12 @@ impl Run {
         self
     }
 
+    pub(crate) fn revise(&mut self, plan: Plan) -> &mut Run {
+        let functions = functions_of(&plan);
+        self.attempt(|local, emit| local.revise(plan.into(), functions, emit)).unwrap();
+        self
+    }
+
     pub(crate) fn finish(&mut self) -> &mut Run {
         self.attempt(|local, emit| local.finish(emit)).unwrap();
         self
@@ -218,6 +232,10 @@ impl Run {
         rows.retain(|_, value| !value.is_null());
         rows
     }
+}
+
+fn key_text(key: &[u8]) -> String {
+    str::from_utf8(key).map_or_else(|_| key.escape_ascii().to_string(), Into::into)
 }
 
 pub(crate) fn sorted(values: impl IntoIterator<Item = Value>) -> Vec<String> {

@@ -84,6 +84,13 @@ fn stream_join(
     (sorted(results), late)
 }
 
+/// A row's time counts as at least that of its key's earlier rows in its partition.
+fn row_time(arrivals: &[Arrival], id: usize, is_row: impl Fn(usize) -> bool) -> i64 {
+    let place = |id: usize| (&arrivals[id].key, arrivals[id].partition);
+    let so_far = (0..=id).filter(|other| is_row(*other) && place(*other) == place(id));
+    so_far.map(|row| arrivals[row].time).max().unwrap()
+}
+
 proptest! {
     #![proptest_config(seeded(250))]
 
@@ -118,7 +125,9 @@ proptest! {
 
         let mut ids: Vec<usize> = (0..arrivals.len()).collect();
         if how == "ordered" {
-            ids.sort_by_key(|id| (arrivals[*id].time, roles[*id].0));
+            let rows = |id: usize| !roles[id].0;
+            let time = |id| if rows(id) { row_time(&arrivals, id, rows) } else { arrivals[id].time };
+            ids.sort_by_key(|id| (time(*id), roles[*id].0));
         }
         let (mut rows, mut expected) = (BTreeMap::new(), Vec::new());
         for id in ids {
@@ -156,7 +165,7 @@ proptest! {
         run.deliver(&records, delivery);
 
         let mut ids: Vec<usize> = (0..arrivals.len()).collect();
-        ids.sort_by_key(|id| (arrivals[*id].time, arrivals[*id].partition));
+        ids.sort_by_key(|id| (row_time(&arrivals, *id, |_| true), arrivals[*id].partition));
         let latest: BTreeMap<_, _> = ids.into_iter().map(|id| (&arrivals[id].key, row(id))).collect();
         let mut members = Vec::new();
         for (group, rows) in run.table() {

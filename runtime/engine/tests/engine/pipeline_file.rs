@@ -180,21 +180,3 @@ fn files_past_a_limit_are_refused() {
             .contains("limit of 500")
     );
 }
-
-#[test]
-fn a_revision_conflicts_only_where_it_would_misread_state() {
-    let revision = |step: &str| {
-        plan(&pipeline("grace = '1s'", &format!("[steps.out]\nfrom = 'in'\n{step}"))).unwrap()
-    };
-    let counts = "aggregate = 't/collect'\nkey = 'a'\nwindow = 'second'";
-    let conflicts = |step: &str| revision(step).conflicts_with(&revision(counts)).join("; ");
-    assert_eq!(
-        conflicts(
-            &counts.replace("collect", "first_only").replace("'second'", "{ tumbling = '1000ms' }")
-        ),
-        ""
-    );
-    assert!(conflicts(&counts.replace("'second'", "{ tumbling = '2s' }")).contains("tumbling 1s"));
-    assert!(conflicts(&counts.replace("'a'", "'b'")).contains("keyed by \"b\""));
-    assert!(conflicts("filter = 't/positive'").contains("stages would change"));
-}

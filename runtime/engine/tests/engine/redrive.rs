@@ -6,12 +6,12 @@ use brooklet_engine::batch::{Batch, Row, Stamp, headers};
 use brooklet_engine::function::Function;
 use brooklet_engine::record::Record;
 use brooklet_engine::state::MemoryState;
-use brooklet_engine::task::{Author, Checkpoint, Means, Output, Rejected, Setup, Task};
+use brooklet_engine::task::{Author, Checkpoint, Means, Output, Place, Rejected, Setup, Task};
 use brooklet_engine::time::Time;
 use serde_json::{Value, json};
 
-use crate::functions::{Native, json_of};
-use crate::harness::{NOW, pipeline, plan, record};
+use crate::functions::json_of;
+use crate::harness::{NOW, functions_of, pipeline, plan, record};
 
 const WINDOWS: &str =
     "[steps.out]\nfrom = 'in'\naggregate = 't/collect'\nwindow = { tumbling = '10ms' }";
@@ -27,9 +27,14 @@ struct Driven {
 impl Driven {
     fn new(source: &str, steps: &str) -> Driven {
         let plan = Arc::new(plan(&pipeline(source, steps)).unwrap());
-        let native = |function: &_| Box::new(Native(Clone::clone(function))) as Box<dyn Function>;
-        let functions = plan.functions.iter().map(native).collect();
-        let setup = Setup { plan, task_counts: vec![1], sink_bytes: vec![1 << 20], traced: vec![] };
+        let functions = functions_of(&plan);
+        let setup = Setup {
+            plan,
+            task_counts: vec![1],
+            sink_bytes: vec![1 << 20; 2],
+            traced: vec![],
+            findings_memory: 1000,
+        };
         let (mut state, first) = (MemoryState::default(), Checkpoint::default());
         let mut task = Task::restore(setup.into(), (0, 0), &first, &mut state, Time(NOW)).unwrap();
         (0..2).for_each(|partition| task.add_partition("in", partition, Time(NOW)));
@@ -62,10 +67,28 @@ impl Driven {
     /// Giving the letters a good payload stands in for a function that has been fixed.
     fn redrive_as(&mut self, value: &Value, mut letters: Vec<Rejected>) {
         letters.iter_mut().for_each(|it| it.record.value = Some(value.to_string().into()));
+        self.redrive(letters);
+    }
+
+    fn redrive(&mut self, mut letters: Vec<Rejected>) {
         while !letters.is_empty() {
-            letters.drain(..self.task.redrive(&letters, &mut self.output));
+            letters
+                .drain(..self.task.redrive(&letters, &mut self.state, &mut self.output).unwrap());
             self.work();
         }
+    }
+
+    /// From now on its functions take `"error"` as they take any payload.
+    fn fix(&mut self) {
+        crate::functions::IS_FIXED.set(true);
+    }
+
+    /// What the sink was given, as `KEY VALUE`.
+    fn rows(&self, sink: usize) -> Vec<String> {
+        let batches = self.output.sinks.iter().filter(|(index, _)| *index == sink);
+        let describe =
+            |row: Row<'_>| format!("{} {}", row.key.unwrap().escape_ascii(), json_of(row.value));
+        batches.flat_map(|(_, batch)| batch.rows().map(describe)).collect()
     }
 
     fn written(&self) -> Vec<Value> {
@@ -122,4 +145,51 @@ fn a_letter_reads_back_whole_unless_it_was_cut() {
     assert!(stored.row().bytes() <= 1_000 && cut.truncated_from > Some(900));
     assert_eq!((cut.place, cut.author), (None, letter.author));
     assert_eq!(Rejected::from_record(&record("a", 1, 1)), None);
+}
+
+/// `a` is replaced, `b` deleted and `c` fails twice, while `d` is left as it failed.
+fn rows_that_fail() -> [Record; 7] {
+    let failing = |key| record(key, 1, "error");
+    let c = Record { value: Some(b" \"error\"".into()), ..failing("c") };
+    [
+        failing("a"),
+        failing("b"),
+        c,
+        failing("d"),
+        record("a", 1, 2),
+        record("b", 1, ()),
+        failing("c"),
+    ]
+}
+
+#[test]
+fn a_redriven_row_neither_replaces_a_newer_one_nor_undoes_a_delete() {
+    let mut driven = Driven::new("table = true", "[steps.out]\nfrom = 'in'\nfilter = 't/positive'");
+    driven.feed(0, &rows_that_fail());
+    let letters = driven.letters();
+    driven.fix();
+    driven.redrive(letters.clone());
+    assert_eq!(driven.rows(0), ["a 2", "b null", "d \"error\"", "c \"error\""]);
+    assert_eq!(driven.task.counters().skipped, 3);
+
+    let unmarked = |letter: &Rejected| {
+        let place = letter.place.clone().map(|place| Place { is_guarded: false, ..place });
+        Rejected { place, ..letter.clone() }
+    };
+    driven.redrive(vec![unmarked(&letters[0])]);
+    let returned = driven.letters();
+    assert!(returned[0].reason.contains("newer row") && returned[0].place.is_none());
+}
+
+#[test]
+fn a_stream_gets_a_redriven_record_that_its_table_must_not() {
+    let steps = "[steps.kept]\nfrom = 'in'\nfilter = 't/positive'\n[steps.out]\nfrom = 'kept'\ntable = true\n\
+                 [sinks.stream]\nfrom = 'kept'\ntopic = 'stream'";
+    let mut driven = Driven::new("", steps);
+    driven.feed(0, &rows_that_fail());
+    let letters = driven.letters();
+    driven.fix();
+    driven.redrive(letters);
+    assert_eq!(driven.rows(0).len(), 7);
+    assert_eq!(driven.rows(1), ["a 2", "b null", "d \"error\"", "c \"error\""]);
 }

@@ -141,7 +141,13 @@ fn each_idle_mode_keeps_its_promise() {
 #[test]
 fn tasks_that_get_no_records_hear_of_the_watermark_between_commits() {
     let plan = Arc::new(plan(&windows("", "key = 'k'")).unwrap());
-    let setup = Setup { plan, task_counts: vec![1, 4], sink_bytes: vec![1000], traced: Vec::new() };
+    let setup = Setup {
+        plan,
+        task_counts: vec![1, 4],
+        sink_bytes: vec![1000],
+        traced: Vec::new(),
+        findings_memory: 1000,
+    };
     let (mut state, mut output, now) = (MemoryState::default(), Output::default(), Time(NOW));
     let mut task =
         Task::restore(setup.into(), (0, 0), &Checkpoint::default(), &mut state, now).unwrap();
@@ -223,4 +229,23 @@ fn one_record_closes_many_windows_in_bounded_pieces_across_restores() {
         run.seen.written.iter().map(|written| written.key.parse::<usize>().unwrap()).eq(0..KEYS)
     );
     assert!(run.seen.largest_output <= 12_288, "{}", run.seen.largest_output);
+}
+
+#[test]
+fn a_record_that_is_dated_ahead_counts_and_makes_no_other_late() {
+    for clock in ["partition", "key"] {
+        let step = format!(
+            "[steps.out]\nfrom = 'in'\naggregate = 't/collect'\nkey = 'k'\nclock = '{clock}'\nwindow = {{ tumbling = '1s' }}"
+        );
+        let mut run = Run::new(&pipeline("time = 't'\ngrace = '0s'", &step));
+        run.local.interrupt_often();
+        let dated =
+            |written, time: i64| record("", written, serde_json::json!({ "k": 1, "t": time }));
+        run.feed(0, [dated(0, 540_000), dated(1_000, 1_000), dated(5_000, 5_000)]);
+        let starts = |run: &mut Run| {
+            run.seen.written.drain(..).map(|it| it.window.unwrap().start.0).collect::<Vec<_>>()
+        };
+        assert_eq!(starts(&mut run), [1_000]);
+        assert_eq!(starts(run.finish()), [5_000, 540_000]);
+    }
 }

@@ -1,26 +1,12 @@
 //! Decides whether a cell is null, a number or text, and writes it as JSON.
 
+use std::collections::BTreeSet;
+
 use brooklet_engine::text::quote;
 
+use super::nulls::{Nulls, Setting};
 use super::number::{self, Mark, Number, Reading};
 use super::row::Row;
-
-/// Letter case counts: `Na` is sodium, and `Nan` a name.
-const NULLS: &[&str] = &[
-    "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL", "Null", "NaN", "nan", "NAN", "\\N", "-",
-    "--", "---", "\u{2013}", "\u{2014}",
-];
-
-/// The spellings of null that the user added.
-pub(super) struct Nulls(pub(super) Vec<String>);
-
-impl Nulls {
-    pub(super) fn contains(&self, cell: &str) -> bool {
-        cell.is_empty()
-            || (cell.len() <= 4 && NULLS.contains(&cell))
-            || self.0.iter().any(|null| null.trim() == cell)
-    }
-}
 
 /// The decimal marks that unambiguous numbers have used.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -42,6 +28,8 @@ impl Evidence {
 struct Column {
     /// Mostly text, so only what is plainly a number counts as one.
     is_text: bool,
+    /// It holds numbers or times. None until it has shown anything but nulls.
+    has_values: Option<bool>,
     evidence: Evidence,
     /// The mark by which ambiguous numbers here have been read.
     assumed: Option<Mark>,
@@ -54,12 +42,16 @@ pub(super) struct Cells {
     given: Option<Mark>,
     evidence: Evidence,
     is_comma_separated: bool,
+    quotes_all: bool,
+    /// The doubtful spellings of null that the sample has among numbers or times.
+    nulls_in_use: BTreeSet<String>,
     /// The first number that was read with a decimal comma that nobody asked for.
     pub(super) first_comma: Option<String>,
 }
 
 impl Cells {
     pub(super) fn learn(
+        header: &Row,
         sample: &[&Row],
         width: usize,
         nulls: Nulls,
@@ -67,11 +59,20 @@ impl Cells {
         is_comma_separated: bool,
     ) -> Cells {
         let (mut columns, mut evidence) = (vec![Column::default(); width], Evidence::None);
+        let mut nulls_in_use = BTreeSet::new();
         for (index, column) in columns.iter_mut().enumerate() {
+            let cells = || sample.iter().map(|row| row.cell(index));
+            let (values, words): (Vec<_>, Vec<_>) = cells()
+                .filter(|cell| !nulls.contains(cell))
+                .partition(|cell| number::is_value(cell));
+            column.has_values =
+                (values.len() + words.len() > 0).then_some(values.len() >= words.len());
+            if column.has_values == Some(true) {
+                nulls_in_use
+                    .extend(cells().filter(|cell| Nulls::is_doubtful(cell)).map(String::from));
+            }
             let (mut numbers, mut texts, mut doubtful, mut marks) = (0, 0, 0, Vec::new());
-            for cell in
-                sample.iter().map(|row| row.cell(index)).filter(|cell| !nulls.contains(cell))
-            {
+            for cell in cells().filter(|cell| !nulls.contains(cell)) {
                 match number::reading(cell) {
                     Reading::Text => texts += 1,
                     Reading::Either(Number { is_doubtful: true, .. }) => doubtful += 1,
@@ -86,25 +87,44 @@ impl Cells {
                 evidence.add(mark);
             }
         }
-        Cells { nulls, columns, given, evidence, is_comma_separated, first_comma: None }
+        let is_quoted = |row: &&Row| (0..width.min(row.width())).all(|index| row.is_quoted(index));
+        let quotes_all = sample.iter().chain([&header]).all(is_quoted);
+        Cells {
+            nulls,
+            columns,
+            given,
+            evidence,
+            is_comma_separated,
+            quotes_all,
+            nulls_in_use,
+            first_comma: None,
+        }
     }
 
-    /// An error says why the cell is ambiguous, worded to follow the cell.
-    pub(super) fn write(
+    /// Returns the number that it wrote, if it wrote one. An error says why the cell is ambiguous,
+    /// worded to follow the cell.
+    pub(super) fn write<'a>(
         &mut self,
         index: usize,
-        cell: &str,
+        (cell, is_quoted): (&'a str, bool),
         out: &mut Vec<u8>,
-    ) -> Result<(), String> {
-        let trimmed = cell.trim();
-        if self.nulls.contains(trimmed) {
-            out.extend_from_slice(b"null");
-        } else if let Some(number) = self.number(index, trimmed)? {
-            out.extend_from_slice(number.json.as_bytes());
-        } else {
-            serde_json::to_writer(out, cell).map_err(|error| error.to_string())?;
+    ) -> Result<Option<Number<'a>>, String> {
+        let (trimmed, has_values) = (cell.trim(), &mut self.columns[index].has_values);
+        if has_values.is_none() && !self.nulls.contains(trimmed) {
+            *has_values = Some(number::is_value(trimmed));
         }
-        Ok(())
+        let is_among_values = has_values.unwrap_or_else(|| self.nulls_in_use.contains(cell));
+        let setting = Setting { is_quoted, is_among_values, quotes_all: self.quotes_all };
+        if self.nulls.is_null(cell, setting) {
+            out.extend_from_slice(b"null");
+            return Ok(None);
+        }
+        let number = self.number(index, trimmed)?;
+        match &number {
+            Some(number) => out.extend_from_slice(number.json.as_bytes()),
+            None => serde_json::to_writer(out, cell).map_err(|error| error.to_string())?,
+        }
+        Ok(number)
     }
 
     fn number<'a>(&mut self, index: usize, cell: &'a str) -> Result<Option<Number<'a>>, String> {

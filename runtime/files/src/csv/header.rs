@@ -4,18 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use brooklet_engine::text::quote;
 
-use super::cells::Nulls;
-use super::number::{Reading, reading};
+use super::nulls::Nulls;
+use super::number::is_value;
 use super::row::Row;
 use crate::{Options, Stop};
-
-/// A number, a date or a time: what names are not.
-fn is_value(cell: &str) -> bool {
-    let digits = cell.bytes().filter(u8::is_ascii_digit).count();
-    let is_date =
-        cell.starts_with(|c: char| c.is_ascii_digit()) && digits >= 3 && digits * 2 >= cell.len();
-    is_date || !matches!(reading(cell), Reading::Text)
-}
 
 /// What the data looks like, judged by the later half of the sample.
 struct Body<'a> {

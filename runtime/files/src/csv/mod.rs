@@ -2,25 +2,26 @@
 
 mod cells;
 mod header;
+mod nulls;
 mod number;
 mod preamble;
 mod row;
 mod separator;
+mod totals;
 
 use std::io;
 
 use brooklet_engine::text::quote;
 
-use self::cells::{Cells, Nulls};
-use self::number::{Mark, Reading};
+use self::cells::Cells;
+use self::nulls::Nulls;
+use self::number::Mark;
 use self::preamble::{Preamble, sample};
 use self::row::{Flaw, Row, describe, read_row, readable_rows};
+use self::totals::Sums;
 use crate::lines::{Input, oversized};
 use crate::options::can_separate;
 use crate::{Item, Options, Stop};
-
-const TOTALS: &[&str] =
-    &["total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"];
 
 pub(crate) struct Table {
     delimiter: Option<u8>,
@@ -33,6 +34,7 @@ pub(crate) struct Table {
     row: Row,
     /// The length of the last object, as a guess at the next.
     object_bytes: usize,
+    sums: Sums,
     /// A row labelled as a total was data, so the last one is too.
     totals_are_data: bool,
     noted_comma: bool,
@@ -70,6 +72,7 @@ impl Table {
             delimiter,
             prefixes: names.iter().enumerate().map(prefix).collect(),
             cells: Cells::learn(
+                &header,
                 &data,
                 width,
                 nulls,
@@ -80,6 +83,7 @@ impl Table {
             names,
             row: Row::default(),
             object_bytes: 0,
+            sums: Sums::new(width),
             totals_are_data: false,
             noted_comma: false,
             noted_repeat: false,
@@ -130,11 +134,19 @@ impl Table {
         let mut object = Vec::with_capacity(self.object_bytes.min(4096) + 16);
         for (column, (prefix, cell)) in self.prefixes.iter().zip(self.row.cells()).enumerate() {
             object.extend_from_slice(prefix.as_bytes());
-            self.cells.write(column, cell, &mut object).map_err(|problem| {
-                let (cell, name) = (quote(cell.as_bytes()), quote(self.names[column].as_bytes()));
-                let remedy = "say which the file uses with --decimal . or --decimal ,";
-                Stop::Line(self.row.line(), format!("{cell} in column {name} {problem}; {remedy}"))
-            })?;
+            let number = self
+                .cells
+                .write(column, (cell, self.row.is_quoted(column)), &mut object)
+                .map_err(|problem| {
+                    let (cell, name) =
+                        (quote(cell.as_bytes()), quote(self.names[column].as_bytes()));
+                    let remedy = "say which the file uses with --decimal . or --decimal ,";
+                    Stop::Line(
+                        self.row.line(),
+                        format!("{cell} in column {name} {problem}; {remedy}"),
+                    )
+                })?;
+            number.into_iter().for_each(|number| self.sums.add(column, &number.json));
         }
         object.push(b'}');
         self.object_bytes = object.len();
@@ -145,23 +157,23 @@ impl Table {
         Ok(Item::payload(self.row.line(), object))
     }
 
-    /// Whether the row is the file's last, and holds only a label such as `Total` and numbers.
+    /// Whether the row is the file's last, and holds only a label such as `Total` and the sums.
     fn is_totals_row(&mut self, input: &mut Input) -> io::Result<bool> {
-        let mut filled = self.row.cells().map(str::trim).filter(|cell| !cell.is_empty());
-        let label = filled.next().unwrap_or_default().trim_end_matches(':');
-        if self.totals_are_data
-            || self.row.filled() < 2
-            || !TOTALS.iter().any(|total| total.eq_ignore_ascii_case(label))
-            || filled.any(|cell| matches!(number::reading(cell), Reading::Text))
-        {
+        if self.totals_are_data || !totals::is_labelled(&self.row) {
             return Ok(false);
         }
         let mut next = Row::default();
-        self.totals_are_data = read_row(input, self.delimiter, &mut next)?;
-        if self.totals_are_data {
+        if read_row(input, self.delimiter, &mut next)? {
             input.unread(next.lines);
+            self.totals_are_data = true;
+            return Ok(false);
         }
-        Ok(!self.totals_are_data)
+        let is_totals = self.sums.are_in(&self.row);
+        if !is_totals {
+            let (line, row) = (self.row.line(), quote(&self.row.bytes()));
+            input.notes.push(format!("kept line {line}, whose numbers are not the totals: {row}"));
+        }
+        Ok(is_totals)
     }
 }
 

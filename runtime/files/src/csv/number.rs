@@ -30,6 +30,14 @@ pub(super) enum Reading<'a> {
     },
 }
 
+/// A number, a date or a time: what names are not.
+pub(super) fn is_value(cell: &str) -> bool {
+    let digits = cell.bytes().filter(u8::is_ascii_digit).count();
+    let is_date =
+        cell.starts_with(|c: char| c.is_ascii_digit()) && digits >= 3 && digits * 2 >= cell.len();
+    is_date || !matches!(reading(cell), Reading::Text)
+}
+
 pub(super) fn reading(cell: &str) -> Reading<'_> {
     let point = parse(cell, Mark::Point);
     let Some(last_mark) = cell.bytes().rposition(|byte| matches!(byte, b'.' | b',')) else {

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::cells::Nulls;
+use super::nulls::Nulls;
 use super::row::{Row, describe, read_row, readable_rows};
 use super::{header, separator};
 use crate::lines::{Input, Line};

@@ -31,6 +31,8 @@ pub(super) struct Row {
     pub(super) flaw: Option<Flaw>,
     text: String,
     cells: Vec<Range<usize>>,
+    /// For each cell.
+    quoted: Vec<bool>,
 }
 
 impl Row {
@@ -45,6 +47,7 @@ impl Row {
         self.lines.clear();
         self.text.clear();
         self.cells.clear();
+        self.quoted.clear();
         let (mut line, mut open, mut bytes, mut multiline_cells) = (first, None, 0, 0);
         self.flaw = loop {
             let was_open = open;
@@ -106,6 +109,7 @@ impl Row {
                     self.text.truncate(start);
                 }
             }
+            self.quoted.push(after.is_some());
             let after = after.unwrap_or_else(|| {
                 let end = rest.bytes().position(|byte| Some(char::from(byte)) == delimiter);
                 let (cell, after) = rest.split_at(end.unwrap_or(rest.len()));
@@ -136,6 +140,10 @@ impl Row {
     /// The cell in `column`, trimmed; empty if the row is shorter.
     pub(super) fn cell(&self, column: usize) -> &str {
         self.cells.get(column).map_or("", |range| self.text[range.clone()].trim())
+    }
+
+    pub(super) fn is_quoted(&self, column: usize) -> bool {
+        self.quoted.get(column) == Some(&true)
     }
 
     pub(super) fn width(&self) -> usize {

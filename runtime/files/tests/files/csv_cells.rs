@@ -68,7 +68,22 @@ fn gaps_are_null() {
         assert_eq!(typed(cell, "1"), "null", "{cell:?}");
     }
     let options = Options { null: vec!["-999".into()], ..csv() };
-    assert_eq!(values("a,b,c\n-999,NA,1\n", options), [r#"{"a":null,"b":null,"c":1}"#]);
+    assert_eq!(values("a,b,c\n-999,NULL,1\n", options), [r#"{"a":null,"b":null,"c":1}"#]);
+}
+
+#[test]
+fn a_word_that_may_be_real_text_is_null_only_among_numbers_or_times() {
+    for cell in ["NA", "N/A", "null", "NaN", "-"] {
+        assert_eq!(typed(cell, "EU"), format!("{cell:?}"));
+        assert_eq!(typed(cell, "2024-03-14"), "null", "{cell}");
+    }
+    assert_eq!([typed("NULL", "EU"), typed("\\N", "EU")], ["null", "null"]);
+}
+
+#[test]
+fn no_word_in_quotes_is_null() {
+    let rows = values("n,name\n\"NA\",\"NULL\"\n1,\"\"\n", csv());
+    assert_eq!(rows, [r#"{"n":"NA","name":"NULL"}"#, r#"{"n":1,"name":""}"#]);
 }
 
 #[test]

@@ -51,6 +51,18 @@ fn what_is_left_out_is_noted() {
 }
 
 #[test]
+fn a_last_row_is_dropped_only_if_it_holds_the_sums() {
+    let lines =
+        |last: &str| read(format!("firm,n,m\nShell,1,0.33\nBP,2,0.33\n{last}"), csv()).lines;
+    for totals in ["Total,3,0.66", "Sum,,0.67", "Total:,3,"] {
+        assert_eq!(lines(totals), [2, 3], "{totals}");
+    }
+    for firm in ["Total,4,0.66", "Total,3,0.9", "Total,,"] {
+        assert_eq!(lines(firm), [2, 3, 4], "{firm}");
+    }
+}
+
+#[test]
 fn quoted_cells_may_hold_separators_quotes_and_lines() {
     let outcome =
         read("n,text\r\n1,\"a,\"\"b\"\"\r\n\r\nc\"\r\n2,5\" nail\r\n3,\"Big\" Joe\r\n", csv());

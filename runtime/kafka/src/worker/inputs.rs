@@ -193,7 +193,8 @@ impl Session<'_> {
         let (mut wanted, room) = (BTreeSet::new(), self.queue_limit() / 2);
         let is_paused = self.tasks.orders.paused;
         for slot in self.tasks.slots.values_mut() {
-            let is_waiting = !slot.loaded && !self.job.plan.stages[slot.id.0].waits_for.is_empty();
+            let is_waiting =
+                !slot.released && !self.job.plan.stages[slot.id.0].waits_for.is_empty();
             for (partition, queue) in &mut slot.queues {
                 let may_read =
                     !is_paused && (!is_waiting || slot.inbox.as_ref() == Some(partition));

@@ -6,7 +6,8 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use brooklet_engine::record::Record;
-use brooklet_engine::task::{Output, Rejected, Task};
+use brooklet_engine::state::State;
+use brooklet_engine::task::{Error, Output, Rejected, Task};
 
 use super::tasks::Tasks;
 use crate::Fetched;
@@ -38,13 +39,19 @@ impl Letters {
     }
 
     /// Hands the task some of the waiting letters.
-    pub(super) fn feed(&mut self, task: &mut Task, output: &mut Output) {
-        let Some((partition, end)) = self.goal else { return };
-        let taken = task.redrive(self.waiting.make_contiguous(), output);
+    pub(super) fn feed(
+        &mut self,
+        task: &mut Task,
+        state: &mut dyn State,
+        output: &mut Output,
+    ) -> Result<(), Error> {
+        let Some((partition, end)) = self.goal else { return Ok(()) };
+        let taken = task.redrive(self.waiting.make_contiguous(), state, output)?;
         self.waiting.drain(..taken);
         self.offsets.drain(..taken);
         self.positions.insert(partition, self.offsets.front().copied().unwrap_or(end));
         self.goal.take_if(|_| self.waiting.is_empty());
+        Ok(())
     }
 }
 

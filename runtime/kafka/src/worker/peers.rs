@@ -48,12 +48,8 @@ impl Default for Peers {
 impl Peers {
     /// Whether any task reads the notes of this stage's.
     pub(super) fn follow_stage(plan: &Plan, stage: usize) -> bool {
-        !plan.stages[stage].clock_peers.is_empty() || is_awaited(plan, stage)
+        !plan.stages[stage].clock_peers.is_empty() || plan.is_awaited(stage)
     }
-}
-
-fn is_awaited(plan: &Plan, stage: usize) -> bool {
-    plan.stages.iter().any(|other| other.waits_for.contains(&stage))
 }
 
 impl Session<'_> {
@@ -163,38 +159,34 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// At first start a table is read to its end; and a stream waits for that, and then for the
-    /// rows that were broadcast to it.
+    /// At first start each stage of a table handles all of its input, in turn. A stream waits for
+    /// that, and then for the rows that were broadcast to it.
     fn settle_loading(&mut self) -> Result<()> {
         let plan = &self.job.plan;
-        let unloaded: Vec<TaskId> =
-            self.tasks.slots.values().filter(|slot| !slot.loaded).map(|slot| slot.id).collect();
-        let notes = self.notes(
-            &unloaded
-                .iter()
-                .flat_map(|(stage, _)| plan.stages[*stage].waits_for.iter().copied())
-                .collect(),
-        )?;
-        for slot in self.tasks.slots.values_mut().filter(|slot| !slot.loaded) {
+        let waiting = self.tasks.slots.values().filter(|slot| !slot.released);
+        let awaited = waiting.flat_map(|slot| &plan.stages[slot.id.0].waits_for).copied().collect();
+        let notes = self.notes(&awaited)?;
+        for slot in self.tasks.slots.values_mut() {
             let waits_for = &plan.stages[slot.id.0].waits_for;
-            let to_read: Vec<Partition> = match waits_for.is_empty() {
-                true if is_awaited(plan, slot.id.0) => slot.positions.keys().cloned().collect(),
-                false
-                    if notes
-                        .iter()
-                        .all(|((stage, _), note)| note.loaded || !waits_for.contains(stage)) =>
+            let (flag, to_read): (_, Vec<Partition>) = if !slot.released && !waits_for.is_empty() {
+                if notes.iter().any(|((stage, _), note)| !note.loaded && waits_for.contains(stage))
                 {
-                    slot.inbox.iter().cloned().collect()
+                    continue;
                 }
-                _ => continue,
+                (&mut slot.released, slot.inbox.iter().cloned().collect())
+            } else if !slot.loaded && plan.is_awaited(slot.id.0) {
+                (&mut slot.loaded, slot.positions.keys().cloned().collect())
+            } else {
+                continue;
             };
-            if slot.load_targets.is_none() {
-                slot.load_targets = Some(self.job.cluster.offsets(&to_read, Mark::End)?);
-            }
-            let mut targets = slot.load_targets.iter().flatten();
-            slot.loaded = !slot.task.has_work()
-                && targets.all(|(partition, end)| slot.positions[partition] >= *end);
-            self.tasks.is_dirty |= slot.loaded;
+            let targets = match slot.load_targets.take() {
+                Some(targets) => targets,
+                None => self.job.cluster.offsets(&to_read, Mark::End)?,
+            };
+            *flag = !slot.task.has_work()
+                && targets.iter().all(|(partition, end)| slot.positions[partition] >= *end);
+            slot.load_targets = (!*flag).then_some(targets);
+            self.tasks.is_dirty |= *flag;
         }
         Ok(())
     }

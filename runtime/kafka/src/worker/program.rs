@@ -9,6 +9,9 @@ use crate::topics::TopicLimits;
 use crate::writer::record_bytes;
 use crate::{Job, Layout, Partition, Result, TaskId};
 
+/// A notice that most records fail, say, goes by about this many of a task's latest.
+const FINDINGS_MEMORY: u64 = 10_000;
+
 pub(super) struct Program {
     pub(super) plan: Arc<Plan>,
     pub(super) setup: Arc<Setup>,
@@ -44,6 +47,7 @@ impl Program {
                 .map(|sink| record_bytes(sink.message_bytes))
                 .collect(),
             traced: Vec::new(),
+            findings_memory: FINDINGS_MEMORY,
         });
         Ok(Program { plan, setup, layout, revision, modules, limits })
     }

@@ -15,7 +15,7 @@ use super::restore::Restored;
 use super::store::Store;
 use super::tasks::Spell;
 use super::transaction::Transaction;
-use crate::changelog::{CHECKPOINT_KEY, Committed, STATE_PREFIX};
+use crate::changelog::{CHANGELOG_FORMAT, CHECKPOINT_KEY, Committed, STATE_PREFIX};
 use crate::{Fetched, Orders, Partition, TaskId};
 
 pub(super) struct Slot {
@@ -40,8 +40,9 @@ pub(super) struct Slot {
     /// The latest revision that wrote to its inbox. A worker that lacks it leaves the inbox alone.
     pub(super) newest_input: u64,
     pub(super) letters: Letters,
+    pub(super) released: bool,
     pub(super) loaded: bool,
-    /// How far it must read before it is loaded.
+    /// How far it must read before it is released, or else loaded.
     pub(super) load_targets: Option<BTreeMap<Partition, i64>>,
 }
 
@@ -74,9 +75,11 @@ impl Slot {
             queues: BTreeMap::new(),
             newest_input: 0,
             letters: Letters::default(),
+            released: false,
             loaded: false,
             load_targets: None,
         };
+        slot.forget_other_revisions(program);
         slot.rewind_inputs(now);
         Ok(slot)
     }
@@ -106,13 +109,21 @@ impl Slot {
         sources.for_each(|(topic, number)| task.add_partition(topic, *number, now));
         task.inherit_quiet(&self.task);
         self.task = task;
+        self.forget_other_revisions(program);
         Ok(())
+    }
+
+    /// What went wrong under an earlier revision says nothing about this one.
+    fn forget_other_revisions(&mut self, program: &Program) {
+        if self.committed.revision != program.revision {
+            self.task.forget_tallies();
+        }
     }
 
     fn rewind_inputs(&mut self, now: Time) {
         (self.positions, self.reading, self.queues) = Default::default();
         (self.committed_note, self.load_targets) = (None, None);
-        self.loaded = self.committed.loaded;
+        (self.released, self.loaded) = (self.committed.released, self.committed.loaded);
         self.letters = Letters::at(self.committed.redriven.clone());
         for (partition, offset) in self.committed.positions() {
             self.add_input(partition, offset, now);
@@ -164,7 +175,7 @@ impl Slot {
         }
         if self.letters.is_waiting() {
             let earlier = output.failed.len();
-            self.letters.feed(&mut self.task, output);
+            self.letters.feed(&mut self.task, &mut *self.state, output)?;
             output.failed[earlier..].iter_mut().for_each(|letter| program.sign(letter, self.id));
             return Ok(());
         }
@@ -229,12 +240,15 @@ impl Slot {
         transaction: &mut Transaction,
     ) -> Outcome<Option<Prepared>> {
         let task = self.task.checkpoint(&mut *self.state, &mut transaction.buffer)?;
-        let (entries, loaded) = (self.state.entry_count(), self.loaded);
+        // An aggregate may still owe updates that its table needs.
+        self.loaded &= self.committed.loaded || !self.task.has_work();
+        let (entries, released, loaded) = (self.state.entry_count(), self.released, self.loaded);
         let mut committed = Committed {
-            format: self.committed.format,
+            format: CHANGELOG_FORMAT,
             revision,
             redriven: self.letters.positions.clone(),
             entries,
+            released,
             loaded,
             task,
             ..Committed::default()

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use brooklet_engine::fields::Spelling;
 use brooklet_engine::task::Checkpoint;
 use brooklet_engine::time::Time;
 
@@ -121,6 +122,7 @@ impl Track {
         self.report = TaskReport {
             counters: checkpoint.counters,
             steps: checkpoint.steps.clone(),
+            findings: checkpoint.findings.clone(),
             read_per_second: rate(totals.read, earlier.read),
             written_per_second: rate(totals.written, earlier.written),
             given_per_second: totals.given.iter().map(step_rate).collect(),
@@ -199,8 +201,18 @@ impl Session<'_> {
         let waiting = self.tasks.awaited_revision().map(|revision| {
             format!("tasks on node {} wait for it to load revision {revision}", self.job.node_id)
         });
+        let as_written = (self.job.plan.keys.spelling == Spelling::AsWritten).then(|| {
+            "it has state from release 0.1.0 under keys such as 42.0 or {\"b\": 1}, so numbers and \
+             objects stay apart by how they are written until it is reset"
+                .to_owned()
+        });
         let stalls = self.status.stalls.notices();
-        expiring.chain(waiting).chain(stalls).chain(self.status.trouble.clone()).collect()
+        expiring
+            .chain(waiting)
+            .chain(as_written)
+            .chain(stalls)
+            .chain(self.status.trouble.clone())
+            .collect()
     }
 
     fn named(&self, (stage, task): TaskId) -> TaskReport {

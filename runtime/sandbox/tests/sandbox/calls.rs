@@ -44,10 +44,10 @@ fn a_function_sees_its_records_metadata() {
     headers::push(&mut packed, b"h", Some(b"v"));
     headers::push(&mut packed, b"n", None);
     let mut rows = [Row { headers: &packed, ..row("") }, Row { key: None, ..row("") }, row("")];
-    rows[0].stamp.origin = Some(Origin { source: 0, topic: b, partition: 3, offset: 42 });
+    rows[0].stamp.origin = Some(Origin::at(0, b, 3, 42));
     rows[1].stamp.window = Some(WindowStamp { start: Time(-5), end: Time(5), is_final: false });
     rows[1].stamp.side = 1;
-    rows[2].stamp.origin = Some(Origin { source: 0, topic: a, partition: 0, offset: 0 });
+    rows[2].stamp.origin = Some(Origin::at(0, a, 0, 0));
 
     let batch = rows.into_iter().collect();
     let outputs =

@@ -26,7 +26,7 @@ fn what_is_no_module_is_named_for_what_it_is() {
 
 #[test]
 fn another_version_of_the_interface_is_refused() {
-    let refusal = SANDBOX.compile(&patched(b"@1.0.0", b"@2.0.0")).unwrap_err();
+    let refusal = SANDBOX.compile(&patched(b"@1.1.0", b"@2.0.0")).unwrap_err();
     assert_eq!(refusal, Error::OtherVersion("\"2.0.0\"".into()));
 }
 

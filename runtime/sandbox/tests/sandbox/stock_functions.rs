@@ -105,10 +105,10 @@ fn dedupe_remembers_a_key_until_its_timer() {
     let empty = nothing();
     let first = call(&empty, "not json", None);
     assert_eq!(first.outputs.values.unwrap().data(), b"not json");
-    assert_eq!(first.timers[0].time, Time(31_000));
+    assert_eq!(first.timers[0].time, Time(61_000));
     let second = call(&first.states, "again", None);
     assert!(second.outputs.parents.is_empty());
-    assert_eq!(call(&second.states, "", Some((TimerKind::Event, Time(31_000)))).states, empty);
+    assert_eq!(call(&second.states, "", Some((TimerKind::Event, Time(61_000)))).states, empty);
 }
 
 #[test]

@@ -125,6 +125,7 @@ impl From<LibraryError> for Problem {
     fn from(error: LibraryError) -> Problem {
         match error {
             LibraryError::Catalog(error) => error.into(),
+            LibraryError::Kafka(error) => error.into(),
             LibraryError::Sandbox(error @ brooklet_sandbox::Error::Runtime(_)) => {
                 Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error)
             }

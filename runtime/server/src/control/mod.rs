@@ -15,7 +15,7 @@ pub(crate) use self::history::{diff, pinned_modules, revisions};
 use self::revise::{ATTEMPTS, Candidate, Change};
 use crate::api::Problem;
 use crate::app::App;
-use crate::deploy::layout_of;
+use crate::plans::{self, layout_of};
 use crate::retire;
 
 /// The pipeline's current revision, or a 404.
@@ -33,7 +33,7 @@ pub(crate) async fn resume(app: &App, name: &str, skip_lost: bool) -> Result<Rev
     let revision = current(app, name).await?;
     let mut beginnings = None;
     if skip_lost {
-        let plan = app.library.prepare(&revision.deployment).await?.plan;
+        let plan = plans::stored(app, &revision).await?;
         let layout = layout_of(&revision.deployment.layout)?;
         let ask = app.kafka(move |cluster| layout.source_beginnings(cluster, &plan));
         beginnings = Some(ask.await?);
@@ -85,9 +85,8 @@ pub(crate) async fn rollback(
     let target = rollback_target(app, name, to).await?;
     let reason = Reason::Rollback { to: target.number, reset };
     for _ in 0..ATTEMPTS {
-        let current = Some(current(app, name).await?);
-        let candidate = revive(app, &target).await?;
-        let change = Change { name, current, candidate, reason: reason.clone(), start: None };
+        let candidate = revive(app, &target, current(app, name).await?, reset).await?;
+        let change = Change { name, candidate, reason: reason.clone(), start: None };
         if let Some((revision, _)) = revise::attempt(app, change).await? {
             return Ok(revision);
         }
@@ -111,7 +110,12 @@ async fn rollback_target(app: &App, name: &str, to: Option<u64>) -> Result<Revis
 }
 
 /// A stored revision as a candidate. Only a current revision keeps its modules from being deleted.
-async fn revive(app: &App, revision: &Revision) -> Result<Candidate, Problem> {
+async fn revive(
+    app: &App,
+    revision: &Revision,
+    current: Revision,
+    reset: bool,
+) -> Result<Candidate, Problem> {
     for PinnedModule { name, version, sha256, .. } in &revision.deployment.modules {
         let stored = app.catalog.module(name, Some(*version)).await?;
         if stored.is_none_or(|stored| stored.sha256 != *sha256) {
@@ -123,8 +127,9 @@ async fn revive(app: &App, revision: &Revision) -> Result<Candidate, Problem> {
             return Err(Problem::new(StatusCode::CONFLICT, detail));
         }
     }
-    let prepared = app.library.prepare(&revision.deployment).await?;
-    Ok(Candidate { prepared, deployment: revision.deployment.clone() })
+    let heritage = if reset { None } else { plans::heritage(app, &current).await? };
+    let prepared = plans::anew(app, &revision.deployment, heritage).await?;
+    Ok(Candidate { prepared, deployment: revision.deployment.clone(), follows: Some(current) })
 }
 
 /// Begins a new generation, with no state, that reads from `to` or else from each source's `start`.
@@ -136,9 +141,9 @@ pub(crate) async fn reset(app: &App, name: &str, to: Option<Start>) -> Result<Re
     });
     for _ in 0..ATTEMPTS {
         let current = current(app, name).await?;
-        let candidate = revive(app, &current).await?;
+        let candidate = revive(app, &current.clone(), current, true).await?;
         let reason = Reason::Reset { to: written.clone() };
-        let change = Change { name, current: Some(current), candidate, reason, start: to };
+        let change = Change { name, candidate, reason, start: to };
         if let Some((revision, _)) = revise::attempt(app, change).await? {
             return Ok(revision);
         }

@@ -5,11 +5,12 @@ use brooklet_engine::definition::Start;
 use brooklet_kafka::Layout;
 
 use crate::api::Problem;
+use crate::api::types::{PipelineState, PipelineStatus};
 use crate::app::App;
 use crate::blocking::blocking;
-use crate::deploy::layout_of;
-use crate::library::{LibraryError, Prepared};
-use crate::{inspect, retire};
+use crate::library::LibraryError;
+use crate::plans::{self, Prepared, layout_of};
+use crate::{inspect, retire, status};
 
 /// How often a change starts over when others keep overtaking it.
 pub(crate) const ATTEMPTS: usize = 5;
@@ -18,11 +19,12 @@ pub(crate) const ATTEMPTS: usize = 5;
 pub(crate) struct Candidate {
     pub(crate) prepared: Prepared,
     pub(crate) deployment: Deployment,
+    /// The revision that was current when it was planned.
+    pub(crate) follows: Option<Revision>,
 }
 
 pub(crate) struct Change<'a> {
     pub(crate) name: &'a str,
-    pub(crate) current: Option<Revision>,
     pub(crate) candidate: Candidate,
     pub(crate) reason: Reason,
     /// Where a new generation begins to read, in place of each source's `start`.
@@ -34,8 +36,8 @@ pub(crate) async fn attempt(
     app: &App,
     change: Change<'_>,
 ) -> Result<Option<(Revision, bool)>, Problem> {
-    let Change { name, current, candidate, reason, start } = change;
-    let Candidate { prepared, mut deployment } = candidate;
+    let Change { name, candidate, reason, start } = change;
+    let Candidate { prepared, mut deployment, follows: current } = candidate;
     let (previous, plan) = (current.as_ref().map(|current| current.id), prepared.plan.clone());
     let mut fresh_layout = None;
     match current.filter(|_| !reason.clears_state()) {
@@ -59,7 +61,8 @@ pub(crate) async fn attempt(
             fresh_layout = Some(layout);
         }
     }
-    match app.catalog.deploy(name, previous, &deployment, &reason).await {
+    match app.catalog.deploy(name, previous, &deployment, &prepared.plan.to_stored(), &reason).await
+    {
         Ok(revision) => {
             tracing::info!(pipeline = name, revision = revision.number, ?reason, "revision made");
             if reason.clears_state() {
@@ -96,15 +99,32 @@ pub(crate) async fn conflicts(
     current: &Revision,
     candidate: &Prepared,
 ) -> Result<Vec<String>, Problem> {
-    let earlier = match app.library.prepare(&current.deployment).await {
+    let earlier = match plans::prepare(app, current).await {
         Ok(earlier) => earlier,
         Err(LibraryError::Unusable(cause)) => return Ok(vec![cause]),
         Err(error) => return Err(error.into()),
     };
-    let plan = candidate.plan.clone();
-    let conflicts = blocking(move || plan.conflicts_with(&earlier.plan)).await;
-    if !conflicts.is_empty() {
-        return Ok(conflicts);
+    let (plan, earlier_plan) = (candidate.plan.clone(), earlier.plan.clone());
+    let mut conflicts = blocking(move || plan.conflicts_with(&earlier_plan)).await;
+    if conflicts.iter().any(|conflict| conflict.source.is_some()) {
+        let status = status::of_revision(app, current).await?;
+        conflicts
+            .retain(|it| !it.source.as_ref().is_some_and(|source| only_failed(&status, source)));
     }
-    inspect::unreadable_state(app, current, candidate).await
+    if !conflicts.is_empty() {
+        return Ok(conflicts.into_iter().map(|conflict| conflict.reason).collect());
+    }
+    inspect::unreadable_state(app, current, earlier, candidate).await
+}
+
+/// Whether a source has had records and could read none, so that no state stems from it.
+fn only_failed(status: &PipelineStatus, source: &str) -> bool {
+    let counted = status.steps.get(source).copied().unwrap_or_default();
+    let tasks = || status.tasks.iter().filter(|task| task.stage == source);
+    let is_known = tasks().count() > 0 && tasks().all(|task| task.restore_remaining.is_none());
+    match status.state {
+        PipelineState::Running | PipelineState::Paused => counted.given == 0 && counted.failed > 0,
+        PipelineState::Failed => counted.given == 0 && is_known,
+        _ => false,
+    }
 }

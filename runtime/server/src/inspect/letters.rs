@@ -14,7 +14,7 @@ use crate::api::types::Page;
 use crate::api::types::inspect::{Letter, Origin, Redrive, Rejection};
 use crate::app::App;
 use crate::control;
-use crate::deploy::layout_of;
+use crate::plans::layout_of;
 
 /// A page ends early once it has this much, though it always has room for one record a partition.
 const PAGE_BYTES: usize = 4 << 20;

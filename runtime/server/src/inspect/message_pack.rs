@@ -1,19 +1,23 @@
 //! MessagePack, in which the SDKs store state, as JSON.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Number, Value, json};
 
 const NESTING: usize = 100;
 
-/// None unless `bytes` are exactly one value.
+/// None unless `bytes` are one value. The Rust SDK may add a second: how its numbers were spelled.
 pub(super) fn to_json(mut bytes: &[u8]) -> Option<Value> {
     let mut reader = rmp_serde::Deserializer::new(&mut bytes);
     reader.set_max_depth(NESTING);
     let Lenient(json) = Lenient::deserialize(&mut reader).ok()?;
+    if !bytes.is_empty() {
+        rmp_serde::from_read::<_, BTreeMap<u64, IgnoredAny>>(&mut bytes).ok()?;
+    }
     bytes.is_empty().then_some(json)
 }
 
@@ -63,6 +67,13 @@ impl<'de> Visitor<'de> for AnyValue {
         Ok(json!({ "base64": BASE64.encode(value) }))
     }
 
+    /// An extension. The Python SDK keeps a number's spelling in one.
+    fn visit_newtype_struct<D: Deserializer<'de>>(self, input: D) -> Result<Value, D::Error> {
+        let (_, data) = <(i8, Lenient)>::deserialize(input)?;
+        let bytes = data.0["base64"].as_str().and_then(|text| BASE64.decode(text).ok());
+        Ok(bytes.and_then(|it| serde_json::from_slice(&it).ok()).map_or(data.0, Value::Number))
+    }
+
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
         let mut list = Vec::new();
         while let Some(Lenient(item)) = items.next_element()? {
@@ -92,8 +103,6 @@ fn has_escapes(key: &Value) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeMap;
-
     use super::*;
 
     #[test]
@@ -103,6 +112,16 @@ mod tests {
         let bytes = rmp_serde::to_vec_named(&state).unwrap();
         assert_eq!(to_json(&bytes), Some(json!([{"7": "inf"}, {r#"[1,"a"]"#: null}])));
         assert_eq!(to_json(&[0xc4, 1, 0xff]), Some(json!({"base64": "/w=="})));
+    }
+
+    #[test]
+    fn state_that_keeps_a_numbers_spelling_is_shown() {
+        let of_rust = [rmp_serde::to_vec(&[20.5]).unwrap(), vec![0x81, 7, 0x90]].concat();
+        let of_python = [&[0x91, 0xc7, 5, 1][..], b"20.50"].concat();
+        assert_eq!(
+            [to_json(&of_rust), to_json(&of_python)],
+            [Some(json!([20.5])), Some(json!([20.5]))]
+        );
     }
 
     #[test]

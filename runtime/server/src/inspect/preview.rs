@@ -16,8 +16,9 @@ use crate::api::Problem;
 use crate::api::types::inspect::{Difference, Preview, SinkComparison};
 use crate::app::App;
 use crate::control::revise;
-use crate::deploy::{self, layout_of};
-use crate::library::{LibraryError, Prepared};
+use crate::deploy;
+use crate::library::LibraryError;
+use crate::plans::{self, Prepared, layout_of};
 
 /// Of each source.
 pub(crate) const PREVIEW_RECORDS: usize = 1_000;
@@ -73,7 +74,7 @@ async fn prepare_current(
     revision: &Revision,
     preview: &mut Preview,
 ) -> Result<Option<Prepared>, Problem> {
-    match app.library.prepare(&revision.deployment).await {
+    match plans::prepare(app, revision).await {
         Ok(prepared) => Ok(Some(prepared)),
         Err(LibraryError::Unusable(cause)) => {
             preview.notes.push(format!("revision {} cannot run: {cause}", revision.number));

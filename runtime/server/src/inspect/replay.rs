@@ -1,12 +1,9 @@
 //! Running one dead letter again, for what it gives.
 
-use std::sync::Arc;
-
 use axum::body::Bytes;
 use axum::http::StatusCode;
 use brooklet_catalog::Deployment;
 use brooklet_engine::definition::Draft;
-use brooklet_engine::plan::Plan;
 
 use super::letters::{Letters, obstacle_of};
 use super::{now, trial};
@@ -15,7 +12,7 @@ use crate::api::types::inspect::Replay;
 use crate::app::App;
 use crate::blocking::blocking;
 use crate::control;
-use crate::library::Prepared;
+use crate::plans::{self, Prepared};
 
 /// `at` is a partition and an offset; with none, the newest letter is taken. `module` takes the
 /// place of the one that the letter's step uses.
@@ -35,7 +32,7 @@ pub(crate) async fn replay(
         )));
     };
     let turn = trial::take_turn(app).await?;
-    let mut prepared = app.library.prepare(&revision.deployment).await?;
+    let mut prepared = plans::prepare(app, &revision).await?;
     if let Some(bytes) = module {
         prepared = swap_module(app, prepared, revision.deployment, &rejected.step, bytes).await?;
     }
@@ -69,9 +66,8 @@ async fn swap_module(
             ))
         })?;
     modules.insert(&function.name.module, function.name.version, app.library.compile(bytes).await?);
-    blocking(move || match Plan::new(Draft::read(&text, syntax, &vars), &mut modules) {
-        Ok(plan) => Ok(Prepared { plan: Arc::new(plan), modules }),
-        Err(problems) => Err(refusal(format!("the module does not fit the pipeline: {problems}"))),
-    })
-    .await
+    let draft = move || Draft::read(&text, syntax, &vars);
+    let prepared = blocking(move || Prepared::new(draft(), Some(&plan.heritage()), modules)).await;
+    prepared
+        .map_err(|problems| refusal(format!("the module does not fit the pipeline: {problems}")))
 }

@@ -21,8 +21,8 @@ use crate::api::types::inspect::{AnsweringTask, StateEntry, StateKind, StepState
 use crate::app::App;
 use crate::blocking::blocking;
 use crate::control;
-use crate::deploy::layout_of;
 use crate::heartbeat::{self, Member};
+use crate::plans::{self, layout_of};
 
 /// Of one node's answer. The entry that passes it is the last.
 const ANSWER_BYTES: usize = 2 << 20;
@@ -99,7 +99,7 @@ async fn ask_this_node(
 async fn plan_of(app: &App, revision: &Revision) -> Result<Arc<Plan>, Problem> {
     match app.runners.plan(&revision.pipeline, revision.id) {
         Some(plan) => Ok(plan),
-        None => Ok(app.library.prepare(&revision.deployment).await?.plan),
+        None => Ok(plans::stored(app, revision).await?),
     }
 }
 

@@ -16,8 +16,7 @@ use brooklet_sandbox::Journal;
 use super::now;
 use crate::api::Problem;
 use crate::app::App;
-use crate::deploy::layout_of;
-use crate::library::Prepared;
+use crate::plans::{Prepared, layout_of};
 
 /// For reading changelogs, and again for each step's calls.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -26,10 +25,10 @@ const PATIENCE: Duration = Duration::from_secs(1);
 pub(crate) async fn unreadable_state(
     app: &App,
     current: &Revision,
+    earlier: Prepared,
     candidate: &Prepared,
 ) -> Result<Vec<String>, Problem> {
     let layout = layout_of(&current.deployment.layout)?;
-    let earlier = app.library.prepare(&current.deployment).await?;
     let later = Prepared { plan: candidate.plan.clone(), modules: candidate.modules.clone() };
     let mut samples = Sample::for_each_step(&later.plan);
     samples.retain(|sample| {

@@ -14,7 +14,7 @@ use super::logs::{LogFilter, read_journal};
 use crate::api::Problem;
 use crate::api::types::inspect::Trial;
 use crate::app::App;
-use crate::library::Prepared;
+use crate::plans::Prepared;
 
 const RUN_TIME: Duration = Duration::from_secs(15);
 const WAIT_FOR_TURN: Duration = Duration::from_secs(30);

@@ -5,6 +5,7 @@ mod state;
 use std::collections::{BTreeMap, BTreeSet};
 
 use brooklet_catalog::{Error, Orders, Range, Revision};
+use brooklet_engine::task::{Findings, StepCounters};
 use brooklet_kafka::{Report, TaskReport};
 
 use self::state::{Reports, Wanted};
@@ -13,8 +14,8 @@ use crate::api::types::{
 };
 use crate::app::App;
 use crate::control::pinned_modules;
-use crate::deploy::layout_of;
 use crate::heartbeat::{self, Member, RevisionReport};
+use crate::plans::layout_of;
 
 /// Nodes' ids and reports, freshest first.
 type Working<'a> = [(&'a str, &'a RevisionReport)];
@@ -55,7 +56,8 @@ fn status(
     let (state, cause) = reports.state(&tasks);
     let notices = reports.working.iter().flat_map(|(_, said)| &said.report.notices);
     let unloadable = reports.unloadable.iter().copied().filter(|it| cause.as_ref() != Some(*it));
-    let notices: BTreeSet<_> = notices.chain(unloadable).cloned().collect();
+    let notices: BTreeSet<_> =
+        notices.chain(unloadable).cloned().chain(likely_mistakes(&reports.working)).collect();
     let redrives = freshest_tasks(&reports.working).map(|(_, _, task)| task.redrive_remaining);
     let sinks = deployment.sinks.iter().cloned().map(|(name, topic)| SinkTopic { name, topic });
     let total = |count: fn(&TaskStatus) -> u64| tasks.iter().map(count).sum();
@@ -134,17 +136,28 @@ fn task_status(node: &str, report: &Report, task: &TaskReport) -> TaskStatus {
 }
 
 fn steps(working: &Working<'_>) -> BTreeMap<String, StepStatus> {
-    let mut steps = BTreeMap::<String, StepStatus>::new();
-    for (_, _, task) in freshest_tasks(working) {
-        for (name, counters) in &task.steps {
-            let step = steps.entry(name.clone()).or_default();
-            step.given += counters.given;
-            step.given_per_second += task.given_per_second.get(name).unwrap_or(&0.0);
-            step.late += counters.late;
-            step.failed += counters.failed;
-        }
+    let status = |(name, counters): (String, StepCounters)| {
+        let StepCounters { given, late, failed, skipped, .. } = counters;
+        let rates = freshest_tasks(working).filter_map(|(_, _, it)| it.given_per_second.get(&name));
+        let given_per_second = rates.fold(0.0, |sum, rate| sum + rate);
+        (name, StepStatus { given, given_per_second, late, failed, skipped })
+    };
+    step_counters(working).into_iter().map(status).collect()
+}
+
+fn step_counters(working: &Working<'_>) -> BTreeMap<String, StepCounters> {
+    let mut steps = BTreeMap::<String, StepCounters>::new();
+    for (name, counters) in freshest_tasks(working).flat_map(|(_, _, task)| &task.steps) {
+        *steps.entry(name.clone()).or_default() += *counters;
     }
     steps
+}
+
+/// What the records suggest is wrong with the pipeline's file.
+fn likely_mistakes(working: &Working<'_>) -> BTreeSet<String> {
+    let mut findings = Findings::default();
+    freshest_tasks(working).for_each(|(_, _, task)| findings.add(&task.findings));
+    findings.notices(&step_counters(working))
 }
 
 fn watermarks(tasks: &[TaskStatus]) -> Vec<StageWatermark> {

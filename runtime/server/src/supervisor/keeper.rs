@@ -11,8 +11,8 @@ use tokio::task::JoinHandle;
 use super::runners::{Activity, Loaded, Running, Slot, for_workers};
 use crate::app::App;
 use crate::blocking::blocking;
-use crate::deploy::layout_of;
-use crate::library::{LibraryError, Prepared};
+use crate::library::LibraryError;
+use crate::plans::{self, Prepared, layout_of};
 
 const RETRY: Duration = Duration::from_secs(2);
 
@@ -62,7 +62,7 @@ async fn follow(
     wanted.changed().await
 }
 
-/// Waits out a database that is down. An error is one that waiting will not mend.
+/// Waits out a database or a broker that is down. An error is one that waiting will not mend.
 async fn load_patiently(app: &App, pipeline: &str, id: i64) -> Result<Loaded, String> {
     loop {
         match load(app, pipeline, id).await {
@@ -74,6 +74,9 @@ async fn load_patiently(app: &App, pipeline: &str, id: i64) -> Result<Loaded, St
             )) => {
                 tracing::debug!(pipeline, "cannot load the revision yet: {error}");
             }
+            Err(LibraryError::Kafka(error)) if !error.is_users_mistake() => {
+                tracing::warn!(pipeline, "cannot look at the state of release 0.1.0 yet: {error}");
+            }
             Err(error) => return Err(error.to_string()),
         }
         tokio::time::sleep(RETRY).await;
@@ -83,7 +86,7 @@ async fn load_patiently(app: &App, pipeline: &str, id: i64) -> Result<Loaded, St
 async fn load(app: &App, pipeline: &str, id: i64) -> Result<Option<Loaded>, LibraryError> {
     let current = app.catalog.pipeline(pipeline).await?;
     let Some(revision) = current.filter(|current| current.id == id) else { return Ok(None) };
-    let Prepared { plan, modules } = app.library.prepare(&revision.deployment).await?;
+    let Prepared { plan, modules } = plans::prepare(app, &revision).await?;
     let Some(stores) = app.data_dir.stores() else { return Ok(None) };
     let pinned = &revision.deployment.modules;
     let versions = plan.functions.iter().map(|function| {

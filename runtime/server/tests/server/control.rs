@@ -126,16 +126,16 @@ fn deploying_the_same_file_or_resuming_starts_a_failed_pipeline_again() {
     let file = world.counting(TEN_SECONDS);
     world.start("a").put(COUNTS, &file).expect(201);
     let rename = |from: &str, to: &str| {
-        let change =
-            format!("UPDATE revisions SET deployment = replace(deployment, '{from}', '{to}')");
+        let [from, to] = [from, to].map(|name| format!("'\"function\":{name:?}'"));
+        let change = format!("UPDATE revisions SET plan = replace(plan, {from}, {to})");
         RUNTIME.block_on(world.database.execute(&change));
     };
     let fail_to_load = || {
-        rename("toolkit/count", "toolkit/gone");
+        rename("count", "gone");
         let node = world.start("a");
         let status = node.await_status("counts", |status| status["state"] == "failed");
         assert!(status["cause"].as_str().unwrap().contains("cannot run it"), "{status}");
-        rename("toolkit/gone", "toolkit/count");
+        rename("gone", "count");
         node
     };
     let await_running = |node: TestNode| {

@@ -143,18 +143,18 @@ fn a_halted_pipeline_says_why() {
 }
 
 #[test]
-fn a_revision_that_no_longer_plans_fails_and_can_be_replaced() {
+fn a_revision_that_no_longer_loads_fails_and_can_be_replaced() {
     let world = World::new();
     let file = world.counting(TEN_SECONDS);
     world.start("a").put(COUNTS, &file).expect(201);
     let spoil =
-        "UPDATE revisions SET deployment = replace(deployment, 'toolkit/count', 'toolkit/gone')";
+        r#"UPDATE revisions SET plan = replace(plan, '"function":"count"', '"function":"gone"')"#;
     RUNTIME.block_on(world.database.execute(spoil));
 
     let node = world.start("a");
     let status = node.await_status("counts", |status| status["state"] == "failed");
     assert!(status["cause"].as_str().unwrap().contains("no function \"gone\""), "{status}");
-    node.put(COUNTS, &file).problem(409, "no longer passes");
+    node.put(COUNTS, format!("{file}\n# changed")).problem(409, "no function \"gone\"");
     node.put(&format!("{COUNTS}?reset=true"), &file).expect(201);
     node.await_status("counts", |status| status["state"] == "running");
 }

@@ -26,6 +26,7 @@ from cattrs.strategies import configure_union_passthrough
 
 from brooklet._decorators import CAMEL_CASE, Name
 from brooklet._guest.failures import UnfitError, text_of
+from brooklet._guest.spellings import Written
 
 Hook = Callable[[Any, Any], Any]
 
@@ -34,6 +35,7 @@ _KINDS = {
     bool: "a boolean",
     int: "a whole number",
     float: "a number",
+    Written: "a number",
     str: "text",
     bytes: "bytes",
     list: "a list",
@@ -134,7 +136,7 @@ def _write_duration(duration: timedelta) -> str:
 
 def _read_decimal(value: object, _: Any) -> Decimal:
     try:
-        return Decimal(str(value))
+        return Decimal(value.text if type(value) is Written else str(value))
     except ArithmeticError:
         raise ValueError("it is not a decimal number") from None
 

@@ -5,7 +5,7 @@ from functools import cached_property
 from wit_world.exports import functions as wit
 
 from brooklet._guest.columns import Cell, cells, unpack_headers
-from brooklet._records import Group, Meta, Origin, Window
+from brooklet._records import Group, Meta, Origin, Window, key_text
 
 _NO_ORIGIN = 0xFFFF_FFFF
 _NO_WINDOW = 0
@@ -39,7 +39,7 @@ class Metadata:
     def meta(self, row: int) -> Meta:
         key, headers, side = self.keys[row], self.headers[row], self.lists.sides[row]
         return Meta(
-            key=None if key is None else _text(key),
+            key=None if key is None else key_text(key),
             key_bytes=key,
             time=self.lists.times[row],
             headers=[(_text(n), value) for n, value in unpack_headers(headers)] if headers else (),
@@ -50,7 +50,7 @@ class Metadata:
 
     def group(self, row: int) -> Group:
         key = self.keys[row] or b""
-        return Group(key=_text(key), key_bytes=key, window=self._window(row))
+        return Group(key=key_text(key), key_bytes=key, window=self._window(row))
 
     def _origin(self, row: int) -> Origin | None:
         lists = self.lists

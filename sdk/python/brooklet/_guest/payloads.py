@@ -1,12 +1,14 @@
 """Between payloads and users' values: raw for `str` and `bytes`, otherwise JSON."""
 
 import json
+import operator
 from collections.abc import Callable, Iterator
 from types import NoneType, UnionType
 from typing import Any, NoReturn, Union, get_args, get_origin
 
 from brooklet._guest.converters import JSON, first_problem, reader
 from brooklet._guest.failures import UnfitError, text_of
+from brooklet._guest.spellings import Written, read_float
 from brooklet._records import Record
 
 
@@ -35,9 +37,28 @@ def write(value: object) -> bytes | None:
     if value is None:
         return None
     try:
-        return (value if isinstance(value, str) else _encode(value)).encode()
+        if isinstance(value, str):
+            return value.encode()
+        return (_encode_as_written(value) if Written.alive else _encode(value)).encode()
     except (TypeError, ValueError, AttributeError, RecursionError) as error:
         raise UnfitError(f"the result cannot be written: {text_of(error)}") from None
+
+
+def _encode_as_written(value: object) -> str:
+    """The standard encoder has no way to be given a number's text."""
+    if type(value) is Written:
+        return value.text
+    if isinstance(value, dict):
+        # It knows which keys JSON can take, and how to spell them.
+        names = (_encode({name: 0})[1:-2] for name in value)
+        return (
+            "{" + ",".join(map(operator.add, names, map(_encode_as_written, value.values()))) + "}"
+        )
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(map(_encode_as_written, value)) + "]"
+    if value is None or isinstance(value, str | int | float):
+        return _encode(value)
+    return _encode_as_written(_plain(value))
 
 
 def _text(cell: bytes) -> str:
@@ -53,7 +74,7 @@ def _json_reader(hint: Any) -> Callable[[bytes], Any]:
     def read(cell: bytes) -> Any:
         try:
             # `decode` would skip spaces too, but for a short value that doubles the cost.
-            text = cell.decode().strip(" \t\r\n")
+            text = cell.decode().strip(" \t\r\n\ufeff")
             data, end = _decode(text)
             if end != len(text):
                 raise json.JSONDecodeError("Extra data", text, end)
@@ -90,7 +111,7 @@ def _plain(value: object) -> object:
     return plain
 
 
-_decode = json.JSONDecoder(parse_constant=_refuse_constant).raw_decode
+_decode = json.JSONDecoder(parse_float=read_float, parse_constant=_refuse_constant).raw_decode
 _encode = json.JSONEncoder(
     ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_plain
 ).encode

@@ -7,6 +7,10 @@ import msgpack
 
 from brooklet._guest.converters import STATE, first_problem, reader
 from brooklet._guest.failures import UnfitError
+from brooklet._guest.spellings import Written, replace_written
+
+# The MessagePack extension that holds a number as it was written.
+_WRITTEN = 1
 
 
 class Codec:
@@ -47,6 +51,10 @@ class Codec:
         try:
             plain = self._unstructure(accumulator)
             self._structure(plain, self._cls)
+            if Written.alive:
+                plain = replace_written(
+                    plain, lambda text: msgpack.ExtType(_WRITTEN, text.encode())
+                )
             packed: bytes = self._pack(plain)
         except Exception as error:
             raise UnfitError(f"the state cannot be stored: {_explain(error)}") from None
@@ -68,7 +76,11 @@ class Codec:
 
 
 def _unpacker() -> Any:
-    return msgpack.Unpacker(strict_map_key=False, object_pairs_hook=_to_dict)
+    return msgpack.Unpacker(strict_map_key=False, object_pairs_hook=_to_dict, ext_hook=_extension)
+
+
+def _extension(code: int, data: bytes) -> Any:
+    return Written(data.decode()) if code == _WRITTEN else msgpack.ExtType(code, data)
 
 
 def _to_dict(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:

@@ -30,6 +30,8 @@ pub(super) struct Input {
     fed: usize,
     /// The records' times, where other inputs compete with this one.
     times: Vec<Time>,
+    /// The highest of them so far.
+    latest: Time,
     /// The rest of the batch, from its next unreadable row.
     waiting: VecDeque<Item>,
     has_stalled: bool,
@@ -86,6 +88,7 @@ impl Input {
             records: Vec::new(),
             fed: 0,
             times: Vec::new(),
+            latest: Time::NONE,
             waiting: VecDeque::new(),
             has_stalled: false,
             ending: None,
@@ -129,8 +132,11 @@ impl Input {
                 },
             }
         }
-        self.times =
-            if is_merged { local.times_of(self.source, &self.records) } else { Vec::new() };
+        self.times = if is_merged {
+            local.times_of(self.source, &self.records, &mut self.latest)
+        } else {
+            Vec::new()
+        };
         Ok(true)
     }
 

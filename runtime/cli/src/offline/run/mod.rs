@@ -74,7 +74,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     let mut local = planned.start(options)?;
 
     let progress = Progress::over(files.iter().map(|(_, path)| size_of_file(path)));
-    let inputs = open_inputs(args, &plan.pipeline, &files, &mut local, &progress)?;
+    let mut inputs = open_inputs(args, &plan.pipeline, &files, &mut local, &progress)?;
     let mut unread = Vec::new();
     for (index, source) in plan.pipeline.sources.iter().enumerate() {
         if !files.iter().any(|(reader, _)| *reader == index) {
@@ -91,15 +91,18 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     }
     let mut results = Results::new(args, &plan.pipeline, &progress)?;
 
-    let is_awaited =
-        |input: &Input| plan.stages.iter().any(|stage| stage.waits_for.contains(&input.source));
-    let (tables, streams) = inputs.into_iter().partition(is_awaited);
     let feed_everything = || {
         for feed in unread {
             results.collect(|emit| local.end_partition(feed, emit))?;
         }
-        merge::feed(tables, &mut local, &mut results)?;
-        merge::feed(streams, &mut local, &mut results)?;
+        for (index, round) in plan.loading_rounds().iter().enumerate() {
+            if index > 0 {
+                // A table that is an aggregate gives its rows only at a commit.
+                results.collect(|emit| local.commit(emit))?;
+            }
+            let of_round = inputs.extract_if(.., |input| round.contains(&input.source)).collect();
+            merge::feed(of_round, &mut local, &mut results)?;
+        }
         results.collect(|emit| local.finish(emit))
     };
     let outcome = feed_everything();
@@ -108,7 +111,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     if outcome.as_ref().is_err_and(is_closed_pipe) {
         return Ok(ExitCode::SUCCESS);
     }
-    let is_acceptable = results.summary.report(args, &plan.pipeline, local.counters(), outcome);
+    let is_acceptable = results.summary.report(args, &plan.pipeline, &local, outcome);
     Ok(if is_acceptable { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -191,7 +194,9 @@ fn open_inputs(
         let watch = |bytes| progress.watch(bytes);
         let mut reader = args.files.open_for(path, pipeline, &pipeline.sources[*source], watch)?;
         let ahead = if args.sort {
-            let time_of = |record: &_| local.times_of(*source, &[(0, Clone::clone(record))])[0];
+            let mut latest = Time::NONE;
+            let time_of =
+                |record: &_| local.times_of(*source, &[(0, Clone::clone(record))], &mut latest)[0];
             let sorted = brooklet_files::sort_by_time(reader.by_ref(), time_of)?;
             ReadAhead::start(sorted, move |_| reader.notes().to_vec())?
         } else {

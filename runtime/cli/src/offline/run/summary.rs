@@ -1,28 +1,23 @@
 //! What a run says at its end.
 
-use std::ops::Range;
-
 use anyhow::Result;
 use brooklet_engine::batch::Batch;
 use brooklet_engine::definition::Pipeline;
+use brooklet_engine::local::Local;
 use brooklet_engine::task::{Counters, Rejected};
-use brooklet_engine::time::{Span, Time};
+use brooklet_engine::time::Span;
 use serde_json::json;
 
 use super::Args;
 use crate::output::{note, printable};
 
 const FAILURES_SHOWN: usize = 5;
-/// The years 2001 to 2099 in seconds, which as milliseconds are a few weeks of 1970.
-const LIKELY_SECONDS: Range<i64> = 1_000_000_000..4_100_000_000;
 
 /// It keeps its own counts: the engine's lack unreadable rows, and the batch in which it halted.
 #[derive(Default)]
 pub(super) struct Summary {
     pub(super) read: u64,
     written: u64,
-    /// The highest time among the results.
-    newest: Time,
     failed: u64,
     first_failures: Vec<String>,
     late: u64,
@@ -41,7 +36,6 @@ fn place(rejected: &Rejected) -> String {
 impl Summary {
     pub(super) fn add_written(&mut self, batch: &Batch) {
         self.written += batch.len() as u64;
-        self.newest = batch.stamps().iter().map(|stamp| stamp.time).fold(self.newest, Time::max);
     }
 
     pub(super) fn add_failure(&mut self, failed: &Rejected) {
@@ -68,11 +62,12 @@ impl Summary {
         &self,
         args: &Args,
         pipeline: &Pipeline,
-        counters: Counters,
+        local: &Local,
         outcome: Result<()>,
     ) -> bool {
         let Summary { read, written, late, failed, .. } = *self;
-        let Counters { skipped, missed, .. } = counters;
+        let Counters { skipped, missed, .. } = local.counters();
+        let steps = local.step_counters();
         self.first_failures.iter().for_each(note);
         if let more @ 1.. = failed - self.first_failures.len() as u64 {
             let kept = match &args.dead_letters {
@@ -82,20 +77,18 @@ impl Summary {
             note(format_args!("and {more} more failures; {kept}"));
         }
         self.hint_at_lateness(args, pipeline, read);
-        if LIKELY_SECONDS.contains(&self.newest.0) {
-            note(
-                "hint: the results are dated 1970; if the input's times are in seconds, \
-                 set time_format = \"seconds\" on the source",
-            );
-        }
-        if read > 0 && written + late + failed == 0 && outcome.is_ok() {
+        let mistakes = local.findings().notices(&steps);
+        mistakes.iter().for_each(|mistake| note(format_args!("hint: {}", printable(mistake))));
+        if read > 0 && written + late + failed == 0 && mistakes.is_empty() && outcome.is_ok() {
             note(
                 "hint: nothing reached a sink; check the fields that steps name, \
                  or see what passes one with --trace STEP",
             );
         }
-        if skipped > 0 {
-            note(format_args!("note: records skipped: {skipped}"));
+        for (step, counters) in &steps {
+            for (reason, count) in counters.skipped.iter() {
+                note(format_args!("note: {step:?} skipped {count}, {}", reason.describe()));
+            }
         }
         if missed > 0 {
             note(format_args!("note: lookups that found no row: {missed}"));

@@ -141,7 +141,7 @@ impl TestFile {
 }
 
 pub(super) fn time_of(value: &toml::Value) -> Result<Time, String> {
-    let time = TimeReader::default().read(text_of(value).as_bytes())?;
+    let time = TimeReader::MILLIS.read(text_of(value).as_bytes())?;
     if time.is_valid() { Ok(time) } else { Err(format!("{value} is outside the years 1 to 9999")) }
 }
 

@@ -111,7 +111,7 @@ impl Feed {
 fn topic_of(source: &Source) -> anyhow::Result<String> {
     match &source.subscription {
         Subscription::Topic(topic) => Ok(topic.clone()),
-        Subscription::Pattern { text, .. } => bail!(
+        Subscription::Pattern(text) => bail!(
             "source {:?} reads the pattern {text:?}, so it has no one topic to write to; leave it \
              out and use `brooklet produce`",
             source.name

@@ -9,6 +9,7 @@ use crate::batch::Batch;
 use crate::operators::schedule::Schedule;
 use crate::operators::{Context, Stop};
 use crate::state::space::{Area, Space, StateKey};
+use crate::task::Skip;
 use crate::time::{Span, Time};
 
 pub(super) struct Fixed {
@@ -93,7 +94,12 @@ impl Windows for Fixed {
         if !folded.failures.is_empty() && self.grid.is_some_and(|(size, every)| size > every) {
             return Ok(Added::Spoiled(folded.failures));
         }
-        let mut accumulators = folded.accumulators.iter();
+        cx.skip(Skip::NoValue, folded.skipped.len());
+        // A key that has had nothing to add has no row, and so none to delete.
+        let untouched =
+            fold.untouched_groups(if self.grid.is_none() { &folded.skipped } else { &[] });
+        let mut accumulators = (folded.accumulators.iter().zip(untouched))
+            .map(|(accumulator, is_untouched)| accumulator.filter(|_| !is_untouched));
         for block in fold.groups.chunks(LOOK_AHEAD) {
             // The call has pushed them out of the processor's cache again.
             cx.state.anticipate(&block.iter().map(|group| &*group.place.0).collect::<Vec<_>>());

@@ -96,6 +96,15 @@ impl<'a, T> Fold<'a, T> {
         self.additions.push((number, arrival.index as u32));
     }
 
+    /// By group: whether the function skipped all of its rows.
+    pub(super) fn untouched_groups(&self, skipped: &[u32]) -> Vec<bool> {
+        let mut untouched = vec![!skipped.is_empty(); self.groups.len()];
+        for (group, row) in self.additions.iter().filter(|_| !skipped.is_empty()) {
+            untouched[*group as usize] &= skipped.binary_search(row).is_ok();
+        }
+        untouched
+    }
+
     /// Gives each group's new accumulator, and at most one failure a row.
     pub(super) fn run(&self, input: &Batch, cx: &mut Context<'_>) -> Result<Accumulators, Stop> {
         if self.groups.is_empty() {
@@ -119,6 +128,8 @@ impl<'a, T> Fold<'a, T> {
         let mut folded = cx.fold(&self.accumulators, input, &groups)?;
         folded.failures.sort_by_key(|failure| failure.index);
         folded.failures.dedup_by_key(|failure| failure.index);
+        folded.skipped.sort_unstable();
+        folded.skipped.dedup();
         let was_added =
             |row: u32| self.additions.binary_search_by_key(&row, |(_, added)| *added).is_ok();
         if !folded.failures.iter().all(|failure| was_added(failure.index)) {

@@ -213,6 +213,14 @@ impl Ledger {
         if self.tracks_changes { state.delete(&self.change_key(key, start, last)) } else { Ok(()) }
     }
 
+    pub(super) fn drop_change(
+        &self,
+        change: &Change,
+        state: &mut dyn State,
+    ) -> Result<(), StateError> {
+        state.delete(&self.change_key(&change.key, change.start, change.last))
+    }
+
     pub(super) fn change(
         &self,
         key: &[u8],

@@ -143,7 +143,7 @@ impl Aggregate {
                     Some(clock) => *clock,
                     None => self.ledger.key_clock(arrival.key, cx.state)?,
                 };
-                arrival.clock = before.max(arrival.time - grace);
+                arrival.clock = before.max(input.stamps[arrival.index].proven_time() - grace);
                 arrival.watermark = arrival.clock;
                 clocks.insert(arrival.key, arrival.clock);
             }
@@ -196,8 +196,12 @@ impl Aggregate {
         watermark: Time,
         cx: &mut Context<'_>,
     ) -> Result<(), Stop> {
-        let summary = self.windows.current(&change.key, change.start, change.last, cx)?;
-        self.ledger.settle_change(&change.key, change.start, change.last, cx.state)?;
+        // An earlier revision may have noted changes, where this one gives only final results.
+        let summary = match self.ledger.tracks_changes {
+            true => self.windows.current(&change.key, change.start, change.last, cx)?,
+            false => None,
+        };
+        self.ledger.drop_change(&change, cx.state)?;
         if let Some(summary) = summary {
             let watermark = self.owed_since.unwrap_or(watermark);
             let stamp =

@@ -22,6 +22,7 @@ use crate::batch::codec::{decode_row, encode_row};
 use crate::batch::{Batch, Row, Stamp};
 use crate::operators::{Context, Stop};
 use crate::state::space::{Area, Space, StateKey, reserve_sequence};
+use crate::task::Skip;
 use crate::time::{Span, Time};
 use crate::wire::Reader;
 
@@ -291,6 +292,7 @@ impl Windows for Panes {
             fold.add(group, arrival);
         }
         let folded = fold.run(input, cx)?;
+        cx.skip(Skip::NoValue, folded.skipped.len());
         for (group, accumulator) in fold.groups.iter().zip(folded.accumulators.iter()) {
             let (key, pane, Some(accumulator)) = (group.cause.key, group.place, accumulator) else {
                 continue;

@@ -11,6 +11,7 @@ use crate::batch::Batch;
 use crate::function::Failure;
 use crate::operators::{Context, Stop};
 use crate::state::space::{Area, Space, StateKey, sortable};
+use crate::task::Skip;
 use crate::time::{Span, Time};
 use crate::wire::Reader;
 
@@ -163,6 +164,7 @@ impl Windows for Sessions {
         if !folded.failures.is_empty() {
             return Ok(Added::Spoiled(folded.failures));
         }
+        cx.skip(Skip::NoValue, folded.skipped.len());
         for (group, accumulator) in fold.groups.iter().zip(folded.accumulators.iter()) {
             let (Growing { bounds, replaces }, key) = (&group.place, group.cause.key);
             let Some(accumulator) = accumulator else { continue };

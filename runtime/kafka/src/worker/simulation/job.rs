@@ -172,7 +172,7 @@ impl Function for Ids {
             accumulators.push(Some(&list));
             start = *end as usize;
         }
-        Ok(Accumulators { accumulators, failures: Vec::new() })
+        Ok(Accumulators { accumulators, ..Accumulators::default() })
     }
 
     fn finish(&mut self, records: Records<'_>) -> Result<Outputs, Crash> {

@@ -173,7 +173,7 @@ pub struct Counters {
     pub written: u64,
     pub late: u64,
     pub failed: u64,
-    /// Null values at a step that takes a stream, and rows older than their table's.
+    /// Passed over on purpose. Each step gives these by their reason.
     pub skipped: u64,
     /// Records that found no row in a table.
     pub missed: u64,
@@ -189,6 +189,10 @@ pub struct StepStatus {
     pub given_per_second: f64,
     pub late: u64,
     pub failed: u64,
+    /// By reason: `null_value`, `null_key`, `no_value`, `older_row` or `other_row`.
+    #[serde(default)]
+    #[schema(value_type = BTreeMap<String, u64>)]
+    pub skipped: brooklet_engine::task::Skips,
 }
 
 /// The lowest watermark among a stage's tasks.

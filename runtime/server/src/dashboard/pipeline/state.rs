@@ -9,7 +9,7 @@ use crate::api::types::inspect::{StateEntry, StateKind, StepState};
 use crate::dashboard::figures::{duration, instant};
 use crate::dashboard::parts::{encoded, failure, nothing, table, warnings};
 use crate::dashboard::records;
-use crate::inspect;
+use crate::{inspect, plans};
 
 const ENTRIES: usize = 100;
 
@@ -17,7 +17,7 @@ pub(super) async fn tab(subject: &Subject<'_>) -> Result<Markup, Problem> {
     let app = &subject.visit.app;
     let plan = match &subject.plan {
         Some(plan) => plan.clone(),
-        None => app.library.prepare(&subject.revision.deployment).await?.plan,
+        None => plans::stored(app, &subject.revision).await?,
     };
     let steps = stateful_steps(&plan);
     let Some(step) = subject.chosen_step(&steps).or(steps.first().copied()) else {
