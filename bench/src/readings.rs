@@ -5,9 +5,9 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use anyhow::Result;
-use brooklet_engine::batch::Row;
-use brooklet_engine::time::Time;
 use brooklet_kafka::Writer;
+use brooklet_record::batch::Row;
+use brooklet_record::time::Time;
 
 use crate::stop;
 

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Result, ensure};
-use brooklet_engine::definition::TopicSpec;
 use brooklet_kafka::Cluster;
+use brooklet_plan::definition::TopicSpec;
 use rdkafka::ClientConfig;
 
 use crate::services::Services;

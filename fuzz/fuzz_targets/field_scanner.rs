@@ -6,8 +6,8 @@
 
 use std::fmt;
 
-use brooklet_engine::batch::Row;
-use brooklet_engine::fields::{Field, Spelling};
+use brooklet_record::batch::Row;
+use brooklet_record::fields::{Field, Spelling};
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 

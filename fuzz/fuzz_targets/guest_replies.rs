@@ -8,15 +8,15 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use arbitrary::{Arbitrary, Unstructured};
-use brooklet_engine::batch::Column;
 use brooklet_engine::function::{
     Accumulators, Crash, Event, Failure, Function, Groups, Outputs, Processed, Records, TimerChange,
 };
 use brooklet_engine::local::{Local, Options};
-use brooklet_engine::task::{Error, Output};
-use brooklet_engine::time::{Span, Time};
+use brooklet_engine::{Output, TaskError};
 use brooklet_fuzz::functions::Echo;
 use brooklet_fuzz::pipelines::{NOW, PLANS, records};
+use brooklet_record::batch::Column;
+use brooklet_record::time::{Span, Time};
 
 /// The input that is left. Once it has run out, every choice is 0, which spoils nothing.
 #[derive(Clone)]
@@ -152,7 +152,7 @@ impl Function for Spoiled {
     }
 }
 
-fn run(script: &Script) -> Result<(), Error> {
+fn run(script: &Script) -> Result<(), TaskError> {
     let plan = &PLANS[usize::from(script.byte()) % PLANS.len()];
     let spoiled = |kind| Box::new(Spoiled(Echo(kind), script.clone())) as Box<dyn Function>;
     let functions = plan.functions.iter().map(|function| spoiled(function.info.kind)).collect();
@@ -173,7 +173,7 @@ fn run(script: &Script) -> Result<(), Error> {
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     match run(&Script(Rc::new(Vec::from(input).into_iter().into()))) {
-        Ok(()) | Err(Error::Halted(_)) => {}
+        Ok(()) | Err(TaskError::Halted(_)) => {}
         Err(error) => panic!("a reply broke the task: {error}"),
     }
 });

@@ -6,13 +6,13 @@
 
 use std::collections::BTreeMap;
 
-use brooklet_engine::definition::{Draft, Syntax};
-use brooklet_engine::fields::{TimeFormat, TimeReader, Zone};
-use brooklet_engine::limits::Assignment;
-use brooklet_engine::plan::Plan;
-use brooklet_engine::text::parse_size;
-use brooklet_engine::time::Span;
 use brooklet_fuzz::functions::Declarations;
+use brooklet_plan::Plan;
+use brooklet_plan::definition::{Draft, Syntax};
+use brooklet_record::fields::{TimeFormat, TimeReader, Zone};
+use brooklet_record::limits::Assignment;
+use brooklet_record::text::parse_size;
+use brooklet_record::time::Span;
 
 fn amounts(text: &str) {
     drop(text.parse::<Assignment>());

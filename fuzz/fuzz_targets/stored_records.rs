@@ -12,15 +12,17 @@ mod changelog;
 use std::sync::{Arc, LazyLock};
 
 use arbitrary::Unstructured;
-use brooklet_engine::batch::{Row, Stamp};
 use brooklet_engine::function::Function;
-use brooklet_engine::plan::Plan;
-use brooklet_engine::record::Record;
 use brooklet_engine::state::{MemoryState, State};
-use brooklet_engine::task::{Checkpoint, Error, Means, Output, Place, Rejected, Setup, Task};
-use brooklet_engine::time::Span;
+use brooklet_engine::{
+    Checkpoint, Output, RedrivePoint, Rejected, Resources, Setup, Task, TaskError,
+};
 use brooklet_fuzz::functions::Echo;
 use brooklet_fuzz::pipelines::{NOW, PLANS, records};
+use brooklet_plan::Plan;
+use brooklet_record::Record;
+use brooklet_record::batch::{Row, Stamp};
+use brooklet_record::time::Span;
 
 use self::changelog::{CHANGELOG_FORMAT, Committed};
 
@@ -55,7 +57,7 @@ impl Running {
         stage: usize,
         checkpoint: &Checkpoint,
         mut state: MemoryState,
-    ) -> Result<Running, Error> {
+    ) -> Result<Running, TaskError> {
         let mut task = Task::restore(setup.clone(), (stage, 0), checkpoint, &mut state, NOW)?;
         if stage == 0 {
             task.add_partition("in", 0, NOW);
@@ -66,25 +68,25 @@ impl Running {
     }
 
     /// Says whether it has finished.
-    fn work(&mut self, pieces: usize, interrupts: bool) -> Result<bool, Error> {
+    fn work(&mut self, pieces: usize, interrupts: bool) -> Result<bool, TaskError> {
         let (state, functions) = (&mut self.state, &mut self.functions);
         let interrupted = &|| interrupts;
-        let mut means = Means { state, functions, now: NOW + Span(1), interrupted };
+        let mut resources = Resources { state, functions, now: NOW + Span(1), interrupted };
         for _ in 0..pieces {
             if self.task.has_work() {
-                self.task.work(&mut means, &mut self.output)?;
+                self.task.work(&mut resources, &mut self.output)?;
             }
         }
         Ok(!self.task.has_work())
     }
 
-    fn checkpoint(&mut self) -> Result<Checkpoint, Error> {
+    fn checkpoint(&mut self) -> Result<Checkpoint, TaskError> {
         self.task.checkpoint(&mut self.state, &mut self.output)
     }
 }
 
 /// Each later stage, stopped in the middle of its next-to-last message.
-fn run_halfway(plan: &Arc<Plan>) -> Result<Vec<Stored>, Error> {
+fn run_halfway(plan: &Arc<Plan>) -> Result<Vec<Stored>, TaskError> {
     let (task_counts, sink_bytes) = (vec![1; plan.stages.len()], vec![LARGEST_RECORD]);
     let setup = Arc::new(Setup {
         plan: plan.clone(),
@@ -128,7 +130,7 @@ fn store(
     stage: usize,
     mut running: Running,
     unread: Vec<Vec<u8>>,
-) -> Result<Stored, Error> {
+) -> Result<Stored, TaskError> {
     let task = running.checkpoint()?;
     let checkpoint = Committed { format: CHANGELOG_FORMAT, task, ..Committed::default() }.encode();
     let mut entries = Vec::new();
@@ -147,9 +149,8 @@ fn nodes_in(checkpoint: &[u8]) -> Vec<String> {
 
 fn dead_letter_at(node: String) -> Record {
     let record = Record { key: Some(b"1".into()), ..records().swap_remove(12).1 };
-    let origin =
-        Some(brooklet_engine::task::ReadAt { topic: "in".into(), partition: 0, offset: 7 });
-    let (place, partner) = (Some(Place { node, ..Place::default() }), record.value.clone());
+    let origin = Some(brooklet_engine::ReadAt { topic: "in".into(), partition: 0, offset: 7 });
+    let (place, partner) = (Some(RedrivePoint { node, ..Place::default() }), record.value.clone());
     Rejected { origin, record, place, partner, ..Rejected::default() }.to_record(LARGEST_RECORD)
 }
 
@@ -216,7 +217,7 @@ fn damage(
     }
 }
 
-fn go_on(stored: &Stored, letters: &[Record]) -> Result<(), Error> {
+fn go_on(stored: &Stored, letters: &[Record]) -> Result<(), TaskError> {
     let Ok(committed) = Committed::decode(&stored.checkpoint) else { return Ok(()) };
     assert_eq!(Committed::decode(&committed.encode()).as_ref(), Ok(&committed));
     let mut state = MemoryState::default();

@@ -1,13 +1,13 @@
 //! Functions that accept any bytes and give well-formed replies.
 
-use brooklet_engine::batch::Column;
-use brooklet_engine::definition::{FunctionName, Window};
 use brooklet_engine::function::{
-    Accumulators, Crash, Event, Function, FunctionInfo, Groups, Kind, Outputs, Processed, Records,
-    TimerChange, TimerKind,
+    Accumulators, Crash, Event, Function, Groups, Outputs, Processed, Records, TimerChange,
+    TimerKind,
 };
-use brooklet_engine::plan::{FunctionUse, Registry};
-use brooklet_engine::time::{Span, Time};
+use brooklet_plan::definition::{FunctionName, Window};
+use brooklet_plan::{FunctionInfo, FunctionUse, Kind, Registry};
+use brooklet_record::batch::Column;
+use brooklet_record::time::{Span, Time};
 
 /// A function's name is its kind. The module `plain` declares nothing more, and any other all it can.
 pub struct Declarations;

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-use brooklet_engine::definition::{Draft, Syntax};
-use brooklet_engine::plan::Plan;
-use brooklet_engine::record::Record;
-use brooklet_engine::time::Time;
+use brooklet_plan::Plan;
+use brooklet_plan::definition::{Draft, Syntax};
+use brooklet_record::Record;
+use brooklet_record::time::Time;
 
 use crate::functions::Declarations;
 

@@ -9,11 +9,12 @@ const TARGET: &str = "wasm32-wasip2";
 const PROFILE: &str = "guest";
 const PACKAGES: [&str; 6] =
     ["alibi-detector", "faulty", "hostile", "pollution-alert", "sensor-aggregator", "toolkit"];
-const INPUTS: [&str; 7] = [
+const INPUTS: [&str; 8] = [
     "Cargo.lock",
     "Cargo.toml",
     "functions",
     "runtime/json",
+    "runtime/sandbox/tests/modules",
     "sdk/Cargo.toml",
     "sdk/src",
     "sdk/wit",

@@ -7,7 +7,7 @@ use std::thread::ScopedJoinHandle;
 use std::time::Instant;
 
 use anyhow::Result;
-use brooklet_engine::time::Time;
+use brooklet_record::time::Time;
 use rustix::process::Signal;
 
 use super::schedule::{Fault, Kind, NODES, Target};

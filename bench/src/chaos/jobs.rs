@@ -96,11 +96,11 @@ pub(super) struct Expected {
     pub(super) key: String,
     pub(super) value: Value,
     /// Where a key's records must keep their order: this one's place in it.
-    pub(super) place: Option<Place>,
+    pub(super) place: Option<SendOrder>,
 }
 
 /// When an input is to be sent, and a number that breaks ties.
-pub(super) type Place = (i64, u64);
+pub(super) type SendOrder = (i64, u64);
 
 pub(super) struct Input {
     pub(super) topic: &'static str,
@@ -111,7 +111,7 @@ pub(super) struct Input {
 
 #[derive(Default)]
 pub(super) struct Round {
-    pub(super) inputs: BTreeMap<Place, Input>,
+    pub(super) inputs: BTreeMap<SendOrder, Input>,
     pub(super) results: Vec<Expected>,
 }
 
@@ -221,7 +221,7 @@ impl Model {
         round
     }
 
-    fn place(&mut self, time: i64) -> Place {
+    fn place(&mut self, time: i64) -> SendOrder {
         self.ids += 1;
         (time + self.random.i64(0..=DISORDER_MS), self.ids)
     }
@@ -232,7 +232,7 @@ impl Round {
     fn send(
         &mut self,
         topic: &'static str,
-        (place, partition): (Place, Option<u32>),
+        (place, partition): (SendOrder, Option<u32>),
         key: String,
         value: Value,
     ) {
@@ -240,7 +240,7 @@ impl Round {
         self.inputs.insert(place, Input { topic, partition, key, value: value.to_string() });
     }
 
-    fn expect(&mut self, topic: &'static str, key: &str, value: Value, place: Option<Place>) {
+    fn expect(&mut self, topic: &'static str, key: &str, value: Value, place: Option<SendOrder>) {
         self.results.push(Expected { topic, key: key.into(), value, place });
     }
 }

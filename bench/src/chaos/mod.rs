@@ -1,10 +1,10 @@
 //! Three nodes under steady input and a schedule of faults. Every result is compared with a model
 //! as it becomes visible to a reader of committed data.
 
+mod checker;
 mod evidence;
 mod faults;
 mod jobs;
-mod ledger;
 mod rebalances;
 mod schedule;
 
@@ -19,9 +19,9 @@ use brooklet_sandbox::stock::FAULTY;
 use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
 
+use self::checker::Checker;
 use self::evidence::{Aborted, Setbacks};
 use self::jobs::{EVENTS, Input, JOBS, Model, PARTITIONS, REPLIES, Round};
-use self::ledger::Ledger;
 use self::schedule::{Fault, NODES};
 use crate::api::owners_in;
 use crate::follower::{Follower, Isolation};
@@ -64,13 +64,13 @@ fn run_seeded(site: &Site, args: &Args, seed: u64) -> Result<()> {
     let topics: Vec<_> = outputs.chain([EVENTS, REPLIES].map(String::from)).collect();
     let follower = site.follow(&topics, Isolation::Committed)?;
     let members = rebalances::join_groups(site)?;
-    let (ledger, model) = (Mutex::new(Ledger::default()), Model::new(seed, args.rate, now()?));
+    let (checker, model) = (Mutex::new(Checker::default()), Model::new(seed, args.rate, now()?));
     let [faults_are_over, is_over] = [false; 2].map(AtomicBool::new);
     let started = Instant::now();
 
     let (rebalances, moves) = std::thread::scope(|scope| {
-        let feeder = scope.spawn(|| all_on_error(feed(site, model, &ledger, &faults_are_over)));
-        let checker = scope.spawn(|| all_on_error(keep_checking(&follower, &ledger, &is_over)));
+        let feeder = scope.spawn(|| all_on_error(feed(site, model, &checker, &faults_are_over)));
+        let checking = scope.spawn(|| all_on_error(keep_checking(&follower, &checker, &is_over)));
         let watcher = scope.spawn(|| all_on_error(evidence::watch(&nodes, &is_over)));
         let stirrer = scope.spawn(|| all_on_error(rebalances::cause(members, &faults_are_over)));
         let conduct = || {
@@ -81,18 +81,18 @@ fn run_seeded(site: &Site, args: &Args, seed: u64) -> Result<()> {
             let rebalances = outcome_of(stirrer)?;
             outcome_of(feeder)?;
             let mended = Instant::now();
-            wait_for_the_rest(&nodes, &ledger)?;
+            wait_for_the_rest(&nodes, &checker)?;
             eprintln!("That took {:.0} s", mended.elapsed().as_secs_f64());
             is_over.store(true, Ordering::Relaxed);
-            outcome_of(checker)?;
+            outcome_of(checking)?;
             Ok((rebalances, outcome_of(watcher)?))
         };
         all_on_error(conduct())
     })?;
     // Whatever a node still holds comes out as it stops, and would be one too many.
     nodes.iter().try_for_each(|node| lock(node).stop())?;
-    follower.read_to_end(|record| check(&ledger, record))?;
-    lock(&ledger).ensure_complete()?;
+    follower.read_to_end(|record| check(&checker, record))?;
+    lock(&checker).ensure_complete()?;
 
     println!(
         "\nNothing was lost, doubled, reordered, late or dead-lettered in {:.0} s with {} faults:",
@@ -100,7 +100,7 @@ fn run_seeded(site: &Site, args: &Args, seed: u64) -> Result<()> {
         faults.len()
     );
     print_faults(&faults, rebalances);
-    weigh_evidence(site, &lock(&ledger), moves, faults.len())
+    weigh_evidence(site, &lock(&checker), moves, faults.len())
 }
 
 fn deploy(site: &Site) -> Result<Vec<Node<'_>>> {
@@ -133,13 +133,18 @@ fn outcome_of<T>(thread: ScopedJoinHandle<'_, Result<T>>) -> Result<T> {
 }
 
 /// Sends each record at its moment, and at the end all that are left at once.
-fn feed(site: &Site, mut model: Model, ledger: &Mutex<Ledger>, is_last: &AtomicBool) -> Result<()> {
+fn feed(
+    site: &Site,
+    mut model: Model,
+    checker: &Mutex<Checker>,
+    is_last: &AtomicBool,
+) -> Result<()> {
     let (feed, mut waiting) = (site.feed()?, BTreeMap::new());
     loop {
         let (is_last, now) = (is_last.load(Ordering::Relaxed), now()?);
         let mut add = |Round { inputs, results }| {
-            let mut ledger = lock(ledger);
-            results.into_iter().for_each(|result| ledger.expect(result));
+            let mut checker = lock(checker);
+            results.into_iter().for_each(|result| checker.expect(result));
             waiting.extend(inputs);
         };
         while model.start <= now {
@@ -161,18 +166,18 @@ fn feed(site: &Site, mut model: Model, ledger: &Mutex<Ledger>, is_last: &AtomicB
 
 fn keep_checking(
     follower: &Follower<'_>,
-    ledger: &Mutex<Ledger>,
+    checker: &Mutex<Checker>,
     is_over: &AtomicBool,
 ) -> Result<()> {
     while !is_over.load(Ordering::Relaxed) {
-        follower.poll(|record| check(ledger, record))?;
+        follower.poll(|record| check(checker, record))?;
     }
     Ok(())
 }
 
-fn check(ledger: &Mutex<Ledger>, record: &BorrowedMessage<'_>) -> Result<()> {
+fn check(checker: &Mutex<Checker>, record: &BorrowedMessage<'_>) -> Result<()> {
     let key = String::from_utf8_lossy(record.key().unwrap_or_default());
-    let seen = lock(ledger).see(record.topic(), &key, record.payload().unwrap_or_default());
+    let seen = lock(checker).see(record.topic(), &key, record.payload().unwrap_or_default());
     seen.with_context(|| {
         let (topic, partition, offset) = (record.topic(), record.partition(), record.offset());
         format!("at offset {offset} of partition {partition} of {topic}")
@@ -180,17 +185,17 @@ fn check(ledger: &Mutex<Ledger>, record: &BorrowedMessage<'_>) -> Result<()> {
 }
 
 /// Waits while results come, and then for the pipelines to say that they have read everything.
-fn wait_for_the_rest(nodes: &[Mutex<Node<'_>>], ledger: &Mutex<Ledger>) -> Result<()> {
+fn wait_for_the_rest(nodes: &[Mutex<Node<'_>>], checker: &Mutex<Checker>) -> Result<()> {
     let api = lock(&nodes[0]).api.clone();
     let (mut missing, mut last_progress) = (u64::MAX, Instant::now());
     while missing > 0 && last_progress.elapsed() < LOST_AFTER {
         pause(Duration::from_millis(100))?;
-        if std::mem::replace(&mut missing, lock(ledger).missing) != missing {
+        if std::mem::replace(&mut missing, lock(checker).missing) != missing {
             last_progress = Instant::now();
         }
     }
     for job in &JOBS {
-        let given = job.inputs.iter().map(|topic| lock(ledger).expected[topic]).sum();
+        let given = job.inputs.iter().map(|topic| lock(checker).expected[topic]).sum();
         api.wait_until_read(job.name, given)?;
     }
     Ok(())
@@ -208,7 +213,7 @@ fn print_faults(faults: &[Fault], rebalances: u64) {
 /// A run in which the faults hit nothing has shown nothing, and fails.
 fn weigh_evidence(
     site: &Site,
-    ledger: &Ledger,
+    checker: &Checker,
     moves: [u64; JOBS.len()],
     faults: usize,
 ) -> Result<()> {
@@ -224,7 +229,7 @@ fn weigh_evidence(
         println!(
             "| {} | {} | {moves} | {results} | {state_changes} | {aborts} | {aborts_in_group} | {new_sessions} |",
             job.name,
-            ledger.expected[&*job.sink()],
+            checker.expected[&*job.sink()],
         );
         all_results += results;
         all_state_changes += state_changes;

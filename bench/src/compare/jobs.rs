@@ -4,9 +4,9 @@ use std::fmt;
 use std::ops::Range;
 
 use anyhow::Result;
-use brooklet_engine::batch::Row;
-use brooklet_engine::time::Time;
 use brooklet_kafka::Writer;
+use brooklet_record::batch::Row;
+use brooklet_record::time::Time;
 use clap::ValueEnum;
 use serde_json::json;
 

@@ -9,7 +9,7 @@ use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
 use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::{AnyConnection, ConnectOptions, Connection};
 
-use crate::{Catalog, Error};
+use crate::Error;
 
 static POSTGRES: Migrator = sqlx::migrate!("../../migrations/postgres");
 static SQLITE: Migrator = sqlx::migrate!("../../migrations/sqlite");
@@ -181,4 +181,12 @@ impl Catalog {
     pub async fn close(&self) {
         self.pool.close().await;
     }
+}
+
+/// A handle on the database. Clones share its connections.
+#[derive(Clone)]
+pub struct Catalog {
+    pub(crate) pool: sqlx::AnyPool,
+    pub(crate) location: Arc<Location>,
+    pub(crate) local_writes: tokio::sync::watch::Sender<()>,
 }

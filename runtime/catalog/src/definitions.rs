@@ -1,6 +1,6 @@
 //! Registered topics and windows: each a name with a JSON document.
 
-use brooklet_engine::definition::{TopicSpec, Window};
+use brooklet_plan::definition::{TopicSpec, Window};
 
 use crate::{Catalog, Error, Kind, Range};
 

@@ -57,7 +57,7 @@ pub enum Error {
     Stock(String),
     /// The pipeline, or a module that it pins, changed after the caller read it.
     #[error("the pipeline or one of its modules was changed by someone else meanwhile; try again")]
-    Overtaken,
+    ConcurrentChange,
 }
 
 fn name_users(users: &[String]) -> String {

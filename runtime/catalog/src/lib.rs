@@ -6,28 +6,20 @@
 mod changes;
 mod connect;
 mod definitions;
+mod desired;
 mod error;
 mod modules;
 mod nodes;
 mod orders;
 mod pipelines;
 
-use std::sync::Arc;
-
 pub use changes::Changes;
+pub use connect::Catalog;
+pub use desired::{DesiredState, Orders};
 pub use error::{Error, Kind};
 pub use modules::{ModuleVersion, Upload};
 pub use nodes::{Heartbeat, LiveNode};
-pub use orders::{Orders, Standing};
 pub use pipelines::{Deployment, PinnedModule, Reason, RetiredLayout, Revision};
-
-/// A handle on the database. Clones share its connections.
-#[derive(Clone)]
-pub struct Catalog {
-    pool: sqlx::AnyPool,
-    location: Arc<connect::Location>,
-    local_writes: tokio::sync::watch::Sender<()>,
-}
 
 /// Part of a list in order of name: at most `limit` items, from the first name past `after`.
 #[derive(Clone, Copy, Debug)]

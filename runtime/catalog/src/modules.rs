@@ -1,6 +1,6 @@
 //! Modules: numbered versions under a name, whose bytes are stored once for each SHA-256.
 
-use brooklet_engine::function::FunctionInfo;
+use brooklet_plan::FunctionInfo;
 use sqlx::AnyConnection;
 
 use crate::error::unsigned;

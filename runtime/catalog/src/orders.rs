@@ -2,35 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sqlx::AnyConnection;
 
 use crate::changes::Write;
 use crate::pipelines::current;
-use crate::{Catalog, Error};
-
-/// These are levels, not events, so a node that hears them late, or twice, does the same.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Orders {
-    /// Rises with every change, so that a node can say which orders it has heard.
-    pub serial: u64,
-    pub paused: bool,
-    /// Input below these offsets, by topic and partition, is given up as lost.
-    pub skip_to: BTreeMap<String, BTreeMap<u32, i64>>,
-    /// Dead letters below these offsets, by partition, are put back in.
-    pub redrive_to: BTreeMap<u32, i64>,
-    /// Each time that this rises, nodes start the pipeline again if it has failed.
-    pub retries: u64,
-}
-
-/// All that a follower must know to tell whether a pipeline has changed.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Standing {
-    pub revision_id: i64,
-    pub orders: Orders,
-}
+use crate::{Catalog, DesiredState, Error, Orders};
 
 async fn read(database: &mut AnyConnection, name: &str) -> Result<Option<Orders>, Error> {
     let query = sqlx::query_scalar("SELECT orders FROM pipelines WHERE name = $1").bind(name);
@@ -45,11 +22,11 @@ impl Catalog {
     }
 
     /// Of every pipeline, by name.
-    pub async fn standings(&self) -> Result<BTreeMap<String, Standing>, Error> {
+    pub async fn desired_states(&self) -> Result<BTreeMap<String, DesiredState>, Error> {
         let query = sqlx::query_as("SELECT name, revision, orders FROM pipelines");
         let rows: Vec<(String, i64, String)> = query.fetch_all(&self.pool).await?;
         let read = |(name, revision_id, orders): (String, i64, String)| {
-            Ok((name, Standing { revision_id, orders: serde_json::from_str(&orders)? }))
+            Ok((name, DesiredState { revision_id, orders: serde_json::from_str(&orders)? }))
         };
         rows.into_iter().map(read).collect()
     }
@@ -57,7 +34,7 @@ impl Catalog {
     /// Changes a pipeline's orders with no other write in between.
     ///
     /// # Errors
-    /// [`Error::Overtaken`] unless the pipeline exists and still has `layout`: offsets that were
+    /// [`Error::ConcurrentChange`] unless the pipeline exists and still has `layout`: offsets that were
     /// meant for one generation must not reach the next.
     pub async fn change_orders(
         &self,
@@ -68,7 +45,7 @@ impl Catalog {
         let mut write = self.write().await?;
         let revision = current(write.connection(), name).await?;
         if revision.is_none_or(|revision| revision.deployment.layout != *layout) {
-            return Err(Error::Overtaken);
+            return Err(Error::ConcurrentChange);
         }
         if write.change_orders(name, change).await? {
             write.commit().await?;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use brooklet_engine::definition::{Syntax, Window};
+use brooklet_plan::definition::{Syntax, Window};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sqlx::AnyConnection;
@@ -138,7 +138,7 @@ impl Catalog {
     /// If the layout changes, the old one is retired, and the offsets among the orders go with it.
     ///
     /// # Errors
-    /// After [`Error::Overtaken`] nothing was stored. After a failure of the database it may be.
+    /// After [`Error::ConcurrentChange`] nothing was stored. After a failure of the database it may be.
     pub async fn deploy(
         &self,
         name: &str,
@@ -150,7 +150,7 @@ impl Catalog {
         let mut write = self.write().await?;
         let earlier = current(write.connection(), name).await?;
         if earlier.as_ref().map(|earlier| earlier.id) != previous {
-            return Err(Error::Overtaken);
+            return Err(Error::ConcurrentChange);
         }
         for module in &deployment.modules {
             write.require_module(module).await?;
@@ -258,7 +258,7 @@ impl Write<'_> {
             .bind(&module.sha256)
             .fetch_optional(self.connection())
             .await?
-            .map_or(Err(Error::Overtaken), |_| Ok(()))
+            .map_or(Err(Error::ConcurrentChange), |_| Ok(()))
     }
 
     async fn insert_revision(

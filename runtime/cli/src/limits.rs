@@ -1,7 +1,7 @@
 //! `--limit`, which every command takes.
 
 use anyhow::Result;
-use brooklet_engine::limits::{Assignment, SETTINGS};
+use brooklet_record::limits::{Assignment, SETTINGS};
 
 use crate::output::WrongUsage;
 

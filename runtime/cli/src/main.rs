@@ -47,7 +47,7 @@ fn main() -> ExitCode {
             log_to_stderr();
             offline::run(command)
         }
-        Command::Online(command) => online::run(command),
+        Command::Online(command) => online::run(command, <Cli as clap::CommandFactory>::command),
     });
     outcome.unwrap_or_else(|error| {
         if output::is_closed_pipe(&error) {

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use brooklet_engine::batch::Row;
-use brooklet_engine::record::{RecordLine, one_line_json};
+use brooklet_record::batch::Row;
+use brooklet_record::{RecordLine, one_line_json};
 use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]

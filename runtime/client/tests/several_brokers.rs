@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use brooklet_client::{Access, Error, GroupOffset, Member, Producer, Reader, Transactions};
-use brooklet_engine::batch::Row;
+use brooklet_record::batch::Row;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::mocking::{MockCluster, MockCoordinator};
 use rdkafka::producer::DefaultProducerContext;

@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use std::hint::black_box;
 use std::sync::Arc;
 
-use brooklet_engine::batch::Column;
-use brooklet_engine::definition::{Draft, FunctionName, Syntax, Window};
 use brooklet_engine::function::{
-    Accumulators, Crash, Event, Function, FunctionInfo, Groups, Kind, Outputs, Processed, Records,
+    Accumulators, Crash, Event, Function, Groups, Outputs, Processed, Records,
 };
 use brooklet_engine::local::{Local, Options};
-use brooklet_engine::plan::{FunctionUse, Plan, Registry};
-use brooklet_engine::record::Record;
-use brooklet_engine::time::Time;
+use brooklet_plan::definition::{Draft, FunctionName, Syntax, Window};
+use brooklet_plan::{FunctionInfo, FunctionUse, Kind, Plan, Registry};
+use brooklet_record::Record;
+use brooklet_record::batch::Column;
+use brooklet_record::time::Time;
 use criterion::{BatchSize, Criterion, Throughput, criterion_group, criterion_main};
 
 const SENSORS: i64 = 250;

@@ -1,23 +1,32 @@
-//! Brooklet's engine: what a pipeline means, apart from where its records come from.
+//! Brooklet's engine: what a plan means, apart from where its records come from.
 //!
-//! A pipeline file is read into a [`definition::Pipeline`], which the planner checks and cuts into
-//! the stages of a [`plan::Plan`]. A stage runs as [`task::Task`]s: synchronous state machines that
-//! are handed records and the time of day, and hand back records. Nothing here does I/O or reads a
-//! clock, so Kafka workers, `brooklet run` and `brooklet test` all drive the same code.
+//! Each stage of a plan runs as [`Task`]s: synchronous state machines that are handed records and
+//! the time of day, and hand back [`Output`]. A task runs its stage's nodes, and each node has an
+//! operator, such as a window or a join. Nothing here does I/O or reads a clock, so Kafka workers,
+//! `brooklet run` and `brooklet test` all drive the same code.
 
-pub mod batch;
-pub mod definition;
-pub mod fields;
+mod clocks;
+mod findings;
 pub mod function;
 pub mod inspect;
-pub mod limits;
 pub mod local;
 mod operators;
-pub mod partitioner;
-pub mod plan;
-pub mod record;
+mod output;
+mod rejected;
+mod repartition;
+mod setup;
+mod skips;
 pub mod state;
-pub mod task;
-pub mod text;
-pub mod time;
-pub mod wire;
+mod task;
+
+pub use clocks::Activity;
+use clocks::{Clocks, Progress};
+pub use findings::Findings;
+use findings::Tally;
+pub use output::{Counters, Message, Output, StepCounters};
+pub use rejected::{ReadAt, RedrivePoint, Rejected, RejectedBy};
+use repartition::Envelope;
+pub use repartition::MESSAGE_FORMAT;
+pub use setup::Setup;
+pub use skips::{Skip, Skips};
+pub use task::{Checkpoint, Resources, Task, TaskError};

@@ -8,17 +8,19 @@ mod trials;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use crate::batch::{Batch, Row, Stamp, Topics};
+use brooklet_plan::Plan;
+use brooklet_record::Record;
+use brooklet_record::batch::{Batch, Row, Stamp, Topics};
+use brooklet_record::limits::RECORD_BYTES;
+use brooklet_record::time::Time;
+
 use crate::function::{Function, Records};
-use crate::limits::RECORD_BYTES;
 use crate::operators::event_time;
-use crate::plan::Plan;
-use crate::record::Record;
 use crate::state::{MemoryState, State};
-use crate::task::{
-    Activity, Checkpoint, Counters, Error, Findings, Means, Output, Setup, StepCounters, Task,
+use crate::{
+    Activity, Checkpoint, Counters, Findings, Output, Resources, Setup, StepCounters, Task,
+    TaskError,
 };
-use crate::time::Time;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -40,7 +42,7 @@ struct Partition {
     number: u32,
 }
 
-struct Slot {
+struct LocalTask {
     stage: usize,
     number: u32,
     task: Task,
@@ -53,7 +55,7 @@ pub struct Local {
     setup: Arc<Setup>,
     functions: Vec<Box<dyn Function>>,
     /// By stage, then by number.
-    slots: Vec<Slot>,
+    local_tasks: Vec<LocalTask>,
     partitions: Vec<Partition>,
     now: Time,
     interrupts: bool,
@@ -68,7 +70,7 @@ impl Local {
         plan: Arc<Plan>,
         functions: Vec<Box<dyn Function>>,
         options: Options,
-    ) -> Result<Local, Error> {
+    ) -> Result<Local, TaskError> {
         let counts = plan.task_counts(|_| options.tasks);
         let empty = |count: u32| {
             (0..count.min(options.tasks.max(1))).map(|_| MemoryState::default()).collect()
@@ -83,7 +85,7 @@ impl Local {
         functions: Vec<Box<dyn Function>>,
         options: Options,
         states: Vec<Vec<MemoryState>>,
-    ) -> Result<Local, Error> {
+    ) -> Result<Local, TaskError> {
         let task_counts = states.iter().map(|tasks| tasks.len() as u32).collect();
         let sink_bytes = vec![RECORD_BYTES.get(); plan.pipeline.sinks.len()];
         let setup = Arc::new(Setup {
@@ -93,7 +95,7 @@ impl Local {
             traced: options.traced,
             findings_memory: u64::MAX,
         });
-        let mut slots = Vec::new();
+        let mut local_tasks = Vec::new();
         for (stage, tasks) in states.into_iter().enumerate() {
             for (number, mut state) in (0..).zip(tasks) {
                 let checkpoint = Checkpoint::default();
@@ -104,13 +106,20 @@ impl Local {
                     &mut state,
                     options.now,
                 )?;
-                slots.push(Slot { stage, number, task, state, checkpoint, inbox: VecDeque::new() });
+                local_tasks.push(LocalTask {
+                    stage,
+                    number,
+                    task,
+                    state,
+                    checkpoint,
+                    inbox: VecDeque::new(),
+                });
             }
         }
         Ok(Local {
             setup,
             functions,
-            slots,
+            local_tasks,
             partitions: Vec::new(),
             now: options.now,
             interrupts: false,
@@ -128,7 +137,7 @@ impl Local {
     /// Adds a partition to a source. Add all of them before feeding any.
     pub fn add_partition(&mut self, source: usize, topic: &str, partition: u32) -> Feed {
         let slot = slot_index(&self.setup, source, partition % self.setup.task_counts[source]);
-        self.slots[slot].task.add_partition(topic, partition, self.now);
+        self.local_tasks[slot].task.add_partition(topic, partition, self.now);
         self.partitions.push(Partition { slot, topic: topic.into(), number: partition });
         Feed(self.partitions.len() - 1)
     }
@@ -139,48 +148,53 @@ impl Local {
         feed: Feed,
         records: &[(i64, Record)],
         emit: Emit<'_>,
-    ) -> Result<(), Error> {
+    ) -> Result<(), TaskError> {
         self.settle(false, emit)?;
         let Partition { slot, topic, number } = &self.partitions[feed.0];
-        self.slots[*slot].task.receive(topic, *number, batch_of(records));
+        self.local_tasks[*slot].task.receive(topic, *number, batch_of(records));
         self.settle(false, emit)
     }
 
     /// Lends the state of each task: its stage's name, its number, its watermark and its entries.
     pub fn visit_state(&mut self, mut visit: impl FnMut(&str, u32, Time, &mut dyn State)) {
-        for Slot { stage, number, task, state, .. } in &mut self.slots {
+        for LocalTask { stage, number, task, state, .. } in &mut self.local_tasks {
             visit(&self.setup.plan.stages[*stage].name, *number, task.watermark().0, state);
         }
     }
 
     /// Gives the updates of all that changed, as a commit on Kafka does.
-    pub fn commit(&mut self, emit: Emit<'_>) -> Result<(), Error> {
+    pub fn commit(&mut self, emit: Emit<'_>) -> Result<(), TaskError> {
         self.settle(true, emit)
     }
 
     /// Moves a partition's clock as a record of that time would.
-    pub fn advance_clock(&mut self, feed: Feed, time: Time, emit: Emit<'_>) -> Result<(), Error> {
+    pub fn advance_clock(
+        &mut self,
+        feed: Feed,
+        time: Time,
+        emit: Emit<'_>,
+    ) -> Result<(), TaskError> {
         let Partition { slot, topic, number } = &self.partitions[feed.0];
-        self.slots[*slot].task.advance_clock(topic, *number, time, self.now);
+        self.local_tasks[*slot].task.advance_clock(topic, *number, time, self.now);
         self.settle(false, emit)
     }
 
     /// The partition will give no more, so it stops holding the watermark back.
-    pub fn end_partition(&mut self, feed: Feed, emit: Emit<'_>) -> Result<(), Error> {
+    pub fn end_partition(&mut self, feed: Feed, emit: Emit<'_>) -> Result<(), TaskError> {
         self.advance_clock(feed, Time::END, emit)
     }
 
     /// Moves the wall clock. Every partition counts as read to its end.
-    pub fn set_time(&mut self, now: Time, emit: Emit<'_>) -> Result<(), Error> {
+    pub fn set_time(&mut self, now: Time, emit: Emit<'_>) -> Result<(), TaskError> {
         // Partitions turn idle, and `advance` begins, at their own moments along the way.
         let mut moments: Vec<Time> =
-            self.slots.iter().flat_map(|slot| slot.task.idle_moments()).collect();
+            self.local_tasks.iter().flat_map(|slot| slot.task.idle_moments()).collect();
         moments.retain(|moment| (self.now..now).contains(moment));
         moments.sort_unstable();
         moments.dedup();
         for moment in moments.into_iter().chain([now]) {
             self.now = moment;
-            for Slot { task, .. } in &mut self.slots {
+            for LocalTask { task, .. } in &mut self.local_tasks {
                 task.set_idle(&task.quiet_partitions(moment));
                 task.wake();
             }
@@ -190,9 +204,9 @@ impl Local {
     }
 
     /// Commits, then makes every task anew from its checkpoint and state.
-    pub fn restart(&mut self, emit: Emit<'_>) -> Result<(), Error> {
+    pub fn restart(&mut self, emit: Emit<'_>) -> Result<(), TaskError> {
         self.commit(emit)?;
-        (0..self.slots.len()).try_for_each(|slot| self.restore(slot))
+        (0..self.local_tasks.len()).try_for_each(|slot| self.restore(slot))
     }
 
     /// The same with another plan, which must list the same stages in the same order.
@@ -201,17 +215,17 @@ impl Local {
         plan: Arc<Plan>,
         functions: Vec<Box<dyn Function>>,
         emit: Emit<'_>,
-    ) -> Result<(), Error> {
+    ) -> Result<(), TaskError> {
         self.commit(emit)?;
         let sink_bytes = vec![RECORD_BYTES.get(); plan.pipeline.sinks.len()];
         self.setup = Arc::new(Setup { plan, sink_bytes, ..Setup::clone(&self.setup) });
         self.functions = functions;
-        (0..self.slots.len()).try_for_each(|slot| self.restore(slot))
+        (0..self.local_tasks.len()).try_for_each(|slot| self.restore(slot))
     }
 
     /// Ends all input, which closes every window and fires every event-time timer.
-    pub fn finish(&mut self, emit: Emit<'_>) -> Result<(), Error> {
-        self.slots.iter_mut().for_each(|slot| slot.task.end_input());
+    pub fn finish(&mut self, emit: Emit<'_>) -> Result<(), TaskError> {
+        self.local_tasks.iter_mut().for_each(|slot| slot.task.end_input());
         self.commit(emit)
     }
 
@@ -260,14 +274,14 @@ impl Local {
 
     pub fn counters(&self) -> Counters {
         let mut total = Counters::default();
-        self.slots.iter().for_each(|slot| total += slot.checkpoint.counters);
+        self.local_tasks.iter().for_each(|slot| total += slot.checkpoint.counters);
         total
     }
 
     /// By source, step and sink.
     pub fn step_counters(&self) -> BTreeMap<String, StepCounters> {
         let mut steps = BTreeMap::<String, StepCounters>::new();
-        for (name, counters) in self.slots.iter().flat_map(|slot| &slot.checkpoint.steps) {
+        for (name, counters) in self.local_tasks.iter().flat_map(|slot| &slot.checkpoint.steps) {
             *steps.entry(name.clone()).or_default() += *counters;
         }
         steps
@@ -275,17 +289,17 @@ impl Local {
 
     pub fn findings(&self) -> Findings {
         let mut all = Findings::default();
-        self.slots.iter().for_each(|slot| all.add(&slot.checkpoint.findings));
+        self.local_tasks.iter().for_each(|slot| all.add(&slot.checkpoint.findings));
         all
     }
 
     /// How many entries all tasks hold in state.
     pub fn state_entries(&self) -> usize {
-        self.slots.iter().map(|slot| slot.state.entry_count()).sum()
+        self.local_tasks.iter().map(|slot| slot.state.entry_count()).sum()
     }
 
-    fn restore(&mut self, index: usize) -> Result<(), Error> {
-        let slot = &mut self.slots[index];
+    fn restore(&mut self, index: usize) -> Result<(), TaskError> {
+        let slot = &mut self.local_tasks[index];
         slot.task = Task::restore(
             self.setup.clone(),
             (slot.stage, slot.number),
@@ -300,13 +314,13 @@ impl Local {
     }
 
     /// Runs tasks until none has work or messages left.
-    fn settle(&mut self, gives_updates: bool, emit: Emit<'_>) -> Result<(), Error> {
+    fn settle(&mut self, gives_updates: bool, emit: Emit<'_>) -> Result<(), TaskError> {
         loop {
-            for slot in 0..self.slots.len() {
+            for slot in 0..self.local_tasks.len() {
                 self.drain(slot, gives_updates, emit)?;
             }
             self.share_clocks();
-            if self.slots.iter().all(|slot| slot.inbox.is_empty() && !slot.task.has_work()) {
+            if self.local_tasks.iter().all(|slot| slot.inbox.is_empty() && !slot.task.has_work()) {
                 return Ok(());
             }
         }
@@ -314,10 +328,10 @@ impl Local {
 
     fn share_clocks(&mut self) {
         let mut activities = vec![Activity::default(); self.setup.task_counts.len()];
-        for slot in &self.slots {
+        for slot in &self.local_tasks {
             activities[slot.stage] = activities[slot.stage].and(slot.task.activity());
         }
-        for slot in &mut self.slots {
+        for slot in &mut self.local_tasks {
             let peers = self.setup.plan.stages[slot.stage].clock_peers.iter();
             if let Some(all) = peers.map(|peer| activities[*peer]).reduce(Activity::and) {
                 slot.task.follow(all, self.now);
@@ -325,10 +339,15 @@ impl Local {
         }
     }
 
-    fn drain(&mut self, index: usize, wanted_updates: bool, emit: Emit<'_>) -> Result<(), Error> {
+    fn drain(
+        &mut self,
+        index: usize,
+        wanted_updates: bool,
+        emit: Emit<'_>,
+    ) -> Result<(), TaskError> {
         let mut gives_updates = wanted_updates;
         loop {
-            let slot = &mut self.slots[index];
+            let slot = &mut self.local_tasks[index];
             if !slot.task.has_work() {
                 if !slot.inbox.is_empty() {
                     let messages: Vec<_> = slot.inbox.drain(..slot.inbox.len().min(16)).collect();
@@ -340,11 +359,11 @@ impl Local {
                 }
             }
             if let Some(obstacle) = (self.obstacle)() {
-                return Err(Error::Halted(obstacle));
+                return Err(TaskError::Halted(obstacle));
             }
             self.interruptions += 1;
             let (mut output, interrupts) = (Output::default(), self.interrupts);
-            let mut means = Means {
+            let mut resources = Resources {
                 state: &mut slot.state,
                 functions: &mut self.functions,
                 now: self.now,
@@ -353,7 +372,7 @@ impl Local {
             // What was done before a halt is still shown: it holds the failures that led there.
             let worked = slot
                 .task
-                .work(&mut means, &mut output)
+                .work(&mut resources, &mut output)
                 .and_then(|()| slot.task.checkpoint(&mut slot.state, &mut output));
             let messages = std::mem::take(&mut output.messages);
             emit(output);
@@ -363,7 +382,7 @@ impl Local {
                 gives_updates = wanted_updates;
             }
             for message in messages {
-                self.slots[slot_index(&self.setup, message.stage, message.task)]
+                self.local_tasks[slot_index(&self.setup, message.stage, message.task)]
                     .inbox
                     .push_back(message.bytes);
             }

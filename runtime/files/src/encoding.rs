@@ -2,7 +2,8 @@
 
 use std::io::{self, Cursor, Read};
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::Stop;
@@ -34,41 +35,30 @@ const SIGNATURES: &[(&[u8], &str, &str)] = &[
     (b"\0\0\xFE\xFF", "UTF-32 text", "save it as UTF-8"),
 ];
 
-/// Refuses binary input and decodes UTF-16. Waits for no more than the first line.
+/// Refuses binary input, and decodes what has a byte-order mark or a `given` encoding. Waits for no
+/// more than the first line.
 pub(crate) fn text(
     mut input: Box<dyn Read + Send>,
-    notes: &mut Vec<String>,
-) -> Result<(Box<dyn Read + Send>, Charset), Stop> {
+    given: Option<&'static Encoding>,
+) -> Result<Box<dyn Read + Send>, Stop> {
     let mut head = Vec::new();
-    let mut ended = false;
-    while !ended && head.len() < 16 && !head.contains(&b'\n') {
-        ended = read_some(&mut input, &mut head, 1024)? == 0;
-    }
-    if ended {
-        // A terminal would wait for a second end of input.
-        input = Box::new(io::empty());
+    while head.len() < 16 && !head.contains(&b'\n') {
+        if read_some(&mut input, &mut head, 1024)? == 0 {
+            // A terminal would wait for a second end of input.
+            input = Box::new(io::empty());
+            break;
+        }
     }
     if let Some((_, what, remedy)) = SIGNATURES.iter().find(|(start, ..)| head.starts_with(start)) {
         return Err(Stop::File(format!("is {what}; {remedy}")));
     }
-    let encoding =
-        Encoding::for_bom(&head).map(|(encoding, _)| encoding).or_else(|| unmarked_utf16(&head));
-    if encoding.is_none() && is_binary(&head) {
-        return Err(Stop::File(format!("is binary data, not text; {EXPORT}")));
+    if given.is_none() && Encoding::for_bom(&head).is_none() {
+        refuse_binary(&head)?;
+        return Ok(Box::new(Cursor::new(head).chain(input)));
     }
-    if head.starts_with(BYTE_ORDER_MARK) {
-        head.drain(..BYTE_ORDER_MARK.len());
-    }
-    let whole = Cursor::new(head).chain(input);
-    Ok(match encoding {
-        None => (Box::new(whole), Charset::Ascii),
-        Some(encoding) if encoding == UTF_8 => (Box::new(whole), Charset::Utf8),
-        Some(encoding) => {
-            notes.push(format!("read as {}", encoding.name()));
-            let mut decoder = DecodeReaderBytesBuilder::new();
-            (Box::new(decoder.encoding(Some(encoding)).strip_bom(true).build(whole)), Charset::Utf8)
-        }
-    })
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    decoder.encoding(given).utf8_passthru(true).strip_bom(true);
+    Ok(Box::new(decoder.build(Cursor::new(head).chain(input))))
 }
 
 /// Appends what one read gives, and returns how much that was.
@@ -89,49 +79,26 @@ pub(crate) fn read_some(
     count
 }
 
-/// Digits and separators are ASCII in any language, so UTF-16 has many zeros, all on one side.
-fn unmarked_utf16(head: &[u8]) -> Option<&'static Encoding> {
-    let is_text = |byte: u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
-    [(UTF_16LE, 0, 1), (UTF_16BE, 1, 0)].into_iter().find_map(|(encoding, low, high)| {
-        let ascii =
-            head.chunks_exact(2).filter(|pair| is_text(pair[low]) && pair[high] == 0).count();
-        let zeros = head.chunks_exact(2).filter(|pair| pair[low] == 0).count();
-        (ascii * 6 > head.len() && ascii > zeros * 4).then_some(encoding)
-    })
+/// The encoding of a file, which the library tells from its first line that is not ASCII.
+pub(crate) fn guess(line: &[u8]) -> &'static Encoding {
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    detector.feed(line, true);
+    // A western domain, for Windows-1252 is by far the likeliest where a line leaves doubt.
+    detector.guess(Some(b"de"), Utf8Detection::Allow)
+}
+
+/// Reads the value of `--encoding`.
+pub fn parse_encoding(name: &str) -> Result<&'static Encoding, String> {
+    Encoding::for_label_no_replacement(name.as_bytes())
+        .ok_or_else(|| "give a name such as utf-8, utf-16le, windows-1250 or shift_jis".into())
 }
 
 /// A stray control character, or a log's colours, do not make a file binary.
-fn is_binary(head: &[u8]) -> bool {
+fn refuse_binary(head: &[u8]) -> Result<(), Stop> {
     let controls = head.iter().filter(|byte| matches!(byte, 0 | 2..=8 | 14..=25)).count();
-    controls > 2 && controls * 32 > head.len()
-}
-
-/// What the text has shown itself to be so far. The first byte outside ASCII decides.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Charset {
-    Ascii,
-    Utf8,
-    Windows1252,
-}
-
-impl Charset {
-    /// Leaves broken bytes in a UTF-8 file as they are: another encoding would garble the rest.
-    pub(crate) fn decode(&mut self, bytes: &mut Vec<u8>, line: u64, notes: &mut Vec<String>) {
-        if *self == Charset::Utf8 || bytes.is_ascii() {
-            return;
-        }
-        match str::from_utf8(bytes) {
-            Ok(_) if *self == Charset::Ascii => *self = Charset::Utf8,
-            // Windows-1252 is hardly ever valid UTF-8 by chance; files were joined.
-            Ok(_) => {}
-            Err(_) => {
-                if *self == Charset::Ascii {
-                    notes.push(format!("read as Windows-1252, since line {line} is not UTF-8"));
-                }
-                *self = Charset::Windows1252;
-                *bytes =
-                    WINDOWS_1252.decode_without_bom_handling(bytes).0.into_owned().into_bytes();
-            }
-        }
+    if controls > 2 && controls * 32 > head.len() {
+        let wide = "If it is UTF-16 with no byte-order mark, pass --encoding utf-16le";
+        return Err(Stop::File(format!("is binary data, not text; {EXPORT}. {wide}")));
     }
+    Ok(())
 }

@@ -5,8 +5,8 @@
 
 use std::io;
 
-use brooklet_engine::limits::RECORD_BYTES;
-use brooklet_engine::text::quote;
+use brooklet_record::limits::RECORD_BYTES;
+use brooklet_record::text::quote;
 use serde::de::IgnoredAny;
 
 use crate::lines::{Input, oversized};

@@ -15,14 +15,15 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use brooklet_engine::record::Record;
+use brooklet_record::Record;
 
+pub use encoding::parse_encoding;
 pub use options::{Format, Options, parse_delimiter};
 pub use reader::Reader;
-pub use sort::{Sorted, sort_by_time};
+pub use sort::sort_by_time;
 
 /// One row of a file. `line` is the physical line where it starts, counted from 1.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Item {
     Record {
         line: u64,

@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::io::{self, Read};
 
-use brooklet_engine::limits::RECORD_BYTES;
+use brooklet_record::limits::RECORD_BYTES;
+use encoding_rs::{Encoding, UTF_8};
 
-use crate::encoding::{self, BYTE_ORDER_MARK, Charset};
+use crate::encoding::{self, BYTE_ORDER_MARK};
 use crate::{Item, Stop};
 
 const READ_BYTES: usize = 64 << 10;
@@ -31,24 +32,26 @@ pub(crate) struct Input {
     /// The last byte was a CR, so an LF now ends no further line.
     after_cr: bool,
     unread: VecDeque<Line>,
-    charset: Charset,
+    /// None while it is unknown.
+    encoding: Option<&'static Encoding>,
     pub(crate) notes: Vec<String>,
 }
 
 impl Input {
-    pub(crate) fn new(source: Box<dyn Read + Send>) -> Result<Input, Stop> {
-        let mut notes = Vec::new();
-        let (source, charset) = encoding::text(source, &mut notes)?;
+    pub(crate) fn new(
+        source: Box<dyn Read + Send>,
+        given: Option<&'static Encoding>,
+    ) -> Result<Input, Stop> {
         Ok(Input {
-            source,
+            source: encoding::text(source, given)?,
             buffer: Vec::new(),
             consumed: 0,
             ended: false,
             number: 1,
             after_cr: false,
             unread: VecDeque::new(),
-            charset,
-            notes,
+            encoding: given.map(|_| UTF_8),
+            notes: Vec::new(),
         })
     }
 
@@ -89,8 +92,19 @@ impl Input {
         }
     }
 
+    /// Leaves broken bytes in a UTF-8 file as they are, for their row to be refused.
     pub(crate) fn decode(&mut self, bytes: &mut Vec<u8>, line: u64) {
-        self.charset.decode(bytes, line, &mut self.notes);
+        if self.encoding == Some(UTF_8) || bytes.is_ascii() {
+            return;
+        }
+        let is_first = self.encoding.is_none();
+        let encoding = *self.encoding.get_or_insert_with(|| encoding::guess(bytes));
+        if is_first && encoding != UTF_8 {
+            let name = encoding.name();
+            self.notes
+                .push(format!("read as {name}, going by line {line}; --encoding overrides that"));
+        }
+        *bytes = encoding.decode_without_bom_handling(bytes).0.into_owned().into_bytes();
     }
 
     pub(crate) fn line(&mut self) -> io::Result<Option<Line>> {

@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::str::FromStr;
 
-use brooklet_engine::fields::Field;
-use brooklet_engine::text::{quote, suggest};
+use brooklet_record::fields::Field;
+use brooklet_record::text::{quote, suggest};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Format {
@@ -49,6 +49,7 @@ impl FromStr for Format {
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub format: Format,
+    pub encoding: Option<&'static encoding_rs::Encoding>,
     pub delimiter: Option<u8>,
     /// `.` or `,`.
     pub decimal: Option<char>,

@@ -2,9 +2,9 @@
 
 use std::io::Read;
 
-use brooklet_engine::fields::Spelling;
-use brooklet_engine::limits::RECORD_BYTES;
-use brooklet_engine::record::Record;
+use brooklet_record::Record;
+use brooklet_record::fields::Spelling;
+use brooklet_record::limits::RECORD_BYTES;
 
 use crate::csv::Table;
 use crate::json::{self, Values};
@@ -32,7 +32,7 @@ impl Reader {
     /// Reads the first bytes, or a bounded sample of CSV. `name` is for messages.
     pub fn new(input: Box<dyn Read + Send>, name: &str, options: Options) -> Result<Reader, Error> {
         let start = || -> Result<_, Stop> {
-            let mut input = Input::new(input)?;
+            let mut input = Input::new(input, options.encoding)?;
             let state = match options.format {
                 Format::Csv => match Table::detect(&mut input, &options)? {
                     Some(table) => return Ok((input, State::Table(Box::new(table)))),

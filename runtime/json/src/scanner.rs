@@ -173,3 +173,20 @@ impl<'a> Scanner<'a> {
         }
     }
 }
+
+impl<'a> Json<'a> {
+    /// The one value that `text` holds.
+    pub fn parse(text: &'a [u8]) -> Result<Json<'a>, Unreadable> {
+        Scanner::new(text, usize::MAX).value()
+    }
+
+    /// An object's names and values, in their order.
+    pub fn members(self) -> Result<Vec<(Json<'a>, Json<'a>)>, Unreadable> {
+        let mut members = Vec::new();
+        Scanner::new(self.raw, usize::MAX).find_member(|name, value| {
+            members.push((name, value));
+            false
+        })?;
+        Ok(members)
+    }
+}

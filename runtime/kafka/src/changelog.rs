@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use brooklet_engine::task::Checkpoint;
+use brooklet_engine::Checkpoint;
 use serde::{Deserialize, Serialize};
 
 use crate::Partition;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use brooklet_engine::function::Function;
-use brooklet_engine::plan::Plan;
+use brooklet_plan::Plan;
 use brooklet_store::Stores;
 use serde::{Deserialize, Serialize};
 

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use brooklet_client::Producer;
-use brooklet_engine::batch::Row;
-use brooklet_engine::definition::{Source, Start, Subscription, TopicSpec};
-use brooklet_engine::limits::TOPICS_PER_PATTERN;
-use brooklet_engine::plan::{Plan, Stage};
-use brooklet_engine::text::suggest;
+use brooklet_plan::definition::{Source, Start, Subscription, TopicSpec};
+use brooklet_plan::{Plan, Stage};
+use brooklet_record::batch::Row;
+use brooklet_record::limits::TOPICS_PER_PATTERN;
+use brooklet_record::text::suggest;
 use serde::{Deserialize, Serialize};
 
 use crate::changelog::{CHANGELOG_FORMAT, CHECKPOINT_KEY, Committed};

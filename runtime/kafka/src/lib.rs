@@ -33,7 +33,7 @@ pub use tap::Tap;
 pub use writer::Writer;
 
 use brooklet_client::Partition;
-use brooklet_engine::time::Time;
+use brooklet_record::time::Time;
 
 /// A stage's index in its plan, and a task's number.
 pub type TaskId = (usize, u32);

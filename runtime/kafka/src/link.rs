@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use brooklet_engine::task::Counters;
+use brooklet_engine::Counters;
 
 use crate::probe::Question;
 use crate::tap::Taps;

@@ -3,8 +3,8 @@
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use brooklet_engine::Task;
 use brooklet_engine::state::State;
-use brooklet_engine::task::Task;
 
 use crate::runner::Crew;
 use crate::{Tap, TaskId, lock};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use brooklet_engine::task::{Counters, Findings, StepCounters};
+use brooklet_engine::{Counters, Findings, StepCounters};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

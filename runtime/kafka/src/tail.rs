@@ -6,13 +6,14 @@ mod newest;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use brooklet_engine::batch::{Row, WindowStamp, headers};
-use brooklet_engine::record::Record;
-use brooklet_engine::time::Time;
+use brooklet_record::Record;
+use brooklet_record::batch::{Row, WindowStamp, headers};
+use brooklet_record::time::Time;
 
-pub(crate) use self::backwards::Backwards;
 use crate::cluster::Mark;
 use crate::{Cluster, Error, Partition, Reader, Result};
+
+pub(crate) use self::backwards::Backwards;
 
 #[derive(Clone, Debug)]
 pub struct StoredRecord {

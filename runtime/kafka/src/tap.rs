@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
-use brooklet_engine::batch::Batch;
-use brooklet_engine::limits::TAIL_EVENTS_PER_SECOND;
-use brooklet_engine::record::Record;
+use brooklet_record::Record;
+use brooklet_record::batch::Batch;
+use brooklet_record::limits::TAIL_EVENTS_PER_SECOND;
 
 use crate::lock;
 
@@ -100,7 +100,7 @@ impl Tap {
 
 #[cfg(test)]
 mod tests {
-    use brooklet_engine::batch::Row;
+    use brooklet_record::batch::Row;
 
     use super::*;
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use brooklet_engine::definition::TopicSpec;
-use brooklet_engine::time::Span;
+use brooklet_plan::definition::TopicSpec;
+use brooklet_record::time::Span;
 use futures_executor::block_on;
 use rdkafka::Offset;
 use rdkafka::admin::{AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};

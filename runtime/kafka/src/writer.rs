@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use brooklet_client::Producer;
-use brooklet_engine::batch::{Row, WindowStamp, headers};
-use brooklet_engine::limits::{RECORD_BYTES, STATE_VALUE_BYTES};
+use brooklet_record::batch::{Row, WindowStamp, headers};
+use brooklet_record::limits::{RECORD_BYTES, STATE_VALUE_BYTES};
 
 use crate::{Cluster, Error, Result, lock, now};
 

@@ -3,8 +3,8 @@
 
 use std::time::Duration;
 
-use brooklet_engine::batch::{Batch, Column, Row, Topics};
 use brooklet_engine::function::{Function, Groups, Records};
+use brooklet_record::batch::{Batch, Column, Row, Topics};
 use brooklet_sandbox::{Instance, Journal, Sandbox, Setup, stock};
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use serde_json::{Value, json};

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use brooklet_engine::batch::{Batch, Column, Origin, WindowStamp};
 use brooklet_engine::function::{
-    Accumulators, Crash, Event, Failure, FunctionInfo, Kind, Outputs, Processed, Records,
-    TimerChange, TimerKind,
+    Accumulators, Crash, Event, Failure, Outputs, Processed, Records, TimerChange, TimerKind,
 };
+use brooklet_plan::{FunctionInfo, Kind};
+use brooklet_record::batch::{Batch, Column, Origin, WindowStamp};
 
 use crate::bindings::wit;
 use crate::crash::failure_message;

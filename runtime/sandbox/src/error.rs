@@ -1,5 +1,5 @@
-use brooklet_engine::limits::{COMPILE_MEMORY_BYTES, COMPILE_TIME, MODULE_BYTES};
-use brooklet_engine::text::size;
+use brooklet_record::limits::{COMPILE_MEMORY_BYTES, COMPILE_TIME, MODULE_BYTES};
+use brooklet_record::text::size;
 
 /// Why a module could not be compiled, or a function could not be started.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -4,18 +4,20 @@ use std::fmt;
 use std::mem::take;
 use std::time::Duration;
 
-use brooklet_engine::batch::Column;
 use brooklet_engine::function::{
-    Accumulators, Crash, Event, Function, FunctionInfo, Groups, Kind, Outputs, Processed, Records,
+    Accumulators, Crash, Event, Function, Groups, Outputs, Processed, Records,
 };
-use brooklet_engine::time::Time;
+use brooklet_plan::{FunctionInfo, Kind};
+use brooklet_record::batch::Column;
+use brooklet_record::time::Time;
 use wasmtime::Store;
 
 use crate::bindings::wit;
 use crate::columns::{self, EventLists, LentRecords, lend};
 use crate::crash::MESSAGE_BYTES;
 use crate::guest::{Code, Guest, Host};
-use crate::log::{Log, printable};
+use crate::journal::printable;
+use crate::log::Log;
 use crate::{Error, Journal};
 
 /// Which function to run, and within what limits.

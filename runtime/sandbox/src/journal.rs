@@ -5,10 +5,10 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
-use brooklet_engine::limits::{LOG_LINE_BYTES, LOG_LINES_PER_SECOND};
+use brooklet_record::limits::{LOG_LINE_BYTES, LOG_LINES_PER_SECOND};
+use brooklet_record::text::shorten;
 
 use crate::lock;
-use crate::log::printable;
 
 /// The `tracing` target of functions' lines. Each has the fields `pipeline` and `step`, and a
 /// report of lines that were dropped also has `dropped`.
@@ -60,7 +60,7 @@ pub struct RecentLines {
 /// Takes functions' lines at a bounded rate, passes them to `tracing`, and keeps the latest.
 /// Clones share their lines.
 #[derive(Clone, Default)]
-pub struct Journal(Arc<Mutex<BTreeMap<String, Arc<Mutex<Book>>>>>);
+pub struct Journal(Arc<Mutex<BTreeMap<String, Arc<Mutex<PipelineLog>>>>>);
 
 impl Journal {
     pub fn recent(&self, pipeline: &str) -> RecentLines {
@@ -76,7 +76,7 @@ impl Journal {
         lock(&self.0).remove(pipeline);
     }
 
-    pub(crate) fn book(&self, pipeline: &str) -> Arc<Mutex<Book>> {
+    pub(crate) fn book(&self, pipeline: &str) -> Arc<Mutex<PipelineLog>> {
         let mut books = lock(&self.0);
         if let Some(book) = books.get(pipeline) {
             return book.clone();
@@ -89,7 +89,7 @@ impl Journal {
         for (_, name) in stopped.iter().rev().skip(KEPT_STOPPED) {
             books.remove(name);
         }
-        let book = Book { pipeline: pipeline.into(), ..Book::default() };
+        let book = PipelineLog { pipeline: pipeline.into(), ..PipelineLog::default() };
         books.entry(pipeline.into()).or_insert(Arc::new(Mutex::new(book))).clone()
     }
 }
@@ -102,7 +102,7 @@ impl fmt::Debug for Journal {
 
 /// One pipeline's lines.
 #[derive(Default)]
-pub(crate) struct Book {
+pub(crate) struct PipelineLog {
     pipeline: String,
     lines: VecDeque<LogLine>,
     bytes: usize,
@@ -117,7 +117,7 @@ struct Allowance {
     unreported: u64,
 }
 
-impl Book {
+impl PipelineLog {
     pub(crate) fn write(&mut self, step: &str, level: LogLevel, text: &str, now: Instant) {
         self.renew(step, now);
         let allowance = match self.allowances.get_mut(step) {
@@ -185,6 +185,22 @@ impl Book {
     }
 }
 
+/// A guest's text with control characters escaped, cut to `bytes` and then marked with `…`.
+pub(crate) fn printable(text: &str, bytes: usize) -> String {
+    let mut shown = String::new();
+    for character in text.chars() {
+        if character.is_control() {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+        if shown.len() > bytes {
+            return format!("{}…", shorten(&shown, bytes - '…'.len_utf8()));
+        }
+    }
+    shown
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -217,5 +233,12 @@ mod tests {
         }
         assert_eq!(journal.recent("running").lines.len(), 128);
         assert_eq!(lock(&journal.0).len(), KEPT_STOPPED + 2);
+    }
+
+    #[test]
+    fn text_is_escaped_and_cut() {
+        assert_eq!(printable("é\n\u{1b}[2J", 100), "é\\n\\u{1b}[2J");
+        assert_eq!(printable("éééé", 8), "éééé");
+        assert_eq!(printable("ééééé", 8), "éé…");
     }
 }

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use brooklet_engine::limits::{FUNCTION_MEMORY_CEILING, FUNCTION_TIME_CEILING};
-use brooklet_engine::text::size;
+use brooklet_record::limits::{FUNCTION_MEMORY_CEILING, FUNCTION_TIME_CEILING};
+use brooklet_record::text::size;
 use rustix::time::{ClockId, clock_gettime};
 use wasmtime::ResourceLimiter;
 

@@ -6,34 +6,17 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 use std::time::Instant;
 
-use brooklet_engine::limits::LOG_LINE_BYTES;
-use brooklet_engine::text::shorten;
+use brooklet_record::limits::LOG_LINE_BYTES;
 use bytes::Bytes;
 use tokio::io::AsyncWrite;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamError, StreamResult};
 
-use crate::journal::{Book, Journal, LogLevel};
+use crate::journal::{Journal, LogLevel, PipelineLog};
 use crate::lock;
 
 /// A host call cannot be interrupted, so each must be short.
 const WRITE_BYTES: usize = 64 << 10;
-
-/// A guest's text with control characters escaped, cut to `bytes` and then marked with `…`.
-pub(crate) fn printable(text: &str, bytes: usize) -> String {
-    let mut shown = String::new();
-    for character in text.chars() {
-        if character.is_control() {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-        if shown.len() > bytes {
-            return format!("{}…", shorten(&shown, bytes - '…'.len_utf8()));
-        }
-    }
-    shown
-}
 
 #[derive(Clone, Copy)]
 pub(crate) enum Stream {
@@ -46,7 +29,7 @@ pub(crate) enum Stream {
 pub(crate) struct Log(Arc<Mutex<Lines>>);
 
 struct Lines {
-    book: Arc<Mutex<Book>>,
+    book: Arc<Mutex<PipelineLog>>,
     step: String,
     /// Spares a function that logs nothing from locking the book, which other workers share.
     may_have_drops: bool,
@@ -185,17 +168,5 @@ impl AsyncWrite for Pipe {
 
     fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
         Poll::Ready(Ok(()))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn text_is_escaped_and_cut() {
-        assert_eq!(printable("é\n\u{1b}[2J", 100), "é\\n\\u{1b}[2J");
-        assert_eq!(printable("éééé", 8), "éééé");
-        assert_eq!(printable("ééééé", 8), "éé…");
     }
 }

@@ -4,9 +4,10 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use brooklet_engine::function::{Crash, FunctionInfo, check_declarations};
-use brooklet_engine::limits::MODULE_BYTES;
-use brooklet_engine::text::{quote, shorten, suggest};
+use brooklet_engine::function::Crash;
+use brooklet_plan::{FunctionInfo, check_declarations};
+use brooklet_record::limits::MODULE_BYTES;
+use brooklet_record::text::{quote, shorten, suggest};
 use sha2::{Digest, Sha256};
 use wasmtime::component::{Component, HasSelf, Linker};
 

@@ -1,6 +1,6 @@
 //! The modules that come with Brooklet, built from `functions/`.
 
-use brooklet_engine::function::{FunctionInfo, Kind};
+use brooklet_plan::{FunctionInfo, Kind};
 
 macro_rules! built {
     ($package:literal) => {

@@ -8,9 +8,8 @@ use rand::rngs::Xoshiro256PlusPlus;
 use wasmtime::StoreContextMut;
 use wasmtime::component::{Linker, Resource};
 use wasmtime_wasi::p2::DynPollable;
-use wasmtime_wasi::{HostMonotonicClock, HostWallClock, WasiCtx};
+use wasmtime_wasi::{HostMonotonicClock, HostWallClock, WasiCtx, WasiView};
 
-use crate::guest::Host;
 use crate::limits::Stop;
 use crate::log::{Log, Stream};
 
@@ -25,7 +24,7 @@ const WAYS_TO_THE_NETWORK: [(&str, &str); 3] = [
 /// A host call cannot be interrupted, so each must be short.
 const RANDOM_BYTES_PER_CALL: u64 = 1 << 20;
 
-pub(crate) fn add_to_linker(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
+pub(crate) fn add_to_linker<T: WasiView>(linker: &mut Linker<T>) -> wasmtime::Result<()> {
     wasmtime_wasi::p2::add_to_linker_sync(linker)?;
     linker.allow_shadowing(true);
     let mut clock = linker.instance(&format!("wasi:clocks/monotonic-clock@{VERSION}"))?;
@@ -39,8 +38,8 @@ pub(crate) fn add_to_linker(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
     Ok(())
 }
 
-fn refuse_sleep(
-    _: StoreContextMut<'_, Host>,
+fn refuse_sleep<T>(
+    _: StoreContextMut<'_, T>,
     _: (u64,),
 ) -> wasmtime::Result<(Resource<DynPollable>,)> {
     Err(Stop::Sleep.into())

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use brooklet_engine::definition::check_name;
+use brooklet_plan::definition::check_name;
 use brooklet_store::Stores;
 
 use crate::Error;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use axum::http::StatusCode;
 use brooklet_catalog::{Deployment, PinnedModule, Range, Reason, Revision};
-use brooklet_engine::definition::{Draft, Pipeline, Subscription, Syntax};
-use brooklet_engine::text::quote;
+use brooklet_plan::definition::{Draft, Pipeline, Subscription, Syntax};
+use brooklet_record::text::quote;
 
 use crate::api::Problem;
 use crate::api::types::LineError;
@@ -34,7 +34,7 @@ pub(crate) async fn deploy(app: &App, request: Request) -> Result<(Revision, boo
             return Ok(outcome);
         }
     }
-    Err(brooklet_catalog::Error::Overtaken.into())
+    Err(brooklet_catalog::Error::ConcurrentChange.into())
 }
 
 /// Pins what the file names, and plans it. It makes no revision, and touches nothing in Kafka.

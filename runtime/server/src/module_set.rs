@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use brooklet_engine::definition::{FunctionName, Window};
-use brooklet_engine::function::{Function, FunctionInfo};
-use brooklet_engine::plan::{FunctionUse, Plan, Registry};
-use brooklet_engine::text::{quote, suggest};
+use brooklet_engine::function::Function;
+use brooklet_plan::definition::{FunctionName, Window};
+use brooklet_plan::{FunctionInfo, FunctionUse, Plan, Registry};
+use brooklet_record::text::{quote, suggest};
 use brooklet_sandbox::{Instance, Journal, Module, Setup};
 
 /// Answers the planner's questions, and then makes the plan's functions.

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use brooklet_catalog::{Deployment, Revision};
-use brooklet_engine::definition::{Draft, Problems};
-use brooklet_engine::fields::Spelling;
 use brooklet_engine::inspect::KeyAudit;
-use brooklet_engine::plan::{Heritage, Plan};
 use brooklet_kafka::state_copy::read_state;
 use brooklet_kafka::{Cluster, Error as KafkaError, Layout};
+use brooklet_plan::definition::{Draft, Problems};
+use brooklet_plan::{Heritage, Plan};
+use brooklet_record::fields::Spelling;
 
 use crate::ModuleSet;
 use crate::app::App;

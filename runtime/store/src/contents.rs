@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::cache::{Cache, Coverage, Scanned, Slot};
+use crate::cache::{Cache, Coverage, EntryIndex, Scanned};
 use crate::disk::{Disk, MAX_KEY_BYTES};
 use crate::position::Mark;
 use crate::replay::Replay;
@@ -78,7 +78,7 @@ impl Contents {
     }
 
     /// Brings a key into the cache, unless the cache can tell that it is absent.
-    fn locate(&mut self, key: &[u8]) -> Result<Option<Slot>, Error> {
+    fn locate(&mut self, key: &[u8]) -> Result<Option<EntryIndex>, Error> {
         self.end_replay()?;
         let slot = self.cache.find(key);
         if slot.is_some() || self.cache.covers(key) {

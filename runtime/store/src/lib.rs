@@ -23,6 +23,7 @@
 
 mod budget;
 mod cache;
+mod claim;
 mod compactor;
 mod contents;
 mod disk;

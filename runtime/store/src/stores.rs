@@ -1,10 +1,10 @@
-use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::budget::{Budget, lock};
+use crate::claim::{Claim, Node};
 use crate::disk::{self, Disk, TreeCaches};
 use crate::{Error, TaskStore};
 
@@ -17,27 +17,6 @@ const SLASH: &str = "@";
 /// The stores of one node's tasks, in one directory, with one bound on their memory.
 #[derive(Clone)]
 pub struct Stores(Arc<Node>);
-
-pub(crate) struct Node {
-    pub(crate) budget: Budget,
-    tasks_dir: PathBuf,
-    tree_caches: TreeCaches,
-    room_needed: u64,
-    open: Mutex<HashSet<String>>,
-    _lock_file: File,
-}
-
-/// The sole right to a task's directory.
-pub(crate) struct Claim {
-    pub(crate) node: Arc<Node>,
-    pub(crate) name: String,
-}
-
-impl Drop for Claim {
-    fn drop(&mut self) {
-        lock(&self.node.open).remove(&self.name);
-    }
-}
 
 impl Stores {
     /// `cache_bytes` bounds all caches together. Only uncommitted changes, which cannot be written

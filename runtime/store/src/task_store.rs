@@ -6,10 +6,10 @@ use brooklet_engine::state::{State, StateError};
 
 use crate::budget::Member;
 use crate::cache::Scanned;
+use crate::claim::Claim;
 use crate::contents::Contents;
 use crate::disk::Disk;
 use crate::position::Mark;
-use crate::stores::Claim;
 use crate::{Error, Position};
 
 /// Most scans want one entry. One that goes on reads ever more at a time.

@@ -6,10 +6,11 @@ use std::rc::Rc;
 
 use super::bindings::{Column, Events, Kind, Processed, TimerChanges};
 use super::column::Payloads;
-use super::extras::{Extras, Input, Scope};
+use super::extras::{Extras, Input};
 use super::host;
-use super::module::{Export, Runner};
+use super::module::{Calls, Export};
 use super::payload::spellings_read;
+use super::scope::Scope;
 use super::spellings::Spellings;
 use super::state::{self, Undo};
 use super::writer::{Item, Writer};
@@ -32,12 +33,12 @@ enum Event<I> {
 }
 
 /// One key's state during a call.
-struct Slot<'a, P> {
+struct KeyState<'a, P> {
     state: Result<(P, Spellings)>,
     undo: Undo<'a>,
 }
 
-impl<P: Process<Input: Input<X>, Output: Item>, X: Extras> Runner for Processor<P, X> {
+impl<P: Process<Input: Input<X>, Output: Item>, X: Extras> Calls for Processor<P, X> {
     fn process(
         &self,
         scope: &Rc<Scope>,
@@ -59,7 +60,7 @@ impl<P: Process<Input: Input<X>, Output: Item>, X: Extras> Runner for Processor<
         };
         let begin = |slot| {
             let mut undo = Undo::default();
-            Slot::<P> { state: undo.begin(states.get(slot)), undo }
+            KeyState::<P> { state: undo.begin(states.get(slot)), undo }
         };
         let mut slots: Vec<_> = (0..states.len()).map(begin).collect();
         let mut context = Context::new(Meta { scope: scope.clone(), row: 0 }, now);
@@ -76,7 +77,7 @@ impl<P: Process<Input: Input<X>, Output: Item>, X: Extras> Runner for Processor<
             (context.meta.row, context.clock) = (row, clocks.get(row).copied().unwrap_or(i64::MIN));
         };
         for (row, slot) in events.slots.iter().enumerate() {
-            let Slot { state, undo } = &mut slots[*slot as usize];
+            let KeyState { state, undo } = &mut slots[*slot as usize];
             writer.row(row, |writer| {
                 let (state, spellings) = state.as_mut().map_err(|error| error.to_string())?;
                 let event = read(row)?;
@@ -143,7 +144,7 @@ fn write_timers(changes: &[TimerChange], row: usize, timers: &mut TimerChanges) 
     Ok(())
 }
 
-fn store<P: Process>(slots: &mut [Slot<'_, P>], stored: &Column) -> Column {
+fn store<P: Process>(slots: &mut [KeyState<'_, P>], stored: &Column) -> Column {
     let (mut states, mut default, mut bytes) = (Column::default(), Vec::new(), Vec::new());
     state::encode(&P::default(), &mut default);
     for (index, slot) in slots.iter_mut().enumerate() {

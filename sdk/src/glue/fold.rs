@@ -5,10 +5,11 @@ use std::rc::Rc;
 
 use super::bindings::{Column, Folded, Groups, Kind, Outputs};
 use super::column::{Payloads, runs};
-use super::extras::{Extras, Input, Scope};
+use super::extras::{Extras, Input};
 use super::host;
-use super::module::{Export, Runner};
+use super::module::{Calls, Export};
 use super::payload::spellings_read;
+use super::scope::Scope;
 use super::shape::{Probe, Shape};
 use super::spellings::Spellings;
 use super::state::{self, Undo};
@@ -104,7 +105,7 @@ fn store<A: Aggregate>(accumulator: &A, mut spellings: Spellings, column: &mut C
     column.end_cell();
 }
 
-impl<A: Aggregate<Input: Input<X>>, X: Extras, S: Shape<A::Output>> Runner for Folder<A, X, S> {
+impl<A: Aggregate<Input: Input<X>>, X: Extras, S: Shape<A::Output>> Calls for Folder<A, X, S> {
     fn fold(
         &self,
         scope: &Rc<Scope>,

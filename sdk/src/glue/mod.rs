@@ -11,6 +11,7 @@ pub(crate) mod headers;
 mod host;
 mod module;
 mod payload;
+mod scope;
 mod shape;
 mod spellings;
 mod state;
@@ -21,9 +22,9 @@ mod writer;
 
 pub use bindings::Level;
 pub use events::process;
-pub(crate) use extras::{Scope, Setup};
 pub use fold::{PickMerge, PickRetract, aggregate, aggregate_returns};
 pub use host::log;
 pub use module::{Export, Module, is_listed_once};
+pub(crate) use scope::{Scope, Setup};
 pub use shape::{PickShape, Probe};
 pub use transform::{filter, join, join_returns, map, map_returns};

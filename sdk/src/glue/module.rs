@@ -8,8 +8,9 @@ use serde_json::Value;
 use super::bindings::{
     Column, Declaration, Events, Folded, Groups, Guest, Kind, Outputs, Processed, Records,
 };
-use super::extras::{Extras, ParamsType, Scope, Setup};
+use super::extras::{Extras, ParamsType};
 use super::host;
+use super::scope::{Scope, Setup};
 use super::writer::Item;
 use crate::params::refuse_unknown;
 
@@ -40,7 +41,7 @@ const fn is_same(mut left: &[u8], mut right: &[u8]) -> bool {
 }
 
 /// The calls of the interface, of which each kind of function answers its own.
-pub(super) trait Runner {
+pub(super) trait Calls {
     fn transform(&self, _scope: &Rc<Scope>, _values: &Column) -> Outputs {
         panic!("the function is no map or filter")
     }
@@ -84,7 +85,7 @@ pub(super) trait Runner {
 pub struct Export {
     pub(super) declaration: Declaration,
     params: Option<ParamsType>,
-    runner: Box<dyn Runner>,
+    runner: Box<dyn Calls>,
 }
 
 impl Export {
@@ -92,7 +93,7 @@ impl Export {
     pub(super) fn new<X: Extras, I: Item>(
         kind: Kind,
         gives_many: bool,
-        runner: impl Runner + 'static,
+        runner: impl Calls + 'static,
     ) -> Export {
         let parameters = X::PARAMS.and_then(|params| (params.names)()).unwrap_or_default();
         let declaration = Declaration {
@@ -128,20 +129,20 @@ impl Export {
     }
 }
 
-type Configured = (Box<dyn Runner>, Rc<Setup>);
+type Configured = (Box<dyn Calls>, Rc<Setup>);
 
 thread_local! {
     static CONFIGURED: RefCell<Option<Configured>> = const { RefCell::new(None) };
 }
 
-fn configured<T>(call: impl FnOnce(&dyn Runner, &Rc<Setup>) -> T) -> T {
+fn configured<T>(call: impl FnOnce(&dyn Calls, &Rc<Setup>) -> T) -> T {
     CONFIGURED.with_borrow(|configured| {
         let (runner, setup) = configured.as_ref().expect("the host calls configure first");
         call(runner.as_ref(), setup)
     })
 }
 
-fn over<T>(records: Records, call: impl FnOnce(&dyn Runner, &Rc<Scope>, &Column) -> T) -> T {
+fn over<T>(records: Records, call: impl FnOnce(&dyn Calls, &Rc<Scope>, &Column) -> T) -> T {
     configured(|runner, setup| call(runner, &Scope::new(setup, records.metadata), &records.values))
 }
 

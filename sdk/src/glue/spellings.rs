@@ -17,10 +17,10 @@ const FLOAT_64: u8 = 0xcb;
 
 /// Hashes of a field's whole path without its indexes, and of its own name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-struct Place(u32, u32);
+struct FieldPath(u32, u32);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Spelling(Place, String);
+struct Spelling(FieldPath, String);
 
 /// By the bits of each float, in the order in which they were read.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -28,7 +28,7 @@ pub(super) struct Spellings(BTreeMap<u64, Vec<Spelling>>);
 
 /// A number in a text that a `Value` would hold as a float.
 struct Float {
-    place: Place,
+    place: FieldPath,
     range: Range<usize>,
     bits: u64,
 }
@@ -41,8 +41,8 @@ fn hash(seed: u32, bytes: &[u8]) -> u32 {
 
 /// `json` must be valid.
 fn floats_in(json: &[u8]) -> Vec<Float> {
-    let (mut floats, mut outer, mut at) = (Vec::new(), Vec::<Place>::new(), 0);
-    let (mut place, mut last_string) = (Place::default(), &json[..0]);
+    let (mut floats, mut outer, mut at) = (Vec::new(), Vec::<FieldPath>::new(), 0);
+    let (mut place, mut last_string) = (FieldPath::default(), &json[..0]);
     while let Some(byte) = json.get(at) {
         let start = at;
         at += 1;
@@ -56,7 +56,7 @@ fn floats_in(json: &[u8]) -> Vec<Float> {
             }
             b':' => {
                 let parent = outer.last().map_or(0, |parent| parent.0);
-                place = Place(hash(parent, last_string), hash(0, last_string));
+                place = FieldPath(hash(parent, last_string), hash(0, last_string));
             }
             b'{' => outer.push(place),
             b'}' => place = outer.pop().unwrap_or_default(),
@@ -127,7 +127,7 @@ impl Spellings {
         self.0.retain(|bits, list| {
             let held = counts.get(bits).copied().unwrap_or(0);
             if list.len() > held && !agree(list.iter()) {
-                *list = vec![Spelling(Place::default(), plain(*bits)); held];
+                *list = vec![Spelling(FieldPath::default(), plain(*bits)); held];
             }
             list.truncate(held);
             held > 0
@@ -168,7 +168,7 @@ fn choose<'a>(read: &'a [Spelling], written: &[&Float]) -> Vec<Option<&'a str>> 
     if read.len().max(written.len()) > MOST_COMPARED {
         return Vec::new();
     }
-    let likenesses: [fn(Place, Place) -> bool; 3] =
+    let likenesses: [fn(FieldPath, FieldPath) -> bool; 3] =
         [|a, b| a.0 == b.0, |a, b| a.1 == b.1, |_, _| true];
     let one = |(index, float): (usize, &&Float)| {
         let (is_like, candidates) = likenesses.iter().find_map(|is_like| {

@@ -8,9 +8,10 @@ use std::rc::Rc;
 
 use super::bindings::{Column, Kind, Outputs};
 use super::column::{Cell, Payloads};
-use super::extras::{Extras, Scope};
-use super::module::{Export, Runner};
+use super::extras::Extras;
+use super::module::{Calls, Export};
 use super::payload::{LentPayload, Payload, spellings_read};
+use super::scope::Scope;
 use super::shape::{Cause, Probe, Shape};
 use super::writer::{Writer, failure};
 use crate::Result;
@@ -124,7 +125,7 @@ impl<F: MapFn<T, X, R>, T: Payload, X: Extras, R: 'static, S: Shape<R>> AsMap<T,
     }
 }
 
-impl<F: MapFn<T, X, R>, T: Payload, X: Extras, R, S: Shape<R>> Runner for Map<F, (T, X, R, S)> {
+impl<F: MapFn<T, X, R>, T: Payload, X: Extras, R, S: Shape<R>> Calls for Map<F, (T, X, R, S)> {
     fn transform(&self, scope: &Rc<Scope>, values: &Column) -> Outputs {
         let payloads = Payloads::new(values);
         let mut writer = Writer::new::<S::Item>(scope);
@@ -162,7 +163,7 @@ impl<F: FilterFn<T, X, R>, T: LentPayload + ?Sized, X: Extras, R: Verdict> AsFil
     }
 }
 
-impl<F: FilterFn<T, X, R>, T: LentPayload + ?Sized, X: Extras, R: Verdict> Runner
+impl<F: FilterFn<T, X, R>, T: LentPayload + ?Sized, X: Extras, R: Verdict> Calls
     for Filter<F, T, (X, R)>
 {
     fn transform(&self, scope: &Rc<Scope>, values: &Column) -> Outputs {
@@ -219,7 +220,7 @@ where
     }
 }
 
-impl<F, Left, Right, X, R, S> Runner for Join<F, (Left, Right, X, R, S)>
+impl<F, Left, Right, X, R, S> Calls for Join<F, (Left, Right, X, R, S)>
 where
     F: JoinFn<Left, Right, X, R>,
     Left: Payload,

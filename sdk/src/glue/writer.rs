@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::bindings::{Column, Failure, Outputs};
-use super::extras::Scope;
+use super::scope::Scope;
 use super::spellings::Spellings;
 use super::{headers, host, payload};
 use crate::{Error, NewKey, Record, Result, SameKey};

@@ -3,8 +3,8 @@ use std::time::Duration;
 use brooklet_catalog::{
     Catalog, Deployment, Error, Heartbeat, Orders, PinnedModule, Range, Reason, Upload,
 };
-use brooklet_engine::definition::{Syntax, TopicSpec, Window};
-use brooklet_engine::function::{FunctionInfo, Kind};
+use brooklet_plan::definition::{Syntax, TopicSpec, Window};
+use brooklet_plan::{FunctionInfo, Kind};
 use serde_json::json;
 use tokio::task::JoinSet;
 
@@ -219,7 +219,7 @@ pub(crate) async fn one_of_several_deployments_at_once_wins(database: &Database)
         let (mut won, lost): (Vec<_>, _) =
             attempts.join_all().await.into_iter().partition(Result::is_ok);
         assert_eq!(won.len(), 1);
-        assert!(lost.iter().all(|lost| matches!(lost, Err(Error::Overtaken))), "{lost:?}");
+        assert!(lost.iter().all(|lost| matches!(lost, Err(Error::ConcurrentChange))), "{lost:?}");
         let winner = won.remove(0).unwrap();
         assert_eq!(winner.number, number);
         previous = Some(winner.id);
@@ -234,15 +234,15 @@ pub(crate) async fn a_deployment_loses_to_a_deletion(database: &Database) {
     let namesake = catalog.deploy("p", None, &deployment(2), PLAN, DEPLOY).await.unwrap();
     assert_eq!(namesake.number, deleted.number);
     let stale = catalog.deploy("p", Some(deleted.id), &deployment(1), PLAN, DEPLOY).await;
-    assert!(matches!(stale, Err(Error::Overtaken)));
+    assert!(matches!(stale, Err(Error::ConcurrentChange)));
 
     let without_module = Deployment { modules: vec![pin("gone", "a")], ..deployment(3) };
     assert!(matches!(
         catalog.deploy("q", None, &without_module, PLAN, DEPLOY).await,
-        Err(Error::Overtaken)
+        Err(Error::ConcurrentChange)
     ));
-    let standings = catalog.standings().await.unwrap();
-    assert_eq!((standings.len(), standings["p"].revision_id), (1, namesake.id));
+    let desired_states = catalog.desired_states().await.unwrap();
+    assert_eq!((desired_states.len(), desired_states["p"].revision_id), (1, namesake.id));
 }
 
 pub(crate) async fn layouts_are_retired_by_a_reset_or_a_deletion(database: &Database) {
@@ -300,12 +300,12 @@ pub(crate) async fn orders_outlast_a_revision_and_their_offsets_a_generation(dat
     assert_eq!((counter, catalog.change_counter().await.unwrap()), (5, 5));
 
     let second = catalog.deploy("p", Some(first.id), &deployment(1), PLAN, DEPLOY).await.unwrap();
-    let orders = catalog.standings().await.unwrap().remove("p").unwrap().orders;
+    let orders = catalog.desired_states().await.unwrap().remove("p").unwrap().orders;
     assert_eq!((orders.serial, orders.redrive_to.len(), orders.skip_to["t"].len()), (4, 4, 4));
 
     catalog.deploy("p", Some(second.id), &deployment(2), PLAN, DEPLOY).await.unwrap();
     let stale = catalog.change_orders("p", layout, |orders| orders.paused = false).await;
-    assert!(matches!(stale, Err(Error::Overtaken)));
+    assert!(matches!(stale, Err(Error::ConcurrentChange)));
     let only_paused = Orders { serial: 5, paused: true, ..Orders::default() };
     assert_eq!(catalog.orders("p").await.unwrap(), Some(only_paused));
 

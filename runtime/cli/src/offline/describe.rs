@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use brooklet_engine::definition::{Action, Rekey, Sink, Source, Step, Subscription, WindowUse};
-use brooklet_engine::plan::Plan;
+use brooklet_plan::Plan;
+use brooklet_plan::definition::{Action, Rekey, Sink, Source, Step, Subscription, WindowUse};
 use serde::Serialize;
 
 use super::planner::{PipelineArgs, Planner};
@@ -72,7 +72,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
 impl Topology {
     fn of(plan: &Plan, prefix: &str) -> Topology {
         let pipeline = &plan.pipeline;
-        let stage = |stage: &brooklet_engine::plan::Stage| {
+        let stage = |stage: &brooklet_plan::Stage| {
             let source = stage.source.map(|source| Part::source(&pipeline.sources[source]));
             let steps = (stage.steps())
                 .filter_map(|name| pipeline.steps.iter().find(|step| step.name == name));

@@ -4,10 +4,10 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use brooklet_engine::definition::{Pipeline, Rekey, Source, check_name};
-use brooklet_engine::fields::Field;
-use brooklet_engine::text::suggest;
 use brooklet_files::{Format, Options, Reader, parse_delimiter};
+use brooklet_plan::definition::{Pipeline, Rekey, Source, check_name};
+use brooklet_record::fields::Field;
+use brooklet_record::text::suggest;
 
 use crate::output::WrongUsage;
 
@@ -16,6 +16,9 @@ pub(crate) struct InputArgs {
     /// json, csv, lines or records [default: by the file's extension, else lines]
     #[arg(long, value_name = "FORMAT", help_heading = "Reading files")]
     pub(crate) input_format: Option<Format>,
+    /// The file's encoding, such as utf-16le or windows-1250 [default: detected]
+    #[arg(long, value_name = "NAME", value_parser = brooklet_files::parse_encoding, help_heading = "Reading files")]
+    pub(crate) encoding: Option<&'static encoding_rs::Encoding>,
     /// What separates a CSV file's cells: one character, or `tab` [default: detected]
     #[arg(long, value_name = "CHARACTER", value_parser = parse_delimiter, help_heading = "Reading files")]
     pub(crate) delimiter: Option<u8>,
@@ -84,6 +87,7 @@ impl InputArgs {
         Options {
             format: self.input_format.unwrap_or(implied),
             delimiter: self.delimiter,
+            encoding: self.encoding,
             decimal: self.decimal,
             header_row: self.header_row,
             skip_rows: self.skip_rows,

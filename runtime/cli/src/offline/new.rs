@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use brooklet_engine::definition::check_name;
+use brooklet_plan::definition::check_name;
 use brooklet_sandbox::stock;
 use clap::builder::PossibleValuesParser;
 

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
-use brooklet_engine::definition::{Draft, Problems, Window};
 use brooklet_engine::local::{self, Local};
-use brooklet_engine::plan::Plan;
+use brooklet_plan::Plan;
+use brooklet_plan::definition::{Draft, Problems, Window};
 use brooklet_sandbox::{Module, Sandbox, stock, user_cache};
 use brooklet_server::ModuleSet;
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
-use brooklet_engine::definition::{TopicSpec, check_topic_name};
 use brooklet_kafka::Cluster;
+use brooklet_plan::definition::{TopicSpec, check_topic_name};
 
 use crate::output::{counted, note};
 

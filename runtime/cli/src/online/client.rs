@@ -2,15 +2,14 @@
 
 use std::fmt;
 use std::io::Read;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
-use brooklet_engine::definition::Syntax;
+use brooklet_plan::definition::Syntax;
 use brooklet_server::api::types::{ModuleVersion, Page, PipelineStatus, ProblemDetails};
 use serde::de::DeserializeOwned;
 use ureq::http::{Response, Uri};
-use ureq::tls::TlsConfig;
+use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
 use ureq::{Agent, Body, RequestBuilder};
 
 use crate::output::printable;
@@ -36,7 +35,7 @@ impl ServerArgs {
 #[derive(clap::Args)]
 pub(super) struct Target {
     /// The pipeline's name
-    #[arg(value_parser = super::status::pipeline_name)]
+    #[arg(value_parser = crate::online::values::pipeline_name)]
     pub(super) name: String,
     #[command(flatten)]
     pub(super) server: ServerArgs,
@@ -80,9 +79,9 @@ impl Client {
     const CHANGE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
     pub(super) fn new(url: String, token: Option<String>) -> Client {
-        #[expect(deprecated, reason = "it lacks post-quantum key exchange, but sqlx uses it too")]
-        let provider = rustls::crypto::ring::default_provider();
-        let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(Arc::new(provider));
+        let tls = TlsConfig::builder()
+            .provider(TlsProvider::NativeTls)
+            .root_certs(RootCerts::PlatformVerifier);
         let mut config = Agent::config_builder()
             .http_status_as_error(false)
             .timeout_connect(Some(Duration::from_secs(5)))

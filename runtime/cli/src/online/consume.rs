@@ -4,8 +4,8 @@ use std::io::{self, BufWriter, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
-use brooklet_engine::text::suggest;
 use brooklet_kafka::StoredRecord;
+use brooklet_record::text::suggest;
 
 use super::brokers::{BrokerArgs, topic_name};
 use super::stop::Stop;

@@ -1,7 +1,7 @@
 //! The commands that change a deployed pipeline, and the list of its changes.
 
 use anyhow::anyhow;
-use brooklet_engine::time::Time;
+use brooklet_record::time::Time;
 use brooklet_server::api::types::{Page, RevisionDescription};
 use clap::value_parser;
 

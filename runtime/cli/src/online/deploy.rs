@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::anyhow;
-use brooklet_engine::definition::Problem;
+use brooklet_plan::definition::Problem;
 use brooklet_server::api::types::{LineError, PipelineStatus};
 
 use super::client::{Client, Refusal, ServerArgs};

@@ -15,6 +15,7 @@ mod serve;
 mod simulate;
 mod status;
 mod stop;
+mod values;
 mod wait;
 
 use std::process::ExitCode;
@@ -43,7 +44,7 @@ pub(crate) enum Command {
     Completions(completions::Args),
 }
 
-pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(command: Command, whole: fn() -> clap::Command) -> anyhow::Result<ExitCode> {
     let outcome = match command {
         Command::Dev(args) => dev::run(&args),
         Command::Serve(args) => serve::run(*args),
@@ -54,13 +55,7 @@ pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Produce(args) => produce::run(&args),
         Command::Consume(args) => consume::run(&args),
         Command::Simulate(args) => simulate::run(&args),
-        Command::Completions(args) => completions::run(&args),
+        Command::Completions(args) => completions::run(&args, whole()),
     };
     outcome.map(|()| ExitCode::SUCCESS)
-}
-
-/// Reads a flag's duration, which must not be zero.
-fn positive_span(text: &str) -> Result<brooklet_engine::time::Span, String> {
-    let span: brooklet_engine::time::Span = text.parse()?;
-    if span.0 > 0 { Ok(span) } else { Err("it must be at least 1ms".into()) }
 }

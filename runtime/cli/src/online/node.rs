@@ -6,8 +6,8 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use brooklet_engine::definition::check_topic_name;
 use brooklet_kafka::Cluster;
+use brooklet_plan::definition::check_topic_name;
 use brooklet_server::{Node, NodeConfig, Tokens};
 use tokio::runtime::Runtime;
 use tracing_subscriber::EnvFilter;

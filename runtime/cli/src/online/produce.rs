@@ -1,8 +1,8 @@
 //! `brooklet produce`
 
 use anyhow::{Context, bail, ensure};
-use brooklet_engine::record::Record;
 use brooklet_files::{Item, Reader};
+use brooklet_record::Record;
 
 use super::brokers::{BrokerArgs, find_or_create, topic_name};
 use crate::offline::input::{InputArgs, name_of};

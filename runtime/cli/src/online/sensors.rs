@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::time::Duration;
 
-use brooklet_engine::batch::Row;
-use brooklet_engine::time::{Span, Time};
 use brooklet_kafka::Writer;
+use brooklet_record::batch::Row;
+use brooklet_record::time::{Span, Time};
 
 use super::stop::Stop;
 

@@ -1,11 +1,11 @@
 //! `brooklet simulate`
 
-use brooklet_engine::time::Span;
+use brooklet_record::time::Span;
 
 use super::brokers::{BrokerArgs, find_or_create, topic_name};
-use super::positive_span;
 use super::sensors::{self, Sensors};
 use super::stop::Stop;
+use crate::online::values::positive_span;
 use crate::output::note;
 
 #[derive(Clone, Copy, clap::ValueEnum)]

@@ -1,10 +1,10 @@
 //! `brooklet status`
 
-use brooklet_engine::definition::check_name;
-use brooklet_engine::time::Time;
+use brooklet_record::time::Time;
 use brooklet_server::api::types::{Counters, PipelineState, PipelineStatus};
 
 use super::client::ServerArgs;
+use crate::online::values::pipeline_name;
 use crate::output::{print, print_json, printable};
 
 #[derive(clap::Args)]
@@ -18,10 +18,6 @@ pub(crate) struct Args {
     json: bool,
     #[command(flatten)]
     server: ServerArgs,
-}
-
-pub(super) fn pipeline_name(name: &str) -> Result<String, String> {
-    check_name(name).map(|()| name.into())
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {

@@ -4,12 +4,12 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
-use brooklet_engine::time::Span;
+use brooklet_record::time::Span;
 use brooklet_server::api::types::{PipelineState, PipelineStatus};
 
 use super::client::Client;
-use super::positive_span;
 use super::stop::Stop;
+use crate::online::values::positive_span;
 use crate::output::{note, print, print_json, printable};
 
 /// How long a pipeline that runs, but has yet to commit any of its lag, is watched for a failure.

@@ -9,9 +9,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use brooklet_engine::definition::{Draft, Problem, Syntax};
-use brooklet_engine::limits::{MODULE_BYTES, PIPELINE_FILE_BYTES};
-use brooklet_engine::text::size;
+use brooklet_plan::definition::{Draft, Problem, Syntax};
+use brooklet_record::limits::{MODULE_BYTES, PIPELINE_FILE_BYTES};
+use brooklet_record::text::size;
 
 use crate::output::WrongUsage;
 

@@ -5,9 +5,8 @@ use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use brooklet_engine::limits::PIPELINE_FILE_BYTES;
-use brooklet_engine::text::{shorten, size};
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use brooklet_record::limits::PIPELINE_FILE_BYTES;
+use brooklet_record::text::{shorten, size};
 
 use crate::output::printable;
 
@@ -27,18 +26,13 @@ pub(super) fn read_bytes(path: &Path, limit: usize, flag: &str) -> Result<Vec<u8
     Ok(bytes)
 }
 
-/// Reads UTF-8 or UTF-16 with any kind of line end, and gives lines that end in `\n`.
+/// Reads UTF-8, or UTF-16 with its mark, with any kind of line end, and gives lines that end in `\n`.
 pub(crate) fn read(path: &Path, limit: usize) -> Result<String> {
     let bytes = read_bytes(path, limit, &PIPELINE_FILE_BYTES.flag())?;
-    let (encoding, mark) = Encoding::for_bom(&bytes).unwrap_or(match bytes[..] {
-        [1..=255, 0, ..] => (UTF_16LE, 0),
-        [0, 1..=255, ..] => (UTF_16BE, 0),
-        _ => (UTF_8, 0),
-    });
-    let (text, malformed) = encoding.decode_without_bom_handling(&bytes[mark..]);
+    let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    if malformed {
-        let line = line_at(&text, text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0));
+    if malformed || text.contains('\0') {
+        let line = line_at(&text, text.find([char::REPLACEMENT_CHARACTER, '\0']).unwrap_or(0));
         bail!("{}:{line}: this is not {} text; save it as UTF-8", path.display(), encoding.name());
     }
     Ok(text)

@@ -3,7 +3,7 @@
 use std::io::BufReader;
 use std::time::Duration;
 
-use brooklet_engine::text::size;
+use brooklet_record::text::size;
 use brooklet_sandbox::stock::HOSTILE;
 use brooklet_server::api::types::inspect::TailEvent;
 use ureq::Body;

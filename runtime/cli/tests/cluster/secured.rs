@@ -237,7 +237,7 @@ fn postgres_says_why_it_refuses(services: &Services) {
     };
     for (node, words) in [
         (serve("wrong-secret", "verify-full", "ca.pem"), "password authentication failed"),
-        (serve("postgres-secret", "verify-full", "other-ca.pem"), "invalid peer certificate"),
+        (serve("postgres-secret", "verify-full", "other-ca.pem"), "certificate verify failed"),
         (serve("postgres-secret", "disable", "ca.pem"), "no encryption"),
         (serve("postgres-secret", "require&sslpassword=key-secret", "ca.pem"), "parameter"),
     ] {

@@ -2,8 +2,8 @@
 
 mod compiling;
 
-use brooklet_engine::limits::SETTINGS;
-use brooklet_engine::text::size;
+use brooklet_record::limits::SETTINGS;
+use brooklet_record::text::size;
 use brooklet_sandbox::stock::HOSTILE;
 
 use crate::binary::{Folder, Ran, repository};

@@ -1,4 +1,6 @@
 //! Signing in with SASL: PLAIN (RFC 4616) and SCRAM (RFC 5802).
+//!
+//! The `rsasl` crate is not used: it gives its proof to a server that asks for a single iteration.
 
 use std::collections::BTreeMap;
 use std::io;

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use brooklet_engine::partitioner::partition_of;
+use brooklet_record::partitioner::partition_of;
 use bytes::Bytes;
 
 use crate::access::Address;

@@ -8,17 +8,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brooklet_engine::batch::Row;
+use brooklet_record::batch::Row;
 use kafka_protocol::messages::InitProducerIdRequest;
 
 use self::coordinator::Coordinators;
-pub use self::coordinator::{GroupOffset, Member, Transactions};
 use self::delivery::Delivery;
 use self::lanes::Lanes;
 use crate::brokers::Brokers;
 use crate::error::{Miss, Patience};
 use crate::records::{Author, Compression};
 use crate::{Access, Error, Result};
+
+pub use self::coordinator::{GroupOffset, Member, Transactions};
 
 const LARGEST_BATCH_BYTES: usize = 256 << 10;
 /// Batches leave once one of them is full, or together they hold this much.

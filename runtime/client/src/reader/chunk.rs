@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use brooklet_engine::batch::Batch;
+use brooklet_record::batch::Batch;
 use bytes::{Buf, Bytes};
 
 use crate::records::{Damage, Header, Records};

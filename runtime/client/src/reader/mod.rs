@@ -12,12 +12,13 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
-use brooklet_engine::batch::Batch;
+use brooklet_record::batch::Batch;
 
 use self::board::{Arrival, Board, Place, Shared};
-pub use self::chunk::read_stored;
 use crate::records::{Damage, Records};
 use crate::{Access, Error, Partition, Result, lock};
+
+pub use self::chunk::read_stored;
 
 /// A leader moves, or a broker restarts, in less time than this.
 const TROUBLE_AFTER: Duration = Duration::from_secs(10);

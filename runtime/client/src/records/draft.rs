@@ -1,6 +1,6 @@
 //! A batch that is being written.
 
-use brooklet_engine::batch::{Row, headers};
+use brooklet_record::batch::{Row, headers};
 use bytes::Bytes;
 
 use super::header::{HEADER_BYTES, IS_TRANSACTIONAL};

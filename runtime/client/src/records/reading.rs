@@ -1,7 +1,7 @@
 //! The records of one batch, one after another.
 
-use brooklet_engine::batch::{Row, Stamp, headers};
-use brooklet_engine::time::Time;
+use brooklet_record::batch::{Row, Stamp, headers};
+use brooklet_record::time::Time;
 
 use super::header::{COMPRESSION, HAS_APPEND_TIME, HEADER_BYTES, checksum_of};
 use super::{Compression, Damage, Header};

@@ -1,6 +1,6 @@
 //! Batches against an independent codec, and transactions against a model of what is committed.
 
-use brooklet_engine::batch::{Batch, Row, headers};
+use brooklet_record::batch::{Batch, Row, headers};
 use kafka_protocol::records::RecordBatchDecoder;
 
 use super::header::{HAS_APPEND_TIME, HEADER_BYTES, IS_CONTROL};

@@ -3,57 +3,10 @@
 //! Every call takes a batch, and any state that it touches, and returns the new state. A call has
 //! no side effect, so one that crashed can be run again on fewer records.
 
-mod declarations;
 mod replies;
 
-use serde::{Deserialize, Serialize};
-
-pub use self::declarations::check_declarations;
-use crate::batch::{Batch, Column, Topics};
-use crate::time::Time;
-
-/// The key of a step under which a function may be named.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    Map,
-    Filter,
-    Aggregate,
-    Join,
-    Process,
-}
-
-impl Kind {
-    pub const ALL: [Kind; 5] =
-        [Kind::Map, Kind::Filter, Kind::Aggregate, Kind::Join, Kind::Process];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Kind::Map => "map",
-            Kind::Filter => "filter",
-            Kind::Aggregate => "aggregate",
-            Kind::Join => "join",
-            Kind::Process => "process",
-        }
-    }
-}
-
-/// What a module declares about one of its functions.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct FunctionInfo {
-    pub name: String,
-    pub kind: Kind,
-    pub parameters: Vec<String>,
-    /// Its named outputs, which are numbered from 1. Output 0 is the unnamed one.
-    pub outputs: Vec<String>,
-    /// It may give several records for one.
-    pub gives_many: bool,
-    pub changes_keys: bool,
-    /// It reads more of a record than its value.
-    pub reads_metadata: bool,
-    pub merges: bool,
-    pub retracts: bool,
-}
+use brooklet_record::batch::{Batch, Column, Topics};
+use brooklet_record::time::Time;
 
 /// A whole call failed, and which record caused it is unknown.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,11 +1,11 @@
 //! The checks that a function's reply passes before the engine indexes or allocates by it.
 
-use super::{
-    Accumulators, Crash, Failure, FunctionInfo, Outputs, Processed, TimerChange, TimerKind,
-};
-use crate::batch::{Column, headers};
-use crate::limits::{OUTPUTS_PER_INPUT, TIMERS_PER_KEY};
-use crate::time::Time;
+use brooklet_plan::FunctionInfo;
+use brooklet_record::batch::{Column, headers};
+use brooklet_record::limits::{OUTPUTS_PER_INPUT, TIMERS_PER_KEY};
+use brooklet_record::time::Time;
+
+use super::{Accumulators, Crash, Failure, Outputs, Processed, TimerChange, TimerKind};
 
 /// An output or a timer costs a guest a few bytes and the host a hundred. A call that gives more
 /// than this is refused, and so run again on fewer records.

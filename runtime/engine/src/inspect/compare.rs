@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use brooklet_record::Record;
+use brooklet_record::time::Time;
+
 use super::trial::Written;
-use crate::record::Record;
-use crate::time::Time;
 
 /// The records that two runs gave one sink.
 #[derive(Debug, Default)]

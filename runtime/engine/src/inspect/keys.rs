@@ -3,46 +3,9 @@
 use std::collections::BTreeSet;
 
 use brooklet_json::Decimal;
+use brooklet_plan::{Node, Plan};
 
-use super::entry::{Entry, areas_of};
-use super::keeper::AREA_BYTES;
-use crate::plan::{Node, Operation, Plan};
-use crate::state::space::{Area, Space};
-use crate::state::{State, StateError};
-use crate::wire::Reader;
-
-type Key = Vec<u8>;
-
-/// The record's key that a state entry of `node` is about, if it is about one.
-fn key_of(node: &Node, name: &[u8], value: &[u8]) -> Option<Vec<u8>> {
-    let is_ranking = matches!(node.operation, Operation::Latest { .. });
-    let areas = if is_ranking { vec![Area::Row] } else { areas_of(node) };
-    let space = Space::named(&node.name);
-    let area = areas.into_iter().find(|area| name.starts_with(&space.area(*area)))?;
-    Entry::read(node, area, Reader(&name[AREA_BYTES..]), value).ok()??.record.key
-}
-
-/// The keys of up to `limit` entries of a node from `from` on, and where the rest begin.
-pub(crate) fn keys_held(
-    node: &Node,
-    from: &[u8],
-    limit: usize,
-    state: &mut dyn State,
-) -> Result<(BTreeSet<Key>, Option<Key>), StateError> {
-    let space = Space::named(&node.name).0.to_be_bytes();
-    let (mut keys, mut seen, mut next) = (BTreeSet::new(), 0, None);
-    state.scan(&[&space, from].concat(), &mut |name, value| {
-        let Some(rest) = name.strip_prefix(&space) else { return false };
-        if seen == limit {
-            next = Some(rest.to_vec());
-            return false;
-        }
-        keys.extend(key_of(node, name, value));
-        seen += 1;
-        true
-    })?;
-    Ok((keys, next))
-}
+use crate::state::entry::key_of;
 
 /// Looks for keys such as `42.0`, whose state records would no longer reach once equal JSON is one
 /// key.

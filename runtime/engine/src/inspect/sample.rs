@@ -1,16 +1,17 @@
 //! Whether a new function can read what the current one has stored.
 
-use super::entry::{Entry, areas_of};
-use super::keeper::AREA_BYTES;
-use crate::batch::{Batch, Column, Stamp, Topics};
+use brooklet_plan::{Node, Operation, Plan};
+use brooklet_record::Record;
+use brooklet_record::batch::{Batch, Column, Stamp, Topics};
+use brooklet_record::text::quote;
+use brooklet_record::time::Time;
+use brooklet_record::wire::Reader;
+
 use crate::function::{Event, Failure, Function, Records};
-use crate::plan::{Node, Operation, Plan};
-use crate::record::Record;
+use crate::state::entry::AREA_BYTES;
+use crate::state::entry::{Entry, areas_of};
 use crate::state::space::{Area, Space};
 use crate::state::{State, StateError};
-use crate::text::quote;
-use crate::time::Time;
-use crate::wire::Reader;
 
 const ENTRIES: usize = 200;
 const BYTES: usize = 1 << 20;

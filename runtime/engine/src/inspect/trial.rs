@@ -5,16 +5,17 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::keeper::AREA_BYTES;
+use brooklet_plan::Plan;
+use brooklet_record::Record;
+use brooklet_record::text::size;
+use brooklet_record::time::Time;
+
 use crate::function::Function;
 use crate::local::{Local, Options};
-use crate::plan::Plan;
-use crate::record::Record;
+use crate::state::entry::AREA_BYTES;
 use crate::state::space::Area;
 use crate::state::{MemoryState, State};
-use crate::task::{Error, Output, Rejected};
-use crate::text::size;
-use crate::time::Time;
+use crate::{Output, Rejected, TaskError};
 
 /// A run stops once its records fill this much.
 const OUTPUT_BYTES: usize = 64 << 20;
@@ -95,7 +96,7 @@ impl StateCopy {
         }
     }
 
-    fn states(&self, plan: &Plan) -> Result<Vec<Vec<MemoryState>>, Error> {
+    fn states(&self, plan: &Plan) -> Result<Vec<Vec<MemoryState>>, TaskError> {
         let (mut stages, one_task) = (Vec::new(), vec![Entries::new()]);
         for stage in &plan.stages {
             let mut tasks = Vec::new();
@@ -158,7 +159,7 @@ impl Trial {
         self,
         state: &StateCopy,
         traced: Vec<String>,
-        feed: impl FnOnce(&mut Local, Emit<'_>) -> Result<(), Error>,
+        feed: impl FnOnce(&mut Local, Emit<'_>) -> Result<(), TaskError>,
     ) -> Outcome {
         let Trial { plan, functions, now, is_overdue } = self;
         let (mut outcome, bytes) = (Outcome::default(), Rc::new(Cell::new(0)));

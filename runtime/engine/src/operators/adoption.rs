@@ -5,14 +5,15 @@
 //! tuple under the joined key, and its results leave under the tuple's own. Any other tuple with
 //! the same joined text has state of its own.
 
+use brooklet_record::batch::{Batch, Column, Row};
+use brooklet_record::fields::tuple;
+use brooklet_record::time::Time;
+
 use super::{Context, Operator, Stop};
-use crate::batch::{Batch, Column, Row};
-use crate::fields::tuple;
-use crate::inspect::keys_held;
+use crate::Progress;
+use crate::state::entry::keys_held;
 use crate::state::space::{Area, Space, StateKey};
 use crate::state::{State, StateError};
-use crate::task::Progress;
-use crate::time::Time;
 
 const LISTED_AT_ONCE: usize = 4096;
 

@@ -3,9 +3,10 @@
 //! The last two are apart from the operators that keep the windows and the waiting records, so
 //! that a crash in a user's code never finds that state half changed.
 
+use brooklet_plan::Call;
+use brooklet_record::batch::{Batch, Row};
+
 use super::{Context, Operator, Stop};
-use crate::batch::{Batch, Row};
-use crate::plan::Call;
 
 pub(super) struct Caller {
     pub(super) call: Call,

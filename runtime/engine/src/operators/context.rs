@@ -1,13 +1,14 @@
+use brooklet_plan::{Call, Node, Operation};
+use brooklet_record::Record;
+use brooklet_record::batch::{Batch, Row, Stamp, Topics};
+use brooklet_record::time::Time;
+
 use super::diagnosis;
-use crate::batch::{Batch, Row, Stamp, Topics};
 use crate::function::Function;
-use crate::plan::{Call, Node, Operation};
-use crate::record::Record;
 use crate::state::State;
-use crate::task::{
-    Clocks, Counters, Output, Place, ReadAt, Rejected, Setup, Skip, StepCounters, Tally,
+use crate::{
+    Clocks, Counters, Output, ReadAt, RedrivePoint, Rejected, Setup, Skip, StepCounters, Tally,
 };
-use crate::time::Time;
 
 /// What an operator works with.
 pub(crate) struct Context<'a> {
@@ -66,7 +67,7 @@ impl Context<'_> {
         }
         let Stamp { side, window, is_session, retracted, .. } = row.stamp;
         let node = self.node.name.clone();
-        let place = Place { node, side, window, is_session, retracted, is_guarded: false };
+        let place = RedrivePoint { node, side, window, is_session, retracted, is_guarded: false };
         let rejected = Rejected { place: Some(place), ..self.reject(row, reason) };
         self.failures.push(Failed {
             index,

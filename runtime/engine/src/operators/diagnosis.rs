@@ -2,7 +2,7 @@
 //!
 //! It is done here so that it serves every SDK, and modules that were built long ago.
 
-use crate::batch::Row;
+use brooklet_record::batch::Row;
 
 /// Adds to the first line of `reason` what the record's bytes show.
 pub(super) fn explain(reason: &mut String, row: &Row<'_>) {

@@ -5,10 +5,11 @@
 
 use std::collections::BTreeMap;
 
+use brooklet_record::time::{Span, Time};
+use brooklet_record::wire::{Reader, Write};
+
 use crate::state::space::{Area, Space, reserve_sequence};
 use crate::state::{State, StateError};
-use crate::time::{Span, Time};
-use crate::wire::{Reader, Write};
 
 /// A list is closed once it has this much.
 const LIST_BYTES: usize = 16 << 10;

@@ -3,15 +3,15 @@
 //! A touch only rewrites the key's deadline. The index keeps the deadline that it was given first,
 //! and a key that turns out to have been touched since is put back under its new one.
 
+use brooklet_plan::Ttl;
+use brooklet_record::batch::Batch;
+use brooklet_record::time::Time;
 use foldhash::fast::RandomState;
 use hashbrown::HashMap;
 
 use super::{Context, Operator, Stop};
-use crate::batch::Batch;
-use crate::plan::Ttl;
+use crate::Progress;
 use crate::state::space::{Area, Space, StateKey};
-use crate::task::Progress;
-use crate::time::Time;
 
 pub(super) struct Expiring {
     pub(super) operator: Box<dyn Operator>,

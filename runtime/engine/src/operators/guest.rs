@@ -1,14 +1,16 @@
 //! Calling a node's function: every reply is checked, and a crash on one item is its failure.
 
-use super::{Context, Stop};
-use crate::batch::{Batch, Column, Row};
-use crate::function::{
-    Accumulators, Crash, Event, Failure, Function, FunctionInfo, Groups, Outputs, Processed,
-    Records,
+use brooklet_plan::{Call, FunctionInfo};
+use brooklet_record::batch::{Batch, Column, Row};
+use brooklet_record::limits::{
+    OUTPUT_BYTES_PER_INPUT, OUTPUTS_PER_INPUT, RECORD_BYTES, STATE_VALUE_BYTES,
 };
-use crate::limits::{OUTPUT_BYTES_PER_INPUT, OUTPUTS_PER_INPUT, RECORD_BYTES, STATE_VALUE_BYTES};
-use crate::plan::Call;
-use crate::time::Time;
+use brooklet_record::time::Time;
+
+use super::{Context, Stop};
+use crate::function::{
+    Accumulators, Crash, Event, Failure, Function, Groups, Outputs, Processed, Records,
+};
 
 impl Context<'_> {
     pub(crate) fn call_bytes(&self) -> usize {

@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 
+use brooklet_plan::definition::Rekey;
+use brooklet_plan::{KeyCheck, NullKey};
+use brooklet_record::batch::{Batch, Column, Row};
+use brooklet_record::fields::{self, Cause, Spelling};
+use brooklet_record::limits::KEY_BYTES;
+
 use super::{Context, Operator, Stop};
-use crate::batch::{Batch, Column, Row};
-use crate::definition::Rekey;
-use crate::fields::{self, Cause, Spelling};
-use crate::limits::KEY_BYTES;
-use crate::plan::{KeyCheck, NullKey};
-use crate::task::Skip;
+use crate::Skip;
 
 const NULL_KEY: &str = "the record's key is null; name a field that it has with \"key\", or put all records in one group with global = true";
 

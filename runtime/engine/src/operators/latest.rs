@@ -15,15 +15,16 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
+use brooklet_record::batch::{Batch, Row, Topics};
+use brooklet_record::partitioner::murmur2;
+use brooklet_record::time::{Span, Time};
+use brooklet_record::wire::{Malformed, Reader, Write, sortable};
+
 use super::table::{each_row, forget_rows, row_key};
 use super::{Context, Operator, Stop};
-use crate::batch::{Batch, Row, Topics};
-use crate::partitioner::murmur2;
-use crate::state::space::{Area, Space, StateKey, sortable};
+use crate::state::space::{Area, Space, StateKey};
 use crate::state::{State, StateError};
-use crate::task::{Progress, Skip};
-use crate::time::{Span, Time};
-use crate::wire::{Malformed, Reader, Write};
+use crate::{Progress, Skip};
 
 /// The partition of a result, which has no offset and so goes by its time alone.
 const NO_PARTITION: i64 = -1;

@@ -9,6 +9,7 @@ mod expiry;
 mod guest;
 mod key;
 mod latest;
+mod operator;
 mod order;
 mod process;
 mod row_guard;
@@ -22,69 +23,17 @@ mod window;
 
 use std::collections::BTreeSet;
 
+use brooklet_plan::{Node, Operation};
+use brooklet_record::batch::Batch;
+
+use crate::Setup;
+use crate::state::space::Space;
+
 pub(crate) use adoption::adopted_key;
 pub(crate) use context::{Context, Failed};
+pub(crate) use operator::{Operator, Stop};
+pub(crate) use row_guard::is_latest_row;
 pub(crate) use source::event_time;
-
-use crate::batch::Batch;
-use crate::function::Crash;
-use crate::plan::{Node, Operation};
-use crate::state::StateError;
-use crate::state::space::Space;
-use crate::task::{Output, Progress, Setup};
-use crate::time::Time;
-use crate::wire::Malformed;
-
-/// Why a piece of work ended early.
-#[derive(Debug)]
-pub(crate) enum Stop {
-    /// The operator will be asked again, for one record at a time. It must therefore have changed
-    /// and given nothing for the records of the call that crashed.
-    Crash(Crash),
-    State(StateError),
-}
-
-impl From<StateError> for Stop {
-    fn from(error: StateError) -> Stop {
-        Stop::State(error)
-    }
-}
-
-impl From<Malformed> for Stop {
-    fn from(error: Malformed) -> Stop {
-        Stop::State(error.into())
-    }
-}
-
-/// An operator keeps what it must remember in the context's state, and puts its records in
-/// [`Context::given`]. It is advanced to a record's watermark before it receives that record.
-pub(crate) trait Operator {
-    /// Handles the first records of `input`, at least one, and returns how many. It stops before a
-    /// record that must wait for due work. If it handles all, it may take the batch.
-    fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop>;
-
-    /// Does about [`Context::limit`] items of the work that is due, and returns how many it did.
-    fn advance(&mut self, _: Progress, _: &mut Context<'_>) -> Result<usize, Stop> {
-        Ok(0)
-    }
-
-    /// How far its output has come, when nothing is due.
-    fn outgoing(&self, incoming: Progress, _: &Context<'_>) -> Progress {
-        incoming
-    }
-
-    /// Takes a step towards having nothing of `key`, and returns whether it is there.
-    fn forget(&mut self, _key: &[u8], _watermark: Time, _: &mut Context<'_>) -> Result<bool, Stop> {
-        Ok(true)
-    }
-
-    /// When, by the wall clock, it next has work.
-    fn deadline(&self) -> Option<Time> {
-        None
-    }
-
-    fn before_commit(&mut self, _outgoing: Progress, _: &mut Output) {}
-}
 
 /// An inbox's records are ready as they are.
 struct PassOn;
@@ -132,7 +81,7 @@ pub(crate) fn build(nodes: &[Node], index: usize, setup: &Setup, task: u32) -> B
         Operation::Inbox { .. } => Box::new(PassOn),
         Operation::Send { id, stage, inbox, broadcast } => Box::new(send::Send::new(
             (id, task),
-            (stage, inbox),
+            (stage, Space(inbox)),
             setup.task_counts[stage],
             broadcast,
         )),

@@ -1,11 +1,13 @@
 //! `ordered = true`: holds records until the watermark has passed them, then gives them by time.
 
+use brooklet_record::batch::codec::{decode_row, encode_row};
+use brooklet_record::batch::{Batch, Row, Stamp, Topics};
+use brooklet_record::time::{Span, Time};
+use brooklet_record::wire::sortable;
+
 use super::{Context, Operator, Stop};
-use crate::batch::codec::{decode_row, encode_row};
-use crate::batch::{Batch, Row, Stamp, Topics};
-use crate::state::space::{Area, Space, StateKey, reserve_sequence, sortable};
-use crate::task::Progress;
-use crate::time::{Span, Time};
+use crate::Progress;
+use crate::state::space::{Area, Space, StateKey, reserve_sequence};
 
 pub(super) struct Order {
     pub(super) space: Space,

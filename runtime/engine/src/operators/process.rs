@@ -6,17 +6,17 @@
 
 use std::collections::BTreeMap;
 
+use brooklet_record::batch::{Batch, Column, Row, Stamp};
+use brooklet_record::limits::TIMERS_PER_KEY;
+use brooklet_record::time::{Span, Time};
+use brooklet_record::wire::{Reader, Write};
 use foldhash::fast::RandomState;
 use hashbrown::HashMap;
 
 use super::{Context, Operator, Stop};
-use crate::batch::{Batch, Column, Row, Stamp};
+use crate::Progress;
 use crate::function::{Crash, Event, Processed, TimerKind};
-use crate::limits::TIMERS_PER_KEY;
 use crate::state::space::{Area, Space, StateKey};
-use crate::task::Progress;
-use crate::time::{Span, Time};
-use crate::wire::{Reader, Write};
 
 type Timer = (TimerKind, Time);
 

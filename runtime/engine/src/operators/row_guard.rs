@@ -4,16 +4,17 @@
 //! is the key's latest row only while its mark is there. So a table needs no state for this until
 //! one of its rows fails.
 
+use brooklet_plan::RowGuard;
+use brooklet_plan::definition::OnError;
+use brooklet_record::batch::{Batch, Row, Stamp};
+use brooklet_record::limits::KEY_BYTES;
+use brooklet_record::partitioner::murmur2;
+use brooklet_record::time::Time;
+
 use super::{Context, Operator, Stop};
-use crate::batch::{Batch, Row, Stamp};
-use crate::definition::OnError;
-use crate::limits::KEY_BYTES;
-use crate::partitioner::murmur2;
-use crate::plan::RowGuard;
 use crate::state::space::{Area, Space, StateKey};
 use crate::state::{State, StateError};
-use crate::task::{Output, Progress, Skip};
-use crate::time::Time;
+use crate::{Output, Progress, Skip};
 
 pub(super) struct Guarded {
     pub(super) operator: Box<dyn Operator>,
@@ -23,30 +24,28 @@ pub(super) struct Guarded {
     pub(super) may_have_marks: Option<bool>,
 }
 
-impl RowGuard {
-    /// Where a row's mark would be. None if it is no table's row, or can never become one.
-    fn mark_of(&self, space: Space, key: Option<&[u8]>, stamp: &Stamp) -> Option<StateKey> {
-        let is_row = !matches!(self, RowGuard::DropsOn(sides) if !sides.contains(&stamp.side));
-        let key = key.filter(|key| is_row && key.len() <= KEY_BYTES.get())?;
-        let side = if let RowGuard::DropsOn(_) = self { stamp.side } else { 0 };
-        let mark = space.area(Area::FailedRow).raw(&side.to_be_bytes()).key(key);
-        // A window's updates replace each other, and a stream's results do not.
-        Some(match stamp.window.filter(|_| *self == RowGuard::Drops) {
-            Some(window) => mark.time(window.start).time(window.end),
-            None => mark,
-        })
-    }
+/// Where a row's mark would be. None if it is no table's row, or can never become one.
+fn mark_of(guard: &RowGuard, space: Space, key: Option<&[u8]>, stamp: &Stamp) -> Option<StateKey> {
+    let is_row = !matches!(guard, RowGuard::DropsOn(sides) if !sides.contains(&stamp.side));
+    let key = key.filter(|key| is_row && key.len() <= KEY_BYTES.get())?;
+    let side = if let RowGuard::DropsOn(_) = guard { stamp.side } else { 0 };
+    let mark = space.area(Area::FailedRow).raw(&side.to_be_bytes()).key(key);
+    // A window's updates replace each other, and a stream's results do not.
+    Some(match stamp.window.filter(|_| *guard == RowGuard::Drops) {
+        Some(window) => mark.time(window.start).time(window.end),
+        None => mark,
+    })
+}
 
-    /// Whether a dead letter is still the latest row of its key. None if that does not matter.
-    pub(crate) fn is_latest(
-        &self,
-        space: Space,
-        row: &Row<'_>,
-        state: &mut dyn State,
-    ) -> Result<Option<bool>, StateError> {
-        let Some(mark) = self.mark_of(space, row.key, &row.stamp) else { return Ok(None) };
-        Ok(Some(state.get(&mark)? == Some(&digest(row.value, row.partner))))
-    }
+/// Whether a dead letter is still the latest row of its key. None if that does not matter.
+pub(crate) fn is_latest_row(
+    guard: &RowGuard,
+    space: Space,
+    row: &Row<'_>,
+    state: &mut dyn State,
+) -> Result<Option<bool>, StateError> {
+    let Some(mark) = mark_of(guard, space, row.key, &row.stamp) else { return Ok(None) };
+    Ok(Some(state.get(&mark)? == Some(&digest(row.value, row.partner))))
 }
 
 fn digest(value: Option<&[u8]>, partner: Option<&[u8]>) -> Vec<u8> {
@@ -83,7 +82,7 @@ impl Operator for Guarded {
             let letter = letter.filter(|_| cx.node.on_error == OnError::DeadLetter);
             if (may_have_marks || letter.is_some())
                 && !stamp.is_superseded
-                && let Some(mark) = self.guard.mark_of(self.space, keys.get(index), stamp)
+                && let Some(mark) = mark_of(&self.guard, self.space, keys.get(index), stamp)
             {
                 may_have_marks = true;
                 match letter.map(|it| digest(it.record.value.as_deref(), it.partner.as_deref())) {

@@ -1,8 +1,9 @@
 //! An index of what closes when, so that nothing is ever found by scanning keys.
 
+use brooklet_record::time::Time;
+
 use crate::state::space::{Area, Space, StateKey};
 use crate::state::{State, StateError};
-use crate::time::Time;
 
 /// An instant, and keys that have something open until then.
 pub(super) type Due = (Time, Vec<Vec<u8>>);

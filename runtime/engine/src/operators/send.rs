@@ -1,10 +1,11 @@
 //! Sends records, and this task's watermark, to the tasks of a later stage.
 
+use brooklet_record::batch::Batch;
+use brooklet_record::batch::codec::Cursor;
+
 use super::{Context, Operator, Stop};
-use crate::batch::Batch;
-use crate::batch::codec::Cursor;
 use crate::state::space::Space;
-use crate::task::{Envelope, Message, Output, Progress};
+use crate::{Envelope, Message, Output, Progress};
 
 /// A message is closed once it has this much, so it holds at most one more record than that.
 const MESSAGE_BYTES: usize = 256 << 10;
@@ -54,7 +55,8 @@ impl Operator for Send {
     fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop> {
         let shares = if self.broadcast { 1 } else { self.tasks };
         let room = (input.bytes() + 24 * input.len()) / shares as usize;
-        let begin = || (Vec::with_capacity((room + room / 4).min(MESSAGE_BYTES)), Cursor::new());
+        let begin =
+            || (Vec::with_capacity((room + room / 4).min(MESSAGE_BYTES)), Cursor::at_start());
         let mut open: Vec<_> = std::iter::repeat_with(begin).take(shares as usize).collect();
         let (mut progress, receiver) = (Progress::default(), &cx.setup.plan.stages[self.stage]);
         for mut row in input.rows() {

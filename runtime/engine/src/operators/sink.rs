@@ -1,7 +1,8 @@
 //! Hands records to a sink, unless its topic would refuse them.
 
+use brooklet_record::batch::{Batch, Row, WindowStamp};
+
 use super::{Context, Operator, Stop};
-use crate::batch::{Batch, Row, WindowStamp};
 
 pub(super) struct Sink {
     pub(super) index: usize,

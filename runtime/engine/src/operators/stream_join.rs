@@ -3,16 +3,17 @@
 //! With `before` 1 s and `after` 5 s, a left record at 10 s meets right ones from 9 s to 15 s, and
 //! waits until the watermark passes 15 s. A right record at 10 s waits until it passes 11 s.
 
+use brooklet_plan::definition::JoinKind;
+use brooklet_record::batch::codec::{decode_row, encode_row};
+use brooklet_record::batch::{Batch, Row, Stamp};
+use brooklet_record::limits::{OUTPUT_BYTES_PER_INPUT, OUTPUTS_PER_INPUT};
+use brooklet_record::time::{Span, Time};
+
 use super::discards::Discards;
 use super::schedule::Schedule;
 use super::{Context, Operator, Stop};
-use crate::batch::codec::{decode_row, encode_row};
-use crate::batch::{Batch, Row, Stamp};
-use crate::definition::JoinKind;
-use crate::limits::{OUTPUT_BYTES_PER_INPUT, OUTPUTS_PER_INPUT};
+use crate::Progress;
 use crate::state::space::{Area, Space, StateKey, reserve_sequence};
-use crate::task::Progress;
-use crate::time::{Span, Time};
 
 pub(super) struct StreamJoin {
     space: Space,

@@ -1,14 +1,15 @@
 //! Operators that keep the latest row of each key. A null value deletes the row.
 
+use brooklet_plan::definition::JoinKind;
+use brooklet_record::batch::codec::{decode_row, encode_row};
+use brooklet_record::batch::{Batch, Row};
+use brooklet_record::limits::BROADCAST_TABLE_BYTES;
+use brooklet_record::time::Time;
+use brooklet_record::wire::{Reader, sortable};
+
 use super::{Context, Operator, Stop};
-use crate::batch::codec::{decode_row, encode_row};
-use crate::batch::{Batch, Row};
-use crate::definition::JoinKind;
-use crate::limits::BROADCAST_TABLE_BYTES;
-use crate::state::space::{Area, Space, StateKey, sortable};
+use crate::state::space::{Area, Space, StateKey};
 use crate::state::{State, StateError};
-use crate::time::Time;
-use crate::wire::Reader;
 
 pub(super) fn row_key(space: Space, side: u16, key: Option<&[u8]>) -> StateKey {
     space.area(Area::Row).raw(&side.to_be_bytes()).raw(key.unwrap_or_default())

@@ -3,12 +3,13 @@
 //! Everything that a task must remember, beyond its small checkpoint, is here. Whoever drives the
 //! task can therefore save it, roll it back or move it elsewhere without knowing what is in it.
 
+pub(crate) mod entry;
 mod memory;
 pub(crate) mod space;
 
 pub use memory::MemoryState;
 
-use crate::wire::Malformed;
+use brooklet_record::wire::Malformed;
 
 /// State could not be read or written. The task must be dropped, and restored from its changelog.
 #[derive(Debug, thiserror::Error)]

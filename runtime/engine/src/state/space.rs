@@ -5,11 +5,11 @@
 
 use std::ops::Deref;
 
+use brooklet_record::time::Time;
+use brooklet_record::wire::{Malformed, Reader, Write, sortable};
 use serde::{Deserialize, Serialize};
 
 use super::{State, StateError};
-use crate::time::Time;
-use crate::wire::{Malformed, Reader, Write};
 
 /// The kinds of entry. The numbers are stored, so they never change.
 #[derive(Clone, Copy, Debug)]
@@ -52,6 +52,8 @@ pub(crate) enum Area {
     KeyInRows = 28,
     /// Where the last row of each key is among those that are held to be ordered.
     LastHeld = 29,
+    /// By partition and Kafka key: the key that a database's row has in its table.
+    KeyOfRow = 30,
 }
 
 /// One operator's part of the state.
@@ -60,7 +62,7 @@ pub(crate) struct Space(pub(crate) u32);
 
 impl Space {
     pub(crate) fn named(name: &str) -> Space {
-        Space(crate::partitioner::murmur2(name.as_bytes()))
+        Space(brooklet_plan::id_of(name))
     }
 
     #[inline(always)]
@@ -194,21 +196,6 @@ impl Deref for StateKey {
 
     fn deref(&self) -> &[u8] {
         &self.0
-    }
-}
-
-/// Eight bytes that sort as the number does.
-pub(crate) fn sortable(number: i64) -> [u8; 8] {
-    (number ^ i64::MIN).to_be_bytes()
-}
-
-impl Reader<'_> {
-    pub(crate) fn sortable(&mut self) -> Result<i64, Malformed> {
-        Ok(i64::from_be_bytes(self.array()?) ^ i64::MIN)
-    }
-
-    pub(crate) fn sortable_time(&mut self) -> Result<Time, Malformed> {
-        self.sortable().map(Time)
     }
 }
 

@@ -3,11 +3,12 @@
 //! A task takes no input while any backlog has records, so they all stem from one batch. At a
 //! commit they are written to state, which lets a task commit in the middle of any piece of work.
 
-use crate::batch::{Batch, Stamp, Topics, codec};
+use brooklet_record::batch::{Batch, Stamp, Topics, codec};
+use brooklet_record::time::Time;
+use brooklet_record::wire::{Malformed, Reader};
+
 use crate::state::space::{Area, Space};
 use crate::state::{State, StateError};
-use crate::time::Time;
-use crate::wire::{Malformed, Reader};
 
 const ENTRY_BYTES: usize = 512 << 10;
 
@@ -97,7 +98,7 @@ impl Backlog {
         let mut rows =
             (self.handled..self.batch.len()).map(|index| self.batch.row(index)).peekable();
         while rows.peek().is_some() {
-            let (mut bytes, mut cursor) = (Vec::new(), codec::Cursor::new());
+            let (mut bytes, mut cursor) = (Vec::new(), codec::Cursor::at_start());
             while let Some(row) = rows.next_if(|_| bytes.len() < ENTRY_BYTES) {
                 cursor.write(&mut bytes, &row, topics);
             }

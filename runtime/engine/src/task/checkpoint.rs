@@ -1,10 +1,10 @@
 use std::collections::BTreeMap;
 
+use brooklet_record::time::Time;
+use brooklet_record::wire::Malformed;
 use serde::{Deserialize, Serialize};
 
-use super::{Counters, Findings, Progress, StepCounters};
-use crate::time::Time;
-use crate::wire::Malformed;
+use crate::{Counters, Findings, Progress, StepCounters};
 
 /// What a task must remember beside its state. Everything is under a name, not a position, so that
 /// a later revision can read it.

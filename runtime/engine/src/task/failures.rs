@@ -1,8 +1,10 @@
 //! `on_error` and `max_errors`: what becomes of failed records, and when they stop a pipeline.
 
-use super::{Counters, Error, Output, Rejected};
-use crate::definition::OnError;
+use brooklet_plan::definition::OnError;
+
+use super::TaskError;
 use crate::operators::Failed;
+use crate::{Counters, Output, Rejected};
 
 /// What a time-out counts as, since each one costs the whole time limit.
 const TIME_OUT_WEIGHT: u32 = 100;
@@ -28,7 +30,7 @@ impl Streak {
         policy: &Policy,
         counters: &mut Counters,
         output: &mut Output,
-    ) -> Result<(), Error> {
+    ) -> Result<(), TaskError> {
         failures.sort_by_key(|failed| failed.index);
         let mut next = 0;
         for Failed { index, timed_out, mut rejected } in failures {
@@ -39,13 +41,13 @@ impl Streak {
             self.weight = self.weight.saturating_add(if timed_out { TIME_OUT_WEIGHT } else { 1 });
             let step = &rejected.step;
             if policy.on_error == OnError::Halt {
-                return Err(Error::Halted(format!(
+                return Err(TaskError::Halted(format!(
                     "step {step:?} failed under on_error = \"halt\": {}",
                     describe(&rejected)
                 )));
             }
             if let Some(most) = policy.max_errors.filter(|most| self.weight >= *most) {
-                return Err(Error::Halted(format!(
+                return Err(TaskError::Halted(format!(
                     "step {step:?} reached max_errors, {most} failures in a row; the first: {}",
                     self.first
                 )));

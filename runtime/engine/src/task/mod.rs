@@ -15,76 +15,38 @@
 
 mod backlog;
 mod checkpoint;
-mod clocks;
+mod error;
 mod failures;
-mod findings;
-mod inbox;
-mod output;
+mod node;
 mod redrive;
-mod rejected;
-mod runner;
-mod skips;
 mod watermark;
 mod wiring;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
-pub use checkpoint::Checkpoint;
-pub use clocks::Activity;
-pub(crate) use clocks::Clocks;
-pub use findings::Findings;
-pub(crate) use findings::Tally;
-pub(crate) use inbox::Envelope;
-pub use inbox::MESSAGE_FORMAT;
-pub use output::{Counters, Message, Output, StepCounters};
-pub use rejected::{Author, Place, ReadAt, Rejected};
-pub use skips::{Skip, Skips};
+use brooklet_plan::Operation;
+use brooklet_record::batch::{Batch, Origin, Topics};
+use brooklet_record::time::Time;
+use brooklet_record::wire::{Malformed, Reader};
 
 use self::backlog::Backlog;
 use self::checkpoint::NodeCheckpoint;
-use self::findings::NodeFindings;
-use self::inbox::Inbox;
-use self::runner::{Frontier, Runner};
+use self::node::{Frontier, RunningNode};
 use self::wiring::{arrivals, frontier};
-use crate::batch::{Batch, Origin, Topics};
+use crate::findings::NodeFindings;
 use crate::function::Function;
 use crate::operators::{self, Context};
-use crate::plan::{Operation, Plan};
+use crate::repartition::Inbox;
 use crate::state::space::Space;
 use crate::state::{State, StateError};
-use crate::time::Time;
-use crate::wire::{Malformed, Reader};
+use crate::{Clocks, Counters, Envelope, Output, Progress, Setup, StepCounters, Tally};
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The pipeline must stop until someone changes it.
-    #[error("{0}")]
-    Halted(String),
-    #[error(transparent)]
-    State(#[from] StateError),
-    #[error("a repartition message is unreadable: {0}")]
-    Message(Malformed),
-}
-
-/// What all tasks of a pipeline have in common.
-#[derive(Clone, Debug)]
-pub struct Setup {
-    pub plan: Arc<Plan>,
-    /// By stage.
-    pub task_counts: Vec<u32>,
-    /// The largest record that each sink's topic takes.
-    pub sink_bytes: Vec<usize>,
-    /// The sources and steps whose records are copied to [`Output::traces`].
-    pub traced: Vec<String>,
-    /// About how many of a node's latest records its [`Findings`] tell of.
-    pub findings_memory: u64,
-}
+pub use checkpoint::Checkpoint;
+pub use error::TaskError;
 
 /// What a task works with, lent for one call.
-pub struct Means<'a> {
+pub struct Resources<'a> {
     pub state: &'a mut dyn State,
     /// One for each of the plan's functions.
     pub functions: &'a mut [Box<dyn Function>],
@@ -93,28 +55,10 @@ pub struct Means<'a> {
     pub interrupted: &'a dyn Fn() -> bool,
 }
 
-/// How far a stream of records has come.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Progress {
-    pub(crate) watermark: Time,
-    /// All partitions behind it are idle.
-    pub(crate) idle: bool,
-}
-
-impl Progress {
-    fn lowest(all: impl Iterator<Item = Progress>) -> Progress {
-        let lower = |a: Progress, b: Progress| Progress {
-            watermark: a.watermark.min(b.watermark),
-            idle: a.idle && b.idle,
-        };
-        all.reduce(lower).unwrap_or_default()
-    }
-}
-
 pub struct Task {
     setup: Arc<Setup>,
     stage: usize,
-    runners: Vec<Runner>,
+    running: Vec<RunningNode>,
     topics: Topics,
     clocks: Clocks,
     counters: Counters,
@@ -130,14 +74,14 @@ impl Task {
         checkpoint: &Checkpoint,
         state: &mut dyn State,
         now: Time,
-    ) -> Result<Task, Error> {
+    ) -> Result<Task, TaskError> {
         checkpoint.check().map_err(StateError::from)?;
         let nodes = &setup.plan.stages[stage].nodes;
         let is_gone = |name: &String| nodes.iter().all(|node| node.name != *name);
         if let Some((name, _)) =
             checkpoint.nodes.iter().find(|(name, saved)| saved.backlog > 0 && is_gone(name))
         {
-            return Err(Error::Halted(format!(
+            return Err(TaskError::Halted(format!(
                 "records were on their way through {name:?}, which this revision lacks; \
                  deploy the earlier revision until they have passed, or reset"
             )));
@@ -149,18 +93,18 @@ impl Task {
                 clocks.add((topics.id(topic), *partition), *highest, now);
             }
         }
-        let mut runners: Vec<Runner> = Vec::new();
+        let mut running: Vec<RunningNode> = Vec::new();
         for node in nodes {
             let saved = checkpoint.nodes.get(&node.name).cloned().unwrap_or_default();
             let backlog =
                 Backlog::load(Space::named(&node.name), saved.backlog, &mut topics, state)?;
-            let floor = frontier(&runners, &node.inputs)
+            let floor = frontier(&running, &node.inputs)
                 .floor
                 .min(backlog.next().map_or(u32::MAX, |next| next.order));
             let outgoing =
                 Frontier { progress: Progress { watermark: saved.outgoing, idle: false }, floor };
-            let mut runner = Runner::new(
-                operators::build(nodes, runners.len(), &setup, number),
+            let mut runner = RunningNode::new(
+                operators::build(nodes, running.len(), &setup, number),
                 backlog,
                 NodeFindings::restore(&setup.plan, node, checkpoint.findings.0.get(&node.name)),
                 saved.incoming,
@@ -172,8 +116,8 @@ impl Task {
                     inbox.senders.entry((sender, task)).and_modify(|known| *known = progress);
                 }
             }
-            runner.unfinished = runners.is_empty() || runner.backlog.next().is_some();
-            runners.push(runner);
+            runner.unfinished = running.is_empty() || runner.backlog.next().is_some();
+            running.push(runner);
         }
         let mut steps = checkpoint.steps.clone();
         steps.retain(|step, _| nodes.iter().any(|node| node.step == *step));
@@ -181,7 +125,7 @@ impl Task {
             steps,
             setup,
             stage,
-            runners,
+            running,
             topics,
             clocks,
             counters: checkpoint.counters,
@@ -205,7 +149,7 @@ impl Task {
             (origin.source, origin.topic, origin.partition) = (source, topic, partition);
         }
         self.counters.read += batch.len() as u64;
-        self.runners[0].backlog.accept(vec![batch]);
+        self.running[0].backlog.accept(vec![batch]);
         self.wake();
     }
 
@@ -213,29 +157,33 @@ impl Task {
     pub fn receive_messages<'a>(
         &mut self,
         messages: impl IntoIterator<Item = &'a [u8]>,
-    ) -> Result<(), Error> {
+    ) -> Result<(), TaskError> {
         assert!(!self.has_work(), "input must wait until the last has been handled");
         let nodes = &self.setup.plan.stages[self.stage].nodes;
         let mut batches = vec![Batch::default(); nodes.len()];
         let mut order = 0;
         for message in messages {
             let mut message = Reader(message);
-            let envelope = Envelope::open(&mut message).map_err(Error::Message)?;
+            let envelope = Envelope::open(&mut message).map_err(TaskError::Message)?;
             let index = nodes.iter().position(|node| Space::named(&node.name) == envelope.inbox);
             let (index, inbox) = index
-                .and_then(|index| Some((index, self.runners[index].inbox.as_mut()?)))
+                .and_then(|index| Some((index, self.running[index].inbox.as_mut()?)))
                 .ok_or_else(|| {
-                    Error::Message(Malformed("it is for a step that this revision lacks".into()))
+                    TaskError::Message(Malformed(
+                        "it is for a step that this revision lacks".into(),
+                    ))
                 })?;
             let batch = &mut batches[index];
             let first = batch.len();
-            inbox.receive(envelope, message, &mut self.topics, batch).map_err(Error::Message)?;
+            inbox
+                .receive(envelope, message, &mut self.topics, batch)
+                .map_err(TaskError::Message)?;
             for stamp in &mut batch.stamps[first..] {
                 stamp.order = order;
                 order += 1;
             }
         }
-        for (runner, batch) in self.runners.iter_mut().zip(batches) {
+        for (runner, batch) in self.running.iter_mut().zip(batches) {
             runner.backlog.accept(vec![batch]);
         }
         self.wake();
@@ -256,7 +204,7 @@ impl Task {
 
     /// Has it look for work that the passing of time has made due.
     pub fn wake(&mut self) {
-        self.runners[0].unfinished = true;
+        self.running[0].unfinished = true;
     }
 
     /// Has it give the current value of all that changed. Ask before each commit.
@@ -267,11 +215,11 @@ impl Task {
 
     /// When its next wall timer is due.
     pub fn deadline(&self) -> Option<Time> {
-        self.runners.iter().filter_map(|runner| runner.operator.deadline()).min()
+        self.running.iter().filter_map(|runner| runner.operator.deadline()).min()
     }
 
     pub fn has_work(&self) -> bool {
-        self.runners.iter().any(|runner| runner.unfinished)
+        self.running.iter().any(|runner| runner.unfinished)
     }
 
     pub fn counters(&self) -> Counters {
@@ -280,7 +228,7 @@ impl Task {
 
     /// Lets its findings tell only of what is to come, as suits a new revision.
     pub fn forget_tallies(&mut self) {
-        self.runners.iter_mut().for_each(|runner| runner.findings.forget_tally());
+        self.running.iter_mut().for_each(|runner| runner.findings.forget_tally());
     }
 
     /// Counts input that will never be read.
@@ -289,25 +237,29 @@ impl Task {
     }
 
     /// Does a bounded amount of work.
-    pub fn work(&mut self, means: &mut Means<'_>, output: &mut Output) -> Result<(), Error> {
-        self.work_observed(means, output, &mut |_, _| {})
+    pub fn work(
+        &mut self,
+        resources: &mut Resources<'_>,
+        output: &mut Output,
+    ) -> Result<(), TaskError> {
+        self.work_observed(resources, output, &mut |_, _| {})
     }
 
     /// The same, and lends `observe` the records that each source and step gives.
     pub fn work_observed(
         &mut self,
-        means: &mut Means<'_>,
+        resources: &mut Resources<'_>,
         output: &mut Output,
         observe: &mut dyn FnMut(&str, &Batch),
-    ) -> Result<(), Error> {
+    ) -> Result<(), TaskError> {
         let setup = self.setup.clone();
         let nodes = &setup.plan.stages[self.stage].nodes;
         // Starting at the last node with work left keeps earlier ones from piling more onto it.
-        let first = self.runners.iter().rposition(|runner| runner.unfinished).unwrap_or(0);
+        let first = self.running.iter().rposition(|runner| runner.unfinished).unwrap_or(0);
         let mut given = vec![Batch::default(); nodes.len()];
         for (index, node) in nodes.iter().enumerate().skip(first) {
-            let mut incoming = frontier(&self.runners, &node.inputs);
-            let runner = &mut self.runners[index];
+            let mut incoming = frontier(&self.running, &node.inputs);
+            let runner = &mut self.running[index];
             if let Some(inbox) = &runner.inbox {
                 incoming.progress = inbox.progress();
             }
@@ -316,15 +268,15 @@ impl Task {
             let mut cx = Context {
                 setup: &self.setup,
                 node,
-                state: means.state,
-                functions: means.functions,
+                state: resources.state,
+                functions: resources.functions,
                 topics: &mut self.topics,
                 clocks: &mut self.clocks,
                 counters: &mut self.counters,
                 step: StepCounters::default(),
                 tally: Tally::default(),
                 output,
-                now: means.now,
+                now: resources.now,
                 wants_updates: self.wants_updates,
                 given: Batch::default(),
                 failures: Vec::new(),
@@ -332,7 +284,7 @@ impl Task {
                 isolating: false,
                 timed_out: false,
             };
-            given[index] = runner.run(incoming, &mut cx, means.interrupted)?;
+            given[index] = runner.run(incoming, &mut cx, resources.interrupted)?;
             let Context { step, tally, .. } = cx;
             let Counters { written, late, failed, .. } = self.counters.since(before);
             runner.findings.count(Tally { late, failed, ..tally }, setup.findings_memory);
@@ -364,7 +316,7 @@ impl Task {
         &mut self,
         state: &mut dyn State,
         output: &mut Output,
-    ) -> Result<Checkpoint, Error> {
+    ) -> Result<Checkpoint, TaskError> {
         let (counters, watermark) = (self.counters, self.clocks.progress().watermark);
         let steps = self.steps.clone();
         let mut checkpoint = Checkpoint { counters, steps, watermark, ..Checkpoint::default() };
@@ -377,7 +329,7 @@ impl Task {
                 .or_default()
                 .insert(partition, highest);
         }
-        for (node, runner) in self.setup.plan.stages[self.stage].nodes.iter().zip(&mut self.runners)
+        for (node, runner) in self.setup.plan.stages[self.stage].nodes.iter().zip(&mut self.running)
         {
             runner.operator.before_commit(runner.outgoing.progress, output);
             let senders = runner.inbox.iter().flat_map(|inbox| &inbox.senders);

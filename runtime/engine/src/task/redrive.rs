@@ -1,10 +1,13 @@
 //! Putting dead letters back in where they failed.
 
-use super::{Error, Output, Rejected, Skip, StepCounters, Task};
-use crate::batch::{Batch, Origin, Stamp};
-use crate::plan::{Call, Operation, RowGuard};
+use brooklet_plan::{Call, Operation, RowGuard};
+use brooklet_record::batch::{Batch, Origin, Stamp};
+
+use super::{Task, TaskError};
+use crate::operators::is_latest_row;
 use crate::state::State;
 use crate::state::space::Space;
+use crate::{Output, Rejected, Skip, StepCounters};
 
 impl Task {
     /// Takes the first of `letters` and those after it that go the same way, and returns how many.
@@ -15,7 +18,7 @@ impl Task {
         letters: &[Rejected],
         state: &mut dyn State,
         output: &mut Output,
-    ) -> Result<usize, Error> {
+    ) -> Result<usize, TaskError> {
         assert!(!self.has_work(), "input must wait until the last has been handled");
         let Some(first) = letters.first() else { return Ok(0) };
         let setup = self.setup.clone();
@@ -41,7 +44,7 @@ impl Task {
             letter.place.as_ref().map(|place| &place.node) == wanted
                 && (!is_source(index) || partition(letter) == partition(first))
         };
-        let (node, watermark) = (&nodes[index], self.runners[index].watermark);
+        let (node, watermark) = (&nodes[index], self.running[index].watermark);
         let (mut batch, mut taken) = (Batch::default(), 0);
         for letter in letters.iter().take_while(goes_along) {
             let mut row = letter.record.row();
@@ -50,7 +53,8 @@ impl Task {
                 Stamp { clock: watermark, watermark, order: taken, ..self.stamp_of(letter) };
             taken += 1;
             let guard = node.row_guard.as_ref();
-            let is_latest = guard.map(|it| it.is_latest(Space::named(&node.name), &row, state));
+            let is_latest =
+                guard.map(|it| is_latest_row(it, Space::named(&node.name), &row, state));
             row.stamp.is_superseded = is_latest.transpose()?.flatten() == Some(false);
             if !row.stamp.is_superseded || guard == Some(&RowGuard::Marks) {
                 batch.push(row);
@@ -64,7 +68,7 @@ impl Task {
                 self.return_letter(Rejected { place: None, ..letter.clone() }, why, output);
             }
         }
-        self.runners[index].backlog.accept(vec![batch]);
+        self.running[index].backlog.accept(vec![batch]);
         self.wake();
         Ok(taken as usize)
     }

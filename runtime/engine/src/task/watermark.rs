@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Activity, Task};
+use brooklet_record::time::Time;
+
+use super::Task;
+use crate::Activity;
 use crate::state::space::Space;
-use crate::time::Time;
 
 impl Task {
     /// The partitions that have given no usable record for their source's `idle`.
@@ -59,7 +61,7 @@ impl Task {
 
     /// The watermark of its input, and in words what holds that back.
     pub fn watermark(&self) -> (Time, Option<String>) {
-        let (plan, first) = (&self.setup.plan, &self.runners[0]);
+        let (plan, first) = (&self.setup.plan, &self.running[0]);
         let Some(inbox) = &first.inbox else {
             return (self.clocks.progress().watermark, self.clocks.holder(&self.topics));
         };

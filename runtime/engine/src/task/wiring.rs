@@ -1,14 +1,15 @@
 //! What passes from a stage's nodes to those that read them.
 
-use super::Progress;
-use super::runner::{Frontier, Runner};
-use crate::batch::Batch;
-use crate::plan::{Input, Node};
-use crate::time::Time;
+use brooklet_plan::{Input, Node};
+use brooklet_record::batch::Batch;
+use brooklet_record::time::Time;
+
+use super::node::{Frontier, RunningNode};
+use crate::Progress;
 
 /// How far `inputs` have come, together.
-pub(super) fn frontier(runners: &[Runner], inputs: &[Input]) -> Frontier {
-    let outgoing = |input: &Input| runners[input.node].outgoing;
+pub(super) fn frontier(running: &[RunningNode], inputs: &[Input]) -> Frontier {
+    let outgoing = |input: &Input| running[input.node].outgoing;
     Frontier {
         progress: Progress::lowest(
             inputs

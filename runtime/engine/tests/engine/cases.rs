@@ -1,8 +1,8 @@
-//! Inputs whose results Kafka Streams has confirmed, from a folder beside the checkout.
+//! Inputs whose results Kafka Streams has confirmed.
 
 use std::path::Path;
 
-use brooklet_engine::record::Record;
+use brooklet_record::Record;
 use serde_json::{Value, json};
 
 use crate::harness::{Delivery, Run, pipeline, record, sorted};
@@ -21,11 +21,8 @@ fn each_case(
     text: impl Fn(&Value) -> String,
     check: impl Fn(&Run, &Value) -> (Vec<String>, Vec<String>),
 ) {
-    let path =
-        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../../shared/cases/{file}.jsonl"));
-    let Ok(lines) = std::fs::read_to_string(&path) else {
-        return eprintln!("skipped: {} is absent", path.display());
-    };
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/cases/{file}.jsonl"));
+    let lines = std::fs::read_to_string(path).unwrap();
     assert!(lines.lines().count() > 0);
     for case in lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
         let to_record = |one: &Value| -> (usize, Record) {

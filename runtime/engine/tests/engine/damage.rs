@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use brooklet_engine::batch::{Row, Stamp};
 use brooklet_engine::function::Function;
 use brooklet_engine::state::{MemoryState, State};
-use brooklet_engine::task::{Checkpoint, Error, Means, Output, Place, Rejected, Setup, Task};
-use brooklet_engine::time::Time;
+use brooklet_engine::{
+    Checkpoint, Output, RedrivePoint, Rejected, Resources, Setup, Task, TaskError,
+};
+use brooklet_record::batch::{Row, Stamp};
+use brooklet_record::time::Time;
 use serde_json::json;
 
 use crate::functions::Native;
@@ -17,7 +19,7 @@ fn go_on(
     step: &str,
     (checkpoint, state): (&Checkpoint, &mut MemoryState),
     time: i64,
-) -> Result<Checkpoint, Error> {
+) -> Result<Checkpoint, TaskError> {
     let step = format!("[steps.out]\nfrom = 'in'\n{step}");
     let plan = Arc::new(plan(&pipeline("grace = '0s'", &step)).unwrap());
     let functions = &mut [Box::new(Native(plan.functions[0].clone())) as Box<dyn Function>];
@@ -31,13 +33,13 @@ fn go_on(
     let mut task = Task::restore(Arc::new(setup), (0, 0), checkpoint, state, Time(NOW))?;
     task.add_partition("in", 0, Time(NOW));
     let (mut output, record) = (Output::default(), record(&time.to_string(), time, 1));
-    let mut means = Means { state, functions, now: Time(NOW), interrupted: &|| true };
-    let mut work = |task: &mut Task| -> Result<(), Error> {
+    let mut resources = Resources { state, functions, now: Time(NOW), interrupted: &|| true };
+    let mut work = |task: &mut Task| -> Result<(), TaskError> {
         for _ in 0..100 {
             if !task.has_work() {
                 return Ok(());
             }
-            task.work(&mut means, &mut output)?;
+            task.work(&mut resources, &mut output)?;
         }
         panic!("the task never finishes")
     };
@@ -45,7 +47,7 @@ fn go_on(
     work(&mut task)?;
     task.receive("in", 0, [row].into_iter().collect());
     work(&mut task)?;
-    task.checkpoint(means.state, &mut output)
+    task.checkpoint(resources.state, &mut output)
 }
 
 #[test]
@@ -98,16 +100,16 @@ fn a_redriven_record_that_has_lost_its_time_is_a_dead_letter_again() {
         let mut task =
             Task::restore(Arc::new(setup), (0, 0), &Checkpoint::default(), state, Time(NOW))
                 .unwrap();
-        let mut means = Means { state, functions, now: Time(NOW), interrupted: &|| false };
-        task.work(&mut means, &mut output).unwrap();
+        let mut resources = Resources { state, functions, now: Time(NOW), interrupted: &|| false };
+        task.work(&mut resources, &mut output).unwrap();
         let letters = [i64::MIN, i64::MAX].map(|time| Rejected {
             record: record("a", time, 1),
-            place: Some(Place { node: "out/aggregate".into(), ..Place::default() }),
+            place: Some(RedrivePoint { node: "out/aggregate".into(), ..RedrivePoint::default() }),
             ..Rejected::default()
         });
-        assert_eq!(task.redrive(&letters, means.state, &mut output).unwrap(), 2);
+        assert_eq!(task.redrive(&letters, resources.state, &mut output).unwrap(), 2);
         while task.has_work() {
-            task.work(&mut means, &mut output).unwrap();
+            task.work(&mut resources, &mut output).unwrap();
         }
         let reasons: Vec<_> = output.failed.iter().map(|failed| &failed.reason[..]).collect();
         assert_eq!(reasons, ["its time is missing or impossible, so it falls in no window"; 2]);

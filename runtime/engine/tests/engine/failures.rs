@@ -1,7 +1,7 @@
 //! A record that fails takes nothing else with it.
 
-use brooklet_engine::batch::headers;
-use brooklet_engine::record::Record;
+use brooklet_record::Record;
+use brooklet_record::batch::headers;
 use serde_json::{Value, json};
 
 use crate::harness::{Run, pipeline, record};

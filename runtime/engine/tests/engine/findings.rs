@@ -60,10 +60,7 @@ fn a_dead_letter_names_a_bare_nan_and_not_one_in_a_string() {
     let mut run =
         Run::new(&pipeline("key = 'k'", "[steps.out]\nfrom = 'in'\nfilter = 't/positive'"));
     for payload in [r#"{"n": NaN, "k": 1}"#, r#"{"n": [1, Infinity]}"#, r#"{"n": ": NaN"}"#] {
-        run.feed(
-            0,
-            [brooklet_engine::record::Record { value: Some(payload.into()), ..record("", 0, 0) }],
-        );
+        run.feed(0, [brooklet_record::Record { value: Some(payload.into()), ..record("", 0, 0) }]);
     }
     let named = run
         .seen

@@ -4,14 +4,14 @@
 
 use std::cell::Cell;
 
-use brooklet_engine::batch::{Column, Row};
-use brooklet_engine::definition::{FunctionName, Window};
 use brooklet_engine::function::{
-    Accumulators, Crash, Event, Failure, Function, FunctionInfo, Groups, Kind, Outputs, Processed,
-    Records, TimerChange, TimerKind,
+    Accumulators, Crash, Event, Failure, Function, Groups, Outputs, Processed, Records,
+    TimerChange, TimerKind,
 };
-use brooklet_engine::plan::{FunctionUse, Registry};
-use brooklet_engine::time::{Span, Time};
+use brooklet_plan::definition::{FunctionName, Window};
+use brooklet_plan::{FunctionInfo, FunctionUse, Kind, Registry};
+use brooklet_record::batch::{Column, Row};
+use brooklet_record::time::{Span, Time};
 use serde_json::{Value, json};
 
 thread_local! {

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use brooklet_engine::batch::WindowStamp;
-use brooklet_engine::definition::{Draft, Problems, Syntax};
 use brooklet_engine::function::Function;
 use brooklet_engine::local::{Feed, Local, Options};
-use brooklet_engine::plan::{Heritage, Plan};
-use brooklet_engine::record::Record;
-use brooklet_engine::task::{Error, Output, Rejected};
-use brooklet_engine::time::Time;
+use brooklet_engine::{Output, Rejected, TaskError};
+use brooklet_plan::definition::{Draft, Problems, Syntax};
+use brooklet_plan::{Heritage, Plan};
+use brooklet_record::Record;
+use brooklet_record::batch::WindowStamp;
+use brooklet_record::time::Time;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::Value;
 
@@ -119,8 +119,8 @@ impl Run {
 
     fn attempt(
         &mut self,
-        act: impl FnOnce(&mut Local, &mut dyn FnMut(Output)) -> Result<(), Error>,
-    ) -> Result<(), Error> {
+        act: impl FnOnce(&mut Local, &mut dyn FnMut(Output)) -> Result<(), TaskError>,
+    ) -> Result<(), TaskError> {
         act(&mut self.local, &mut |output| {
             self.seen.largest_output = self
                 .seen
@@ -145,7 +145,7 @@ impl Run {
         &mut self,
         feed: usize,
         records: impl IntoIterator<Item = Record>,
-    ) -> Result<(), Error> {
+    ) -> Result<(), TaskError> {
         let records: Vec<_> = (self.next_offset..).zip(records).collect();
         self.next_offset += records.len() as i64;
         let feed = self.feeds[feed];

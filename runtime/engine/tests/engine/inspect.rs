@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use brooklet_engine::batch::Column;
 use brooklet_engine::function::{
     Accumulators, Crash, Event, Function, Groups, Outputs, Processed, Records,
 };
 use brooklet_engine::inspect::{
-    Entry, Keeper, Listing, Recent, Sample, StateCopy, Trial, compare, stateful_steps,
+    Entry, Listing, Recent, Sample, StateCopy, StateOwner, Trial, compare, stateful_steps,
 };
-use brooklet_engine::plan::Plan;
-use brooklet_engine::time::Time;
+use brooklet_plan::Plan;
+use brooklet_record::batch::Column;
+use brooklet_record::time::Time;
 use serde_json::json;
 
 use crate::functions::{Native, json_of};
@@ -18,15 +18,15 @@ use crate::harness::{NOW, Run, pipeline, plan, record};
 
 const TASKS: u32 = 3;
 
-/// Asks only the tasks that the keeper names.
+/// Asks only the tasks that the owner names.
 fn list(run: &mut Run, text: &str, step: &str, key: Option<&str>, room: usize) -> Listing {
     let (plan, key) = (plan(text).unwrap(), key.map(str::as_bytes));
-    let keeper = Keeper::of(&plan, step).unwrap();
-    let tasks = keeper.tasks(&plan, key, |_| TASKS);
+    let owner = StateOwner::of(&plan, step).unwrap();
+    let tasks = owner.tasks(&plan, key, |_| TASKS);
     let mut listing = Listing { room, room_bytes: 1 << 20, ..Listing::default() };
     run.local.visit_state(|stage, task, watermark, state| {
         if tasks.contains(&(stage.into(), task)) {
-            keeper.list(stage, key, watermark, state, &mut listing).unwrap();
+            owner.list(stage, key, watermark, state, &mut listing).unwrap();
         }
     });
     listing

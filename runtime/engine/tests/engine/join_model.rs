@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use brooklet_engine::record::Record;
+use brooklet_record::Record;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 

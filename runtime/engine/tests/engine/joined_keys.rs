@@ -2,8 +2,8 @@
 //!
 //! A pipeline that is keyed by one field with that text leaves just such state.
 
-use brooklet_engine::plan::Heritage;
-use brooklet_engine::record::Record;
+use brooklet_plan::Heritage;
+use brooklet_record::Record;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use serde_json::json;

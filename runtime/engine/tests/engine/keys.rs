@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use brooklet_engine::batch::Row;
-use brooklet_engine::fields::{Field, Spelling, tuple};
-use brooklet_engine::record::Record;
+use brooklet_record::Record;
+use brooklet_record::batch::Row;
+use brooklet_record::fields::{Field, Spelling, tuple};
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use serde_json::{Value, json};

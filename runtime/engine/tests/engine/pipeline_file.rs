@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use brooklet_engine::definition::{Draft, Syntax};
-use brooklet_engine::plan::Plan;
+use brooklet_plan::Plan;
+use brooklet_plan::definition::{Draft, Syntax};
 
 use crate::functions::Natives;
 use crate::harness::{pipeline, plan};

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use brooklet_engine::plan::{Heritage, Plan};
-use brooklet_engine::record::Record;
+use brooklet_plan::{Heritage, Plan};
+use brooklet_record::Record;
 use serde_json::json;
 
 use crate::harness::{Run, plan, plan_after, record};
@@ -258,4 +258,17 @@ fn a_redeploy_keeps_a_stage_that_the_planner_would_do_without() {
 fn a_plan_of_a_later_format_is_refused() {
     let stored = plan(FILE).unwrap().to_stored().replacen("\"format\":1", "\"format\":2", 1);
     assert!(Plan::from_stored(&stored).unwrap_err().contains("upgrade this node"));
+}
+
+#[test]
+fn a_step_that_holds_a_table_cannot_pass_over_the_filter_before_it() {
+    let reading = |input: &str| {
+        let steps = format!(
+            "[steps.kept]\nfrom = 'in'\nfilter = 't/positive'\n[sinks.kept_rows]\nfrom = 'kept'\ntopic = 'k'\n\
+             [steps.out]\nfrom = '{input}'\naggregate = 't/collect'"
+        );
+        plan(&crate::harness::pipeline("table = true", &steps)).unwrap()
+    };
+    let [conflict] = &reading("in").conflicts_with(&reading("kept"))[..] else { panic!() };
+    assert!(conflict.reason.contains("holds records of"), "{}", conflict.reason);
 }

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use brooklet_engine::batch::{Batch, Row, Stamp, headers};
 use brooklet_engine::function::Function;
-use brooklet_engine::record::Record;
 use brooklet_engine::state::MemoryState;
-use brooklet_engine::task::{Author, Checkpoint, Means, Output, Place, Rejected, Setup, Task};
-use brooklet_engine::time::Time;
+use brooklet_engine::{
+    Checkpoint, Output, RedrivePoint, Rejected, RejectedBy, Resources, Setup, Task,
+};
+use brooklet_record::Record;
+use brooklet_record::batch::{Batch, Row, Stamp, headers};
+use brooklet_record::time::Time;
 use serde_json::{Value, json};
 
 use crate::functions::json_of;
@@ -45,9 +47,9 @@ impl Driven {
 
     fn work(&mut self) {
         let (state, functions) = (&mut self.state, &mut self.functions[..]);
-        let mut means = Means { state, functions, now: Time(NOW), interrupted: &|| false };
+        let mut resources = Resources { state, functions, now: Time(NOW), interrupted: &|| false };
         while self.task.has_work() {
-            self.task.work(&mut means, &mut self.output).unwrap();
+            self.task.work(&mut resources, &mut self.output).unwrap();
         }
     }
 
@@ -136,7 +138,7 @@ fn a_letter_reads_back_whole_unless_it_was_cut() {
     headers::push(&mut failing.headers, b"brooklet-step", Some(b"another's"));
     headers::push(&mut failing.headers, b"brooklet-partner", None);
     driven.feed(0, &[failing]);
-    let author = Some(Author { task: 3, module: Some("t@2".into()), ..Author::default() });
+    let author = Some(RejectedBy { task: 3, module: Some("t@2".into()), ..RejectedBy::default() });
     let letter = Rejected { author, partner: Some(vec![0; 900]), ..driven.output.failed.remove(0) };
     assert_eq!(Rejected::from_record(&letter.to_record(1 << 20)).as_ref(), Some(&letter));
 
@@ -173,7 +175,7 @@ fn a_redriven_row_neither_replaces_a_newer_one_nor_undoes_a_delete() {
     assert_eq!(driven.task.counters().skipped, 3);
 
     let unmarked = |letter: &Rejected| {
-        let place = letter.place.clone().map(|place| Place { is_guarded: false, ..place });
+        let place = letter.place.clone().map(|place| RedrivePoint { is_guarded: false, ..place });
         Rejected { place, ..letter.clone() }
     };
     driven.redrive(vec![unmarked(&letters[0])]);

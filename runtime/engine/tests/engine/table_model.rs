@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use brooklet_engine::record::Record;
-use brooklet_engine::task::Skip;
+use brooklet_engine::Skip;
+use brooklet_record::Record;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -147,4 +147,28 @@ fn a_stream_finds_the_rows_that_came_before_it_in_its_own_source() {
     let of = |side: &str, id: u8| record("", 1, json!({ "side": side, "value": { "id": id } }));
     run.feed(0, (0..10).flat_map(|id| [of("event", id), of("row", id), of("event", id)]));
     assert_eq!((run.take().len(), run.local.counters().missed), (10, 10));
+}
+
+#[test]
+fn a_row_is_followed_through_a_table_that_has_another_key_than_its_primary_key() {
+    let row = |email: &str| json!({ "id": 1, "email": email });
+    let event = |before: Value, after: Value| json!({ "before": before, "after": after });
+    let (none, only_id) = (Value::Null, json!({ "id": 1, "email": "" }));
+    let wrapped = r#"{"schema":{},"payload":{"id":1}}"#;
+    for (kafka_key, before_update, delete) in [
+        (r#"{"id":1}"#, row("a"), event(row("b"), Value::Null)),
+        (r#"{"id":1}"#, none.clone(), event(only_id.clone(), Value::Null)),
+        (wrapped, none.clone(), event(only_id, Value::Null)),
+        (r#"{"id":1}"#, none.clone(), none.clone()),
+        ("1", json!({ "email": "a" }), none.clone()),
+    ] {
+        let mut run =
+            Run::spread(&pipeline("table = true\nvalue = 'after'\nkey = 'email'", COPY), 3, 1);
+        let change = |value: Value| [record(kafka_key, NOW, value)];
+        run.feed(0, change(event(Value::Null, row("a")))).restart();
+        run.feed(0, change(event(before_update, row("b"))));
+        assert_eq!(Vec::from_iter(run.table().into_keys()), ["b"], "{kafka_key}");
+        run.feed(0, change(delete)).feed(0, change(Value::Null));
+        assert!(run.table().is_empty() && run.seen.failed.is_empty(), "{kafka_key}");
+    }
 }

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use brooklet_engine::record::Record;
 use brooklet_engine::state::MemoryState;
-use brooklet_engine::task::{Checkpoint, Means, Output, Setup, Task};
-use brooklet_engine::time::Time;
+use brooklet_engine::{Checkpoint, Output, Resources, Setup, Task};
+use brooklet_record::Record;
+use brooklet_record::time::Time;
 use serde_json::json;
 
 use crate::harness::{NOW, Run, pipeline, plan, record};
@@ -151,12 +151,13 @@ fn tasks_that_get_no_records_hear_of_the_watermark_between_commits() {
     let (mut state, mut output, now) = (MemoryState::default(), Output::default(), Time(NOW));
     let mut task =
         Task::restore(setup.into(), (0, 0), &Checkpoint::default(), &mut state, now).unwrap();
-    let mut means = Means { state: &mut state, functions: &mut [], now, interrupted: &|| false };
-    task.work(&mut means, &mut output).unwrap();
+    let mut resources =
+        Resources { state: &mut state, functions: &mut [], now, interrupted: &|| false };
+    task.work(&mut resources, &mut output).unwrap();
 
     let records: Vec<_> = (0..2000).map(|time| record("a", time, json!({ "k": "one" }))).collect();
     task.receive("in", 0, records.iter().map(Record::row).collect());
-    task.work(&mut means, &mut output).unwrap();
+    task.work(&mut resources, &mut output).unwrap();
     let told: BTreeSet<_> = output.messages.iter().map(|message| message.task).collect();
     assert_eq!(told, [0, 1, 2, 3].into());
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use brooklet_engine::text::quote;
+use brooklet_record::text::quote;
 
 use super::nulls::{Nulls, Setting};
 use super::number::{self, Mark, Number, Reading};
@@ -134,7 +134,13 @@ impl Cells {
                 (Some(mark), _) | (None, Evidence::For(mark)) => mark,
                 _ => Mark::Point,
             };
-            let is_plain = |number: &Number| !number.is_doubtful && number.json.len() == cell.len();
+            // Among codes, `1.10` is not `1.1`, nor `12E3` twelve thousand.
+            let is_code = |json: &str| {
+                json.contains(['e', 'E']) || (json.contains('.') && json.ends_with('0'))
+            };
+            let is_plain = |number: &Number| {
+                !number.is_doubtful && number.json.len() == cell.len() && !is_code(&number.json)
+            };
             return Ok(number::parse(cell, mark).filter(is_plain));
         }
         if let Some(mark) = self.given {

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use brooklet_engine::text::quote;
+use brooklet_record::text::quote;
 
 use super::nulls::Nulls;
 use super::number::is_value;

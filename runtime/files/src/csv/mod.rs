@@ -11,7 +11,7 @@ mod totals;
 
 use std::io;
 
-use brooklet_engine::text::quote;
+use brooklet_record::text::quote;
 
 use self::cells::Cells;
 use self::nulls::Nulls;

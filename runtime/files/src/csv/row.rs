@@ -6,7 +6,7 @@
 use std::io;
 use std::ops::Range;
 
-use brooklet_engine::limits::RECORD_BYTES;
+use brooklet_record::limits::RECORD_BYTES;
 
 use crate::lines::{Input, Line};
 

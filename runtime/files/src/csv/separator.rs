@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use brooklet_engine::text::quote;
+use brooklet_record::text::quote;
 
 use super::number::{Reading, reading};
 use super::row::{Row, readable_rows};

@@ -81,6 +81,12 @@ fn a_word_that_may_be_real_text_is_null_only_among_numbers_or_times() {
 }
 
 #[test]
+fn a_code_that_looks_like_a_number_keeps_its_spelling() {
+    let rows = values("id,code\n1,1.10\n2,12E3\n3,1.2.3\n4,A7\n5,B\n", csv());
+    assert_eq!(rows[..2], [r#"{"id":1,"code":"1.10"}"#, r#"{"id":2,"code":"12E3"}"#]);
+}
+
+#[test]
 fn no_word_in_quotes_is_null() {
     let rows = values("n,name\n\"NA\",\"NULL\"\n1,\"\"\n", csv());
     assert_eq!(rows, [r#"{"n":"NA","name":"NULL"}"#, r#"{"n":1,"name":""}"#]);

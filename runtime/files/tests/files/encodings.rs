@@ -1,17 +1,15 @@
 use std::path::Path;
 
-use brooklet_files::{Format, open};
+use brooklet_files::{Format, Options, open, parse_encoding};
 
 use crate::{assert_stops, csv, format, read, values};
 
 fn encodings(text: &str) -> Vec<Vec<u8>> {
     let marked = format!("\u{FEFF}{text}");
     let mut files = vec![encoding_rs::WINDOWS_1252.encode(text).0.into_owned()];
-    for text in [text, &marked] {
-        files.push(text.into());
-        files.push(text.encode_utf16().flat_map(u16::to_le_bytes).collect());
-        files.push(text.encode_utf16().flat_map(u16::to_be_bytes).collect());
-    }
+    files.extend([text.into(), marked.clone().into()]);
+    files.push(marked.encode_utf16().flat_map(u16::to_le_bytes).collect());
+    files.push(marked.encode_utf16().flat_map(u16::to_be_bytes).collect());
     files
 }
 
@@ -35,7 +33,29 @@ fn windows_1252_may_show_late() {
     let outcome =
         read([b"n,city\n", "1,Ulm\n".repeat(20_000).as_bytes(), b"2,Caf\xE9\n"].concat(), csv());
     assert_eq!(outcome.values.last().unwrap(), r#"{"n":2,"city":"Café"}"#);
-    assert_eq!(outcome.notes, ["read as Windows-1252, since line 20002 is not UTF-8"]);
+    assert_eq!(
+        outcome.notes,
+        ["read as windows-1252, going by line 20002; --encoding overrides that"]
+    );
+}
+
+#[test]
+fn short_western_words_and_other_scripts_are_told_apart() {
+    use encoding_rs::{SHIFT_JIS, WINDOWS_1251, WINDOWS_1252};
+    let western = ["25°C", "São Paulo", "Århus", "£5", "µg/m³", "Niño", "l’été", "Straße"];
+    let others = [(WINDOWS_1251, "Нижний Новгород"), (SHIFT_JIS, "東京都の天気は晴れです")];
+    for (encoding, word) in western.map(|word| (WINDOWS_1252, word)).into_iter().chain(others) {
+        let file = encoding.encode(&format!("n,word\n1,{word}\n")).0.into_owned();
+        assert_eq!(values(file, csv()), [format!(r#"{{"n":1,"word":"{word}"}}"#)]);
+    }
+}
+
+#[test]
+fn utf16_without_a_mark_needs_the_flag() {
+    let file: Vec<u8> = "n,city\n1,Köln\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_stops(&file, csv(), &["--encoding utf-16le"]);
+    let options = Options { encoding: parse_encoding("utf-16le").ok(), ..csv() };
+    assert_eq!(values(file, options), [r#"{"n":1,"city":"Köln"}"#]);
 }
 
 #[test]

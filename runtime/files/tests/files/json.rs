@@ -1,6 +1,6 @@
-use brooklet_engine::fields::Field;
-use brooklet_engine::time::Time;
 use brooklet_files::{Format, Item, Options, Reader};
+use brooklet_record::fields::Field;
+use brooklet_record::time::Time;
 
 use crate::{assert_stops, format, read, values};
 

@@ -8,7 +8,9 @@ use crate::{Outcome, csv, read_from};
 fn read(name: &str, options: Options) -> Option<Outcome> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data").join(name);
     if !path.exists() {
-        eprintln!("skipped: {} is absent", path.display());
+        // Past the test harness, which would hide it.
+        let notice = format!("skipped: {} is absent\n", path.display());
+        std::io::Write::write_all(&mut std::io::stderr(), notice.as_bytes()).unwrap();
         return None;
     }
     Some(read_from(open(&path).unwrap(), options))

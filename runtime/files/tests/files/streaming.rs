@@ -1,7 +1,7 @@
 use std::io::{self, Read};
 
-use brooklet_engine::limits::RECORD_BYTES;
 use brooklet_files::{Format, Item, Reader};
+use brooklet_record::limits::RECORD_BYTES;
 
 use crate::{format, read_from};
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use brooklet_engine::record::Record;
+use brooklet_record::Record;
 
 use crate::cluster::Mark;
 use crate::{Cluster, Error, Partition, Reader, Result};

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use brooklet_engine::inspect::Recent;
-use brooklet_engine::plan::Plan;
+use brooklet_plan::Plan;
 
 use super::StoredRecord;
 use super::backwards::{Backwards, Stretch, weight};

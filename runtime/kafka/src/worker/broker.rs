@@ -3,14 +3,15 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-pub(super) use brooklet_client::GroupOffset;
 use brooklet_client::{Producer, Transactions};
-use brooklet_engine::batch::Row;
+use brooklet_record::batch::Row;
 
 use super::Outcome;
 use super::membership::Membership;
 use crate::writer::record_bytes;
 use crate::{Error, Job, Result, now};
+
+pub(super) use brooklet_client::GroupOffset;
 
 /// A dead owner's open transaction holds up its successor for this long.
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(10);

@@ -75,7 +75,7 @@ impl Cadence {
 
 #[cfg(test)]
 mod tests {
-    use brooklet_engine::batch::Row;
+    use brooklet_record::batch::Row;
 
     use super::*;
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use brooklet_engine::definition::Subscription;
+use brooklet_plan::definition::Subscription;
 
 use super::every::Every;
 use super::restore::state_is_lost;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use brooklet_engine::time::Time;
+use brooklet_record::time::Time;
 
 use super::slot::Slot;
 use crate::{Partition, TaskReport};

@@ -5,9 +5,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use brooklet_engine::record::Record;
 use brooklet_engine::state::State;
-use brooklet_engine::task::{Error, Output, Rejected, Task};
+use brooklet_engine::{Output, Rejected, Task, TaskError};
+use brooklet_record::Record;
 
 use super::tasks::Tasks;
 use crate::Fetched;
@@ -44,7 +44,7 @@ impl Letters {
         task: &mut Task,
         state: &mut dyn State,
         output: &mut Output,
-    ) -> Result<(), Error> {
+    ) -> Result<(), TaskError> {
         let Some((partition, end)) = self.goal else { return Ok(()) };
         let taken = task.redrive(self.waiting.make_contiguous(), state, output)?;
         self.waiting.drain(..taken);

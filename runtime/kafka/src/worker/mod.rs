@@ -35,8 +35,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use brooklet_engine::TaskError;
 use brooklet_engine::state::StateError;
-use brooklet_engine::task;
 
 use self::session::Session;
 use self::status::Status;
@@ -75,10 +75,10 @@ impl From<brooklet_store::Error> for Setback {
     }
 }
 
-impl From<task::Error> for Setback {
-    fn from(error: task::Error) -> Setback {
+impl From<TaskError> for Setback {
+    fn from(error: TaskError) -> Setback {
         match error {
-            task::Error::State(StateError::Store(_)) => Setback::Restart(error.to_string()),
+            TaskError::State(StateError::Store(_)) => Setback::Restart(error.to_string()),
             _ => Setback::Fail(error.to_string()),
         }
     }

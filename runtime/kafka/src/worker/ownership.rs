@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use brooklet_engine::time::Span;
+use brooklet_record::time::Span;
 
 use super::membership::Change;
 use super::restore::{Restore, Trust};

@@ -8,8 +8,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use brooklet_engine::plan::Stage;
-use brooklet_engine::time::Time;
+use brooklet_plan::Stage;
+use brooklet_record::time::Time;
 
 use super::program::Program;
 use super::session::Session;

@@ -6,9 +6,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use brooklet_engine::plan::Plan;
-use brooklet_engine::task::Activity;
-use brooklet_engine::time::Time;
+use brooklet_engine::Activity;
+use brooklet_plan::Plan;
+use brooklet_record::time::Time;
 use serde::{Deserialize, Serialize};
 
 use super::Outcome;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use brooklet_engine::plan::Plan;
-use brooklet_engine::task::{Author, Rejected, Setup};
+use brooklet_engine::{Rejected, RejectedBy, Setup};
+use brooklet_plan::Plan;
 
 use crate::topics::TopicLimits;
 use crate::writer::record_bytes;
@@ -89,7 +89,7 @@ impl Program {
     pub(super) fn sign(&self, rejected: &mut Rejected, (stage, task): TaskId) {
         let mut functions = self.plan.functions.iter().zip(&self.modules);
         let used = functions.find(|(function, _)| function.step == rejected.step);
-        rejected.author = Some(Author {
+        rejected.author = Some(RejectedBy {
             generation: self.layout.generation().into(),
             stage: self.plan.stages[stage].name.clone(),
             task,

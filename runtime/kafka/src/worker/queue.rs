@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use brooklet_engine::batch::Stamp;
-use brooklet_engine::time::Time;
+use brooklet_record::batch::Stamp;
+use brooklet_record::time::Time;
 
 use crate::Fetched;
 

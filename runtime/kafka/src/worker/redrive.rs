@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use brooklet_engine::batch::Batch;
+use brooklet_record::batch::Batch;
 
 use super::Outcome;
 use super::session::Session;

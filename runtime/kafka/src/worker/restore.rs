@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use brooklet_engine::batch::Row;
+use brooklet_record::batch::Row;
 
 use super::store::Store;
 use super::{Outcome, Setback};

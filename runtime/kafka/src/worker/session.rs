@@ -4,8 +4,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use brooklet_engine::batch::Batch;
-use brooklet_engine::plan::Stage;
+use brooklet_plan::Stage;
+use brooklet_record::batch::Batch;
 
 use super::broker::Kafka;
 use super::cadence::{Cadence, Load};

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use brooklet_engine::function::Function;
-use brooklet_engine::task::{Means, Output, Task};
-use brooklet_engine::time::Time;
+use brooklet_engine::{Output, Resources, Task};
+use brooklet_record::time::Time;
 
 use super::Outcome;
 use super::letters::Letters;
@@ -203,9 +203,9 @@ impl Slot {
         output: &mut Output,
     ) -> Outcome {
         let (failed, late) = (output.failed.len(), output.late.len());
-        let mut means =
-            Means { state: &mut *self.state, functions, now: *now, interrupted: is_over };
-        self.task.work_observed(&mut means, output, &mut |step, batch| observe(step, batch))?;
+        let mut resources =
+            Resources { state: &mut *self.state, functions, now: *now, interrupted: is_over };
+        self.task.work_observed(&mut resources, output, &mut |step, batch| observe(step, batch))?;
         let rejected = output.failed[failed..].iter_mut().chain(&mut output.late[late..]);
         rejected.for_each(|rejected| program.sign(rejected, self.id));
         Ok(())

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use brooklet_engine::fields::Spelling;
-use brooklet_engine::task::Checkpoint;
-use brooklet_engine::time::Time;
+use brooklet_engine::Checkpoint;
+use brooklet_record::fields::Spelling;
+use brooklet_record::time::Time;
 
 use super::every::Every;
 use super::lag::Places;

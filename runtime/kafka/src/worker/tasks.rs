@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use brooklet_engine::batch::Batch;
 use brooklet_engine::function::Function;
-use brooklet_engine::time::Time;
+use brooklet_record::batch::Batch;
+use brooklet_record::time::Time;
 
 use super::Outcome;
 use super::broker::{Broker, GroupOffset};

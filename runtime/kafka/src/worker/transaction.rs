@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use brooklet_engine::batch::Row;
-use brooklet_engine::task::Output;
-use brooklet_engine::time::Time;
+use brooklet_engine::Output;
+use brooklet_record::batch::Row;
+use brooklet_record::time::Time;
 
 use super::broker::{Broker, GroupOffset};
 use super::program::Program;

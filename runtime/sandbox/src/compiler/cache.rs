@@ -12,7 +12,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use brooklet_engine::limits::COMPILE_CACHE_BYTES;
+use brooklet_record::limits::COMPILE_CACHE_BYTES;
 use sha2::{Digest, Sha256};
 use wasmtime::Engine;
 

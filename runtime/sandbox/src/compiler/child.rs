@@ -7,7 +7,7 @@ use std::{env, fs, panic, process, thread};
 use rustix::process::{Resource, Rlimit, setrlimit};
 
 use crate::crash::readable;
-use crate::log::printable;
+use crate::journal::printable;
 
 /// The first argument of a child. The module's size and the memory limit follow, in bytes.
 pub(super) const ARGUMENT: &str = "--compile-stdin";

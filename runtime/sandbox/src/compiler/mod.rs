@@ -6,42 +6,23 @@
 
 mod cache;
 mod child;
+mod native;
 mod parent;
 
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
+use wasmtime::Engine;
 use wasmtime::component::Component;
-use wasmtime::{Config, Engine, WasmBacktraceDetails, WasmFeatures};
 
 use self::cache::Cache;
-pub use self::cache::user_cache;
-pub use self::child::enable_child_compiler;
-use crate::crash::{CAPTURED_FRAMES, readable};
-use crate::limits::STACK_BYTES;
+use self::native::NativeCode;
+use crate::crash::readable;
 use crate::{Error, lock};
 
-pub(crate) fn engine() -> wasmtime::Result<Engine> {
-    let turned_off = WasmFeatures::THREADS
-        | WasmFeatures::SHARED_EVERYTHING_THREADS
-        | WasmFeatures::GC
-        | WasmFeatures::MEMORY64
-        | WasmFeatures::RELAXED_SIMD;
-    let mut config = Config::new();
-    config
-        .wasm_features(turned_off, false)
-        .cranelift_nan_canonicalization(true)
-        .epoch_interruption(true)
-        .max_wasm_stack(STACK_BYTES)
-        .wasm_backtrace_details(WasmBacktraceDetails::Disable)
-        .wasm_backtrace_max_frames(NonZeroUsize::new(CAPTURED_FRAMES));
-    // Lets `perf` name the functions of guests.
-    if std::env::var_os("BROOKLET_PERF_MAP").is_some() {
-        config.profiler(wasmtime::ProfilingStrategy::PerfMap);
-    }
-    Engine::new(&config)
-}
+pub use self::cache::user_cache;
+pub use self::child::enable_child_compiler;
+pub(crate) use self::native::engine;
 
 pub(crate) struct Compiler {
     engine: Engine,
@@ -91,7 +72,3 @@ impl Compiler {
             .map_err(|error| Error::Runtime(readable(&error)))
     }
 }
-
-/// What wasmtime compiled for us. Loading it runs it outside the sandbox, so nothing that a user
-/// sent may ever become one.
-struct NativeCode(Vec<u8>);

@@ -7,13 +7,13 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-use brooklet_engine::limits::{COMPILE_MEMORY_BYTES, COMPILE_TIME, MODULE_BYTES};
+use brooklet_record::limits::{COMPILE_MEMORY_BYTES, COMPILE_TIME, MODULE_BYTES};
 
 use super::NativeCode;
 use super::child::{ARGUMENT, INVALID, READY};
 use crate::Error;
 use crate::crash::MESSAGE_BYTES;
-use crate::log::printable;
+use crate::journal::printable;
 
 const LOOK_EVERY: Duration = Duration::from_millis(5);
 /// The child gets no other variable, since some hold passwords.

@@ -1,6 +1,6 @@
-use brooklet_engine::batch::{Batch, Column, Origin, Row, Topics, WindowStamp, headers};
 use brooklet_engine::function::{Event, Function, Records, TimerChange, TimerKind};
-use brooklet_engine::time::Time;
+use brooklet_record::batch::{Batch, Column, Origin, Row, Topics, WindowStamp, headers};
+use brooklet_record::time::Time;
 use serde_json::{Value, json};
 
 use crate::harness::{batch, nothing, records, row, start, transform, values};

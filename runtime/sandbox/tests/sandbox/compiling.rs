@@ -1,4 +1,4 @@
-use brooklet_engine::limits::MODULE_BYTES;
+use brooklet_record::limits::MODULE_BYTES;
 use brooklet_sandbox::{Error, Instance, Module, Sandbox, sha256, stock};
 use serde_json::{Value, json};
 

@@ -21,7 +21,10 @@ fn crash(action: &str, setup: &Setup) -> Crash {
 #[test]
 fn each_way_to_crash_has_its_reason() {
     for (action, reason) in [
-        ("panic", "the function panicked: asked to panic (at functions/faulty/src/lib.rs:"),
+        (
+            "panic",
+            "the function panicked: asked to panic (at runtime/sandbox/tests/modules/faulty/src/lib.rs:",
+        ),
         ("allocate", "the function needs more than its memory limit of 64 MiB"),
         ("recurse", "the function overflowed its stack in faulty"),
         ("sleep", "the function tried to sleep"),

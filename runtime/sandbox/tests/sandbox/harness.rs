@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
-use brooklet_engine::batch::{Batch, Column, Row, Stamp, Topics, WindowStamp};
 use brooklet_engine::function::{Accumulators, Crash, Function, Groups, Outputs, Records};
-use brooklet_engine::time::Time;
+use brooklet_record::batch::{Batch, Column, Row, Stamp, Topics, WindowStamp};
+use brooklet_record::time::Time;
 use brooklet_sandbox::{Instance, Journal, Module, Sandbox, Setup, stock};
 use serde_json::Value;
 
@@ -46,8 +46,7 @@ pub(crate) fn start(reference: &str, params: Value) -> Instance {
 
 /// A record with the key `k` and the time 1000.
 pub(crate) fn row(value: &str) -> Row<'_> {
-    let mut stamp = Stamp::default();
-    stamp.time = Time(1000);
+    let stamp = Stamp { time: Time(1000), ..Stamp::default() };
     Row { key: Some(b"k"), value: Some(value.as_bytes()), stamp, ..Row::default() }
 }
 

@@ -1,6 +1,6 @@
-use brooklet_engine::batch::{Batch, Row};
 use brooklet_engine::function::{Event, Function, Groups, TimerKind};
-use brooklet_engine::time::Time;
+use brooklet_record::batch::{Batch, Row};
+use brooklet_record::time::Time;
 use serde_json::{Value, json};
 
 use crate::harness::{

@@ -6,6 +6,8 @@
 use axum::http::header::{COOKIE, HeaderMap};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use cookie::time::Duration;
+use cookie::{Cookie, SameSite};
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 use subtle::ConstantTimeEq;
@@ -25,8 +27,8 @@ pub(super) fn end(is_https: bool) -> String {
 }
 
 fn cookie(value: &str, seconds: i64, is_https: bool) -> String {
-    let secure = if is_https { "; Secure" } else { "" };
-    format!("{NAME}={value}; Max-Age={seconds}; Path=/; HttpOnly; SameSite=Strict{secure}")
+    let cookie = Cookie::build((NAME, value)).max_age(Duration::seconds(seconds)).path("/");
+    cookie.http_only(true).same_site(SameSite::Strict).secure(is_https).to_string()
 }
 
 fn signed(token: &str, end: i64) -> String {
@@ -36,10 +38,12 @@ fn signed(token: &str, end: i64) -> String {
 }
 
 pub(super) fn viewer(tokens: &Tokens, headers: &HeaderMap, now: i64) -> Option<Viewer> {
-    // As bytes, since another program's cookie for this host need not be ASCII.
-    let lines = headers.get_all(COOKIE).into_iter();
-    lines.flat_map(|line| line.as_bytes().split(|&byte| byte == b';')).find_map(|cookie| {
-        let value = str::from_utf8(cookie).ok()?.trim().strip_prefix(NAME)?.strip_prefix('=')?;
+    // Another program's cookie for this host need not be ASCII.
+    let lines =
+        headers.get_all(COOKIE).into_iter().map(|it| String::from_utf8_lossy(it.as_bytes()));
+    let cookies = lines.flat_map(Cookie::split_parse).flatten();
+    cookies.filter(|cookie| cookie.name() == NAME).find_map(|cookie| {
+        let value = cookie.value();
         let end = value.split_once('.')?.0.parse().ok().filter(|&end| now < end)?;
         let signs = |token| signed(token, end).as_bytes().ct_eq(value.as_bytes()).into();
         tokens.each().find(|&(token, _)| signs(token)).map(|(_, viewer)| viewer)

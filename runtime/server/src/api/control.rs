@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::{FromRequest, Request, State};
 use brooklet_catalog::Revision;
-use brooklet_engine::limits::PAGE_ITEMS;
+use brooklet_record::limits::PAGE_ITEMS;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 

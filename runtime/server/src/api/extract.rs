@@ -6,9 +6,9 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_LENGTH;
 use axum::http::request::Parts;
 use brooklet_catalog::Range;
-use brooklet_engine::definition::{check_name, check_topic_name};
-use brooklet_engine::limits::PAGE_ITEMS;
-use brooklet_engine::text::{quote, size, suggest};
+use brooklet_plan::definition::{check_name, check_topic_name};
+use brooklet_record::limits::PAGE_ITEMS;
+use brooklet_record::text::{quote, size, suggest};
 use utoipa::IntoParams;
 
 use super::Problem;

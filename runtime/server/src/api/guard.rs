@@ -10,7 +10,7 @@ use axum::http::uri::Authority;
 use axum::http::{Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
-use brooklet_engine::text::quote;
+use brooklet_record::text::quote;
 
 use super::{AppState, Problem};
 use crate::access::sign_in::{self, SIGN_IN, SIGN_OUT};

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use axum::http::{Method, StatusCode, Uri};
 use axum::routing::get;
 use axum::{Json, Router};
-use brooklet_engine::text::quote;
+use brooklet_record::text::quote;
 use utoipa::OpenApi;
 use utoipa::openapi::path::Operation;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
@@ -26,11 +26,12 @@ use utoipa::openapi::{Content, PathItem, Ref, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-pub(crate) use self::nodes::Readiness;
-pub(crate) use self::problem::Problem;
 use crate::access::sign_in;
 use crate::app::App;
 use crate::{dashboard, metrics};
+
+pub(crate) use self::nodes::Readiness;
+pub(crate) use self::problem::Problem;
 
 type AppState = axum::extract::State<Arc<App>>;
 

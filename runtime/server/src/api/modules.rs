@@ -2,8 +2,8 @@ use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use brooklet_catalog::Range;
-use brooklet_engine::function::FunctionInfo;
-use brooklet_engine::limits::MODULE_BYTES;
+use brooklet_plan::FunctionInfo;
+use brooklet_record::limits::MODULE_BYTES;
 use tokio::sync::Semaphore;
 
 use super::extract::{BodyLimit, Name, Paging, Parameters};

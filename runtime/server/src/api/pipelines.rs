@@ -2,8 +2,8 @@ use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
-use brooklet_engine::definition::{Syntax, check_name};
-use brooklet_engine::limits::PIPELINE_FILE_BYTES;
+use brooklet_plan::definition::{Syntax, check_name};
+use brooklet_record::limits::PIPELINE_FILE_BYTES;
 
 use super::extract::{BodyLimit, Name, Paging, Parameters};
 use super::types::{Page, PipelineStatus};

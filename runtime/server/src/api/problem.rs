@@ -51,7 +51,7 @@ impl Problem {
 
     pub(crate) fn in_definition(
         what: &str,
-        problems: &brooklet_engine::definition::Problems,
+        problems: &brooklet_plan::definition::Problems,
     ) -> Problem {
         Problem::mistakes(what, problems.as_slice().iter().map(LineError::from).collect())
     }
@@ -87,8 +87,8 @@ impl IntoResponse for Problem {
     }
 }
 
-impl From<&brooklet_engine::definition::Problem> for LineError {
-    fn from(problem: &brooklet_engine::definition::Problem) -> LineError {
+impl From<&brooklet_plan::definition::Problem> for LineError {
+    fn from(problem: &brooklet_plan::definition::Problem) -> LineError {
         LineError { line: problem.line, message: problem.message.clone() }
     }
 }
@@ -97,7 +97,7 @@ impl From<brooklet_catalog::Error> for Problem {
     fn from(error: brooklet_catalog::Error) -> Problem {
         use brooklet_catalog::Error::*;
         let status = match error {
-            InUse { .. } | Stock(_) | Overtaken => StatusCode::CONFLICT,
+            InUse { .. } | Stock(_) | ConcurrentChange => StatusCode::CONFLICT,
             Unreachable { .. } | Refused { .. } | Silent | Database(_) => {
                 StatusCode::SERVICE_UNAVAILABLE
             }

@@ -3,10 +3,10 @@
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
-use brooklet_engine::limits::{PAGE_ITEMS, POSTED_BYTES, RECORD_BYTES};
-use brooklet_engine::record::{Record, RecordLine};
-use brooklet_engine::text::shorten;
 use brooklet_kafka::{Cluster, StoredRecord};
+use brooklet_record::limits::{PAGE_ITEMS, POSTED_BYTES, RECORD_BYTES};
+use brooklet_record::text::shorten;
+use brooklet_record::{Record, RecordLine};
 use serde::Deserialize;
 
 use super::extract::{BodyLimit, Parameters, TopicName};

@@ -1,7 +1,7 @@
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
-use brooklet_engine::definition::TopicSpec;
+use brooklet_plan::definition::TopicSpec;
 
 use super::extract::{BodyLimit, Paging, TopicName};
 use super::types::{Page, Topic};

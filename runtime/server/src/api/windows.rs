@@ -1,7 +1,7 @@
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
-use brooklet_engine::definition::Window;
+use brooklet_plan::definition::Window;
 
 use super::extract::{BodyLimit, Name, Paging};
 use super::types::{NamedWindow, Page};

@@ -8,15 +8,16 @@ pub(crate) mod revise;
 
 use axum::http::StatusCode;
 use brooklet_catalog::{Error as CatalogError, Orders, PinnedModule, Reason, Revision};
-use brooklet_engine::definition::Start;
-use brooklet_engine::fields::TimeReader;
+use brooklet_plan::definition::Start;
+use brooklet_record::fields::TimeReader;
 
-pub(crate) use self::history::{diff, pinned_modules, revisions};
 use self::revise::{ATTEMPTS, Candidate, Change};
 use crate::api::Problem;
 use crate::app::App;
 use crate::plans::{self, layout_of};
 use crate::retire;
+
+pub(crate) use self::history::{diff, pinned_modules, revisions};
 
 /// The pipeline's current revision, or a 404.
 pub(crate) async fn current(app: &App, name: &str) -> Result<Revision, Problem> {
@@ -91,7 +92,7 @@ pub(crate) async fn rollback(
             return Ok(revision);
         }
     }
-    Err(CatalogError::Overtaken.into())
+    Err(CatalogError::ConcurrentChange.into())
 }
 
 async fn rollback_target(app: &App, name: &str, to: Option<u64>) -> Result<Revision, Problem> {
@@ -148,7 +149,7 @@ pub(crate) async fn reset(app: &App, name: &str, to: Option<Start>) -> Result<Re
             return Ok(revision);
         }
     }
-    Err(CatalogError::Overtaken.into())
+    Err(CatalogError::ConcurrentChange.into())
 }
 
 /// Reads the `to` of a reset, which is written as a source's `start` is.

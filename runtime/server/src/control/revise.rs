@@ -1,8 +1,8 @@
 //! Making a pipeline's next revision: the step that deploy, rollback and reset share.
 
 use brooklet_catalog::{Deployment, Error as CatalogError, Reason, Revision};
-use brooklet_engine::definition::Start;
 use brooklet_kafka::Layout;
+use brooklet_plan::definition::Start;
 
 use crate::api::Problem;
 use crate::api::types::{PipelineState, PipelineStatus};
@@ -70,7 +70,7 @@ pub(crate) async fn attempt(
             }
             Ok(Some((revision, true)))
         }
-        Err(CatalogError::Overtaken) => {
+        Err(CatalogError::ConcurrentChange) => {
             if let Some(layout) = fresh_layout
                 && let Err(error) = app.kafka(move |cluster| layout.remove(cluster)).await
             {
@@ -88,7 +88,7 @@ async fn start_again(app: &App, current: Revision) -> Result<Option<(Revision, b
     let Revision { pipeline, deployment, .. } = &current;
     match app.catalog.change_orders(pipeline, &deployment.layout, |it| it.retries += 1).await {
         Ok(()) => Ok(Some((current, false))),
-        Err(CatalogError::Overtaken) => Ok(None),
+        Err(CatalogError::ConcurrentChange) => Ok(None),
         Err(error) => Err(error.into()),
     }
 }

@@ -2,7 +2,7 @@
 
 use axum::response::Response;
 use brooklet_catalog::{ModuleVersion, Range, Revision};
-use brooklet_engine::function::FunctionInfo;
+use brooklet_plan::FunctionInfo;
 use maud::{Markup, html};
 
 use super::figures::{count, moment};

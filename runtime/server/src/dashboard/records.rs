@@ -1,7 +1,7 @@
 //! Records whole, as the routes that look into a pipeline give them.
 
-use brooklet_engine::record::RecordLine;
-use brooklet_engine::text::shorten;
+use brooklet_record::RecordLine;
+use brooklet_record::text::shorten;
 use maud::{Markup, html};
 
 use super::figures::{instant, period};

@@ -1,7 +1,7 @@
 //! A topic's latest records as a table, with a column for each field of their JSON.
 
-use brooklet_engine::record::Record;
 use brooklet_kafka::StoredRecord;
+use brooklet_record::Record;
 use maud::{Markup, html};
 use serde_json::{Map, Value};
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::response::Response;
 use brooklet_catalog::{Range, Revision};
-use brooklet_engine::definition::{TopicSpec, check_topic_name};
+use brooklet_plan::definition::{TopicSpec, check_topic_name};
 use maud::{Markup, html};
 
 use super::frame::{Pace, Page, Visit};

@@ -2,7 +2,7 @@
 
 use axum::response::Response;
 use brooklet_catalog::Range;
-use brooklet_engine::definition::Window;
+use brooklet_plan::definition::Window;
 use maud::{Markup, html};
 
 use super::frame::{Pace, Page, Visit};

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use axum::http::StatusCode;
-use brooklet_engine::batch::Row;
-use brooklet_engine::record::RecordLine;
-use brooklet_engine::task::Rejected;
-use brooklet_engine::text::quote;
+use brooklet_engine::Rejected;
 use brooklet_kafka::{Error as KafkaError, StoredRecord};
+use brooklet_record::RecordLine;
+use brooklet_record::batch::Row;
+use brooklet_record::text::quote;
 
 use crate::api::Problem;
 use crate::api::types::Page;

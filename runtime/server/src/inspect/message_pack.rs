@@ -1,108 +1,53 @@
 //! MessagePack, in which the SDKs store state, as JSON.
 
-use std::collections::BTreeMap;
-use std::fmt;
-
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use serde::de::{Deserialize, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde_json::{Map, Number, Value, json};
+use rmpv::Value as Packed;
+use serde_json::{Number, Value, json};
 
-const NESTING: usize = 100;
+const NESTING: usize = 200;
 
 /// None unless `bytes` are one value. The Rust SDK may add a second: how its numbers were spelled.
 pub(super) fn to_json(mut bytes: &[u8]) -> Option<Value> {
-    let mut reader = rmp_serde::Deserializer::new(&mut bytes);
-    reader.set_max_depth(NESTING);
-    let Lenient(json) = Lenient::deserialize(&mut reader).ok()?;
-    if !bytes.is_empty() {
-        rmp_serde::from_read::<_, BTreeMap<u64, IgnoredAny>>(&mut bytes).ok()?;
-    }
-    bytes.is_empty().then_some(json)
+    let next = |bytes: &mut &[u8]| rmpv::decode::read_value_with_max_depth(bytes, NESTING).ok();
+    let packed = next(&mut bytes)?;
+    let is_whole = bytes.is_empty() || (next(&mut bytes)?.is_map() && bytes.is_empty());
+    is_whole.then(|| shown(packed))?
 }
 
 /// Also takes what JSON lacks: keys that are not text, bytes, and infinities.
-struct Lenient(Value);
-
-impl<'de> Deserialize<'de> for Lenient {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Lenient, D::Error> {
-        input.deserialize_any(AnyValue).map(Lenient)
-    }
-}
-
-struct AnyValue;
-
-impl<'de> Visitor<'de> for AnyValue {
-    type Value = Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a value")
-    }
-
-    fn visit_unit<E: Error>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
-
-    fn visit_bool<E: Error>(self, value: bool) -> Result<Value, E> {
-        Ok(value.into())
-    }
-
-    fn visit_i64<E: Error>(self, value: i64) -> Result<Value, E> {
-        Ok(value.into())
-    }
-
-    fn visit_u64<E: Error>(self, value: u64) -> Result<Value, E> {
-        Ok(value.into())
-    }
-
-    fn visit_f64<E: Error>(self, value: f64) -> Result<Value, E> {
-        Ok(Number::from_f64(value).map_or_else(|| value.to_string().into(), Value::Number))
-    }
-
-    fn visit_str<E: Error>(self, value: &str) -> Result<Value, E> {
-        Ok(value.into())
-    }
-
-    fn visit_bytes<E: Error>(self, value: &[u8]) -> Result<Value, E> {
-        Ok(json!({ "base64": BASE64.encode(value) }))
-    }
-
-    /// An extension. The Python SDK keeps a number's spelling in one.
-    fn visit_newtype_struct<D: Deserializer<'de>>(self, input: D) -> Result<Value, D::Error> {
-        let (_, data) = <(i8, Lenient)>::deserialize(input)?;
-        let bytes = data.0["base64"].as_str().and_then(|text| BASE64.decode(text).ok());
-        Ok(bytes.and_then(|it| serde_json::from_slice(&it).ok()).map_or(data.0, Value::Number))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        let mut list = Vec::new();
-        while let Some(Lenient(item)) = items.next_element()? {
-            list.push(item);
+fn shown(packed: Packed) -> Option<Value> {
+    let binary = |bytes: &[u8]| json!({ "base64": BASE64.encode(bytes) });
+    let float = |it: f64| Number::from_f64(it).map_or_else(|| it.to_string().into(), Value::Number);
+    let member = |(key, value)| {
+        let name = match shown(key)? {
+            Value::String(name) => name,
+            // Each level of keys within keys would double the escapes in their text.
+            key => Some(key.to_string()).filter(|text| !text.contains(r#"\\\""#))?,
+        };
+        Some((name, shown(value)?))
+    };
+    Some(match packed {
+        Packed::Nil => Value::Null,
+        Packed::Boolean(truth) => truth.into(),
+        Packed::Integer(it) => it.as_i64().map(Value::from).or(it.as_u64().map(Value::from))?,
+        Packed::F32(it) => float(it.into()),
+        Packed::F64(it) => float(it),
+        Packed::String(text) => text.into_str()?.into(),
+        Packed::Binary(bytes) => binary(&bytes),
+        // The Python SDK keeps a number's spelling in one.
+        Packed::Ext(_, data) => serde_json::from_slice(&data).map_or(binary(&data), Value::Number),
+        Packed::Array(items) => items.into_iter().map(shown).collect::<Option<_>>()?,
+        Packed::Map(entries) => {
+            Value::Object(entries.into_iter().map(member).collect::<Option<_>>()?)
         }
-        Ok(list.into())
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
-        let mut map = Map::new();
-        while let Some((Lenient(key), Lenient(value))) = entries.next_entry()? {
-            let name = match key {
-                Value::String(name) => name,
-                // Each level of keys within keys would double the escapes in their text.
-                key if has_escapes(&key) => return Err(A::Error::custom("a key is too intricate")),
-                key => key.to_string(),
-            };
-            map.insert(name, value);
-        }
-        Ok(map.into())
-    }
-}
-
-fn has_escapes(key: &Value) -> bool {
-    key.to_string().contains(r#"\\\""#)
+    })
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use super::*;
 
     #[test]

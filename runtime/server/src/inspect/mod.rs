@@ -17,10 +17,13 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use axum::http::StatusCode;
 use brooklet_catalog::{Deployment, Revision};
-use brooklet_engine::definition::{Draft, Pipeline};
-use brooklet_engine::text::{quote, suggest};
-use brooklet_engine::time::Time;
+use brooklet_plan::definition::{Draft, Pipeline};
+use brooklet_record::text::{quote, suggest};
+use brooklet_record::time::Time;
 use tokio::sync::Semaphore;
+
+use crate::api::Problem;
+use crate::blocking::blocking;
 
 pub(crate) use self::letters::{dead_letters, late};
 pub(crate) use self::logs::{LogFilter, logs, logs_here};
@@ -29,8 +32,6 @@ pub(crate) use self::replay::replay;
 pub(crate) use self::state::{state, state_here};
 pub(crate) use self::stored_state::unreadable_state;
 pub(crate) use self::tail::Tail;
-use crate::api::Problem;
-use crate::blocking::blocking;
 
 /// How many previews and replays a node runs at once. Each may hold a few hundred MiB.
 const TRIALS: usize = 2;

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use brooklet_catalog::Revision;
 use brooklet_engine::inspect::{Comparison, Outcome, StateCopy, compare};
-use brooklet_engine::plan::Plan;
-use brooklet_engine::record::{Record, RecordLine};
-use brooklet_engine::text::size;
 use brooklet_kafka::state_copy::read_state;
 use brooklet_kafka::{Cluster, Layout};
+use brooklet_plan::Plan;
+use brooklet_record::text::size;
+use brooklet_record::{Record, RecordLine};
 
 use super::{now, trial};
 use crate::api::Problem;

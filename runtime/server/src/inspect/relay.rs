@@ -3,8 +3,8 @@
 use std::io::BufReader;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use brooklet_engine::limits::TAIL_EVENTS_PER_SECOND;
-use brooklet_engine::record::RecordLine;
+use brooklet_record::RecordLine;
+use brooklet_record::limits::TAIL_EVENTS_PER_SECOND;
 
 use super::peers::Peer;
 use crate::api::types::inspect::TailEvent;

@@ -3,7 +3,7 @@
 use axum::body::Bytes;
 use axum::http::StatusCode;
 use brooklet_catalog::Deployment;
-use brooklet_engine::definition::Draft;
+use brooklet_plan::definition::Draft;
 
 use super::letters::{Letters, obstacle_of};
 use super::{now, trial};

@@ -7,12 +7,12 @@ use axum::http::StatusCode;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use brooklet_catalog::Revision;
-use brooklet_engine::inspect::{Entry, EntryKind, Keeper, Listing, stateful_steps};
-use brooklet_engine::plan::Plan;
-use brooklet_engine::record::RecordLine;
+use brooklet_engine::Task;
+use brooklet_engine::inspect::{Entry, EntryKind, Listing, StateOwner, stateful_steps};
 use brooklet_engine::state::State;
-use brooklet_engine::task::Task;
 use brooklet_kafka::Probe;
+use brooklet_plan::Plan;
+use brooklet_record::RecordLine;
 
 use super::peers::{Peer, ask_all};
 use super::{message_pack, require_step};
@@ -83,14 +83,14 @@ async fn ask_this_node(
 ) -> Result<(StepState, Tasks), Problem> {
     let revision = control::current(app, pipeline).await?;
     let (plan, layout) = (plan_of(app, &revision).await?, layout_of(&revision.deployment.layout)?);
-    let keeper = keeper_of(&plan, step)?;
-    let mut missing = keeper.tasks(&plan, key, |stage| layout.tasks_of(stage));
+    let owner = owner_of(&plan, step)?;
+    let mut missing = owner.tasks(&plan, key, |stage| layout.tasks_of(stage));
     let mut answer =
-        StepState { step: step.into(), kept_by: keeper.step.clone(), ..StepState::default() };
+        StepState { step: step.into(), kept_by: owner.step.clone(), ..StepState::default() };
     if let Some((probe, running)) = app.runners.probe(pipeline) {
         let (key, node, wanted) =
             (key.map(Arc::from), app.data_dir.node_id.clone(), missing.clone());
-        let lookup = Lookup { probe, plan: running, keeper: Arc::new(keeper), key, node };
+        let lookup = Lookup { probe, plan: running, owner: Arc::new(owner), key, node };
         absorb(&mut answer, blocking(move || lookup.run(&wanted, limit)).await?, &mut missing);
     }
     Ok((answer, missing))
@@ -103,9 +103,9 @@ async fn plan_of(app: &App, revision: &Revision) -> Result<Arc<Plan>, Problem> {
     }
 }
 
-fn keeper_of(plan: &Plan, step: &str) -> Result<Keeper, Problem> {
+fn owner_of(plan: &Plan, step: &str) -> Result<StateOwner, Problem> {
     require_step(&plan.pipeline, step)?;
-    Keeper::of(plan, step).ok_or_else(|| {
+    StateOwner::of(plan, step).ok_or_else(|| {
         let others: Vec<_> = stateful_steps(plan).iter().map(|name| format!("{name:?}")).collect();
         let detail = match others.is_empty() {
             true => format!("{step:?} keeps no state, nor does any step of this pipeline"),
@@ -163,7 +163,7 @@ struct Lookup {
     probe: Probe,
     /// The one that the probe's tasks run.
     plan: Arc<Plan>,
-    keeper: Arc<Keeper>,
+    owner: Arc<StateOwner>,
     key: Option<Arc<[u8]>>,
     node: String,
 }
@@ -177,14 +177,14 @@ impl Lookup {
         let tasks: Vec<_> = tasks.filter(|(_, name)| wanted.contains(name)).collect();
         let room = Arc::new(Mutex::new((limit, ANSWER_BYTES)));
         let looks = tasks.iter().map(|(id, (stage, _))| {
-            let (keeper, key) = (self.keeper.clone(), self.key.clone());
+            let (owner, key) = (self.owner.clone(), self.key.clone());
             let (stage, room) = (stage.clone(), room.clone());
             let look = move |task: &Task, state: &mut dyn State| {
                 let mut room = room.lock().unwrap_or_else(PoisonError::into_inner);
                 let mut listing =
                     Listing { room: room.0, room_bytes: room.1, ..Listing::default() };
                 let (watermark, held_by) = task.watermark();
-                let listed = keeper.list(&stage, key.as_deref(), watermark, state, &mut listing);
+                let listed = owner.list(&stage, key.as_deref(), watermark, state, &mut listing);
                 *room = (listing.room, listing.room_bytes);
                 listed.map(|()| (listing, watermark.finite(), held_by))
             };
@@ -229,7 +229,7 @@ impl Lookup {
             kind,
             stage: stage.into(),
             task,
-            input: self.keeper.input_of(entry).map(Into::into),
+            input: self.owner.input_of(entry).map(Into::into),
             record: RecordLine::from(row),
             due_at: entry.due_at.finite(),
         }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use brooklet_catalog::Revision;
+use brooklet_engine::Task;
 use brooklet_engine::inspect::Sample;
-use brooklet_engine::plan::{FunctionUse, Plan};
 use brooklet_engine::state::State;
-use brooklet_engine::task::Task;
 use brooklet_kafka::state_copy::read_state;
 use brooklet_kafka::{Cluster, Error as KafkaError, Layout, Probe};
+use brooklet_plan::{FunctionUse, Plan};
 use brooklet_sandbox::Journal;
 
 use super::now;

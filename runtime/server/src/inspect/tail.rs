@@ -9,9 +9,9 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
-use brooklet_engine::limits::{TAIL_CLIENTS, TAIL_EVENTS_PER_SECOND};
-use brooklet_engine::record::RecordLine;
 use brooklet_kafka::{Probe, Tap};
+use brooklet_record::RecordLine;
+use brooklet_record::limits::{TAIL_CLIENTS, TAIL_EVENTS_PER_SECOND};
 
 use super::peers::Peer;
 use super::relay::Relay;

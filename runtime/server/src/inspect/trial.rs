@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use brooklet_engine::inspect::{self, Outcome};
-use brooklet_engine::record::{Record, RecordLine};
-use brooklet_engine::time::Time;
+use brooklet_record::time::Time;
+use brooklet_record::{Record, RecordLine};
 use brooklet_sandbox::Journal;
 use tokio::sync::OwnedSemaphorePermit;
 

@@ -5,7 +5,7 @@ mod state;
 use std::collections::{BTreeMap, BTreeSet};
 
 use brooklet_catalog::{Error, Orders, Range, Revision};
-use brooklet_engine::task::{Findings, StepCounters};
+use brooklet_engine::{Findings, StepCounters};
 use brooklet_kafka::{Report, TaskReport};
 
 use self::state::{Reports, Wanted};
@@ -27,10 +27,10 @@ pub(crate) async fn of_revision(app: &App, revision: &Revision) -> Result<Pipeli
 
 pub(crate) async fn list(app: &App, range: Range<'_>) -> Result<Vec<PipelineStatus>, Error> {
     let revisions = app.catalog.pipelines(range).await?;
-    let mut standings = app.catalog.standings().await?;
+    let mut desired_states = app.catalog.desired_states().await?;
     let members = heartbeat::members(app).await?;
     let status_of = |revision: &Revision| {
-        let orders = standings.remove(&revision.pipeline).map(|standing| standing.orders);
+        let orders = desired_states.remove(&revision.pipeline).map(|desired| desired.orders);
         status(revision, &orders.unwrap_or_default(), &members)
     };
     revisions.iter().map(status_of).collect()
@@ -118,7 +118,7 @@ fn merge_tasks(working: &Working<'_>) -> Vec<TaskStatus> {
 
 fn task_status(node: &str, report: &Report, task: &TaskReport) -> TaskStatus {
     let TaskReport { read_per_second, written_per_second, .. } = *task;
-    let brooklet_engine::task::Counters { read, written, late, failed, skipped, missed, lost } =
+    let brooklet_engine::Counters { read, written, late, failed, skipped, missed, lost } =
         task.counters;
     TaskStatus {
         stage: task.stage.clone(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use brooklet_catalog::{Error as CatalogError, Orders, Standing};
+use brooklet_catalog::{DesiredState, Error as CatalogError, Orders};
 use brooklet_kafka::{Job, Runner};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -19,7 +19,7 @@ const RETRY: Duration = Duration::from_secs(2);
 pub(super) async fn keep(
     app: Arc<App>,
     pipeline: String,
-    mut wanted: watch::Receiver<Standing>,
+    mut wanted: watch::Receiver<DesiredState>,
     predecessor: Option<JoinHandle<()>>,
 ) {
     if let Some(predecessor) = predecessor {
@@ -34,16 +34,16 @@ pub(super) async fn keep(
 async fn follow(
     app: &App,
     pipeline: &str,
-    wanted: &mut watch::Receiver<Standing>,
+    wanted: &mut watch::Receiver<DesiredState>,
 ) -> Result<(), watch::error::RecvError> {
-    let mut standing = wanted.borrow_and_update().clone();
-    let id = standing.revision_id;
-    if app.runners.must_load(pipeline, &standing) {
+    let mut desired = wanted.borrow_and_update().clone();
+    let id = desired.revision_id;
+    if app.runners.must_load(pipeline, &desired) {
         let mut loading = std::pin::pin!(load_patiently(app, pipeline, id));
         // The old revision runs on while the new one compiles. A pause reaches it, but a resume or
         // a redrive that follows a deployment is meant for the new code.
         let loaded = loop {
-            if standing.orders.paused {
+            if desired.orders.paused {
                 app.runners.pause(pipeline);
             }
             tokio::select! {
@@ -51,14 +51,14 @@ async fn follow(
                 changed = wanted.changed() => changed?,
                 loaded = &mut loading => break loaded,
             }
-            standing = wanted.borrow_and_update().clone();
-            if standing.revision_id != id {
+            desired = wanted.borrow_and_update().clone();
+            if desired.revision_id != id {
                 return Ok(());
             }
         };
-        take_up(app, pipeline, id, loaded, &standing.orders).await;
+        take_up(app, pipeline, id, loaded, &desired.orders).await;
     }
-    app.runners.order(pipeline, &standing.orders);
+    app.runners.order(pipeline, &desired.orders);
     wanted.changed().await
 }
 

@@ -10,7 +10,7 @@ mod runners;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use brooklet_catalog::Standing;
+use brooklet_catalog::DesiredState;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 
@@ -19,7 +19,7 @@ use crate::app::App;
 
 /// The task that keeps one pipeline running, until `wanted` is dropped.
 struct Keeper {
-    wanted: watch::Sender<Standing>,
+    wanted: watch::Sender<DesiredState>,
     task: JoinHandle<()>,
 }
 
@@ -63,24 +63,24 @@ impl Supervisor {
     async fn catch_up(&mut self) -> Result<(), brooklet_catalog::Error> {
         let counter = Some(self.app.catalog.change_counter().await?);
         if counter != self.followed_to {
-            let standings = self.app.catalog.standings().await?;
-            self.assign(standings);
+            let desired_states = self.app.catalog.desired_states().await?;
+            self.assign(desired_states);
             self.followed_to = counter;
         }
         Ok(())
     }
 
-    fn assign(&mut self, standings: BTreeMap<String, Standing>) {
-        let deleted = self.keepers.extract_if(.., |name, _| !standings.contains_key(name));
+    fn assign(&mut self, desired_states: BTreeMap<String, DesiredState>) {
+        let deleted = self.keepers.extract_if(.., |name, _| !desired_states.contains_key(name));
         self.leaving.extend(deleted.map(|(name, keeper)| (name, keeper.task)));
-        for (name, standing) in standings {
+        for (name, desired) in desired_states {
             if let Some(keeper) = self.keepers.get(&name) {
-                if *keeper.wanted.borrow() != standing {
-                    keeper.wanted.send_replace(standing);
+                if *keeper.wanted.borrow() != desired {
+                    keeper.wanted.send_replace(desired);
                 }
                 continue;
             }
-            let (wanted, receiver) = watch::channel(standing);
+            let (wanted, receiver) = watch::channel(desired);
             let predecessor = self.leaving.remove(&name);
             let keep = keeper::keep(self.app.clone(), name.clone(), receiver, predecessor);
             self.keepers.insert(name, Keeper { wanted, task: tokio::spawn(keep) });

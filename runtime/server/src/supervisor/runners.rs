@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use brooklet_catalog::{Orders, Standing};
-use brooklet_engine::plan::Plan;
+use brooklet_catalog::{DesiredState, Orders};
 use brooklet_kafka::{Job, Probe, Report, Runner};
+use brooklet_plan::Plan;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
@@ -105,7 +105,7 @@ impl Runners {
     }
 
     /// Whether the revision is new here, or could not be loaded and is to be tried again.
-    pub(super) fn must_load(&self, pipeline: &str, wanted: &Standing) -> bool {
+    pub(super) fn must_load(&self, pipeline: &str, wanted: &DesiredState) -> bool {
         self.slots().get(pipeline).is_none_or(|slot| {
             slot.revision_id != wanted.revision_id
                 || (slot.running().is_none() && slot.orders.retries != wanted.orders.retries)

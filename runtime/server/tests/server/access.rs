@@ -91,7 +91,7 @@ fn a_sign_in_holds_on_every_node() {
     assert_eq!((header(&wrong, "location"), cookie(&wrong)), (&*format!("{page}&failed=true"), ""));
     let writer = sign_in(&first, TOKEN, next, &[]);
     assert_eq!(header(&writer, "location"), "/pipelines/p?tab=logs");
-    assert!(header(&writer, "set-cookie").ends_with("; Path=/; HttpOnly; SameSite=Strict"));
+    assert!(header(&writer, "set-cookie").contains("; HttpOnly; SameSite=Strict; Path=/;"));
     assert!(!cookie(&writer).contains(TOKEN));
     let reader = sign_in(&first, READ_TOKEN, "", &[]);
 
@@ -108,7 +108,7 @@ fn a_sign_in_holds_on_every_node() {
 
     let out = call("POST", &second.url("/sign-out"), &headers, b"");
     assert_eq!((out.status, header(&out, "location")), (303, "/sign-in"));
-    assert!(header(&out, "set-cookie").starts_with("brooklet_session=; Max-Age=0; Path=/"));
+    assert!(header(&out, "set-cookie").ends_with("; Path=/; Max-Age=0"));
 
     for elsewhere in
         ["//site.example", "/%5Csite.example", "/%09/site.example", "https://site.example"]
@@ -144,5 +144,5 @@ fn other_sites_are_refused_behind_a_proxy_too() {
         get(&guarded, headers).problem(403, "Origin");
     }
     let signed_in = sign_in(&guarded, TOKEN, "", &[OWN, KEPT_HOST]);
-    assert!(header(&signed_in, "set-cookie").ends_with("; Secure"));
+    assert!(header(&signed_in, "set-cookie").contains("; Secure;"));
 }

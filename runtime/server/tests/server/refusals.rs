@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use brooklet_engine::limits::{MODULE_BYTES, PIPELINE_FILE_BYTES, POSTED_BYTES};
+use brooklet_record::limits::{MODULE_BYTES, PIPELINE_FILE_BYTES, POSTED_BYTES};
 use serde_json::Value;
 
 use crate::harness::{TEN_SECONDS, TestNode, World, call, stock};

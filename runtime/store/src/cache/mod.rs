@@ -10,7 +10,7 @@ mod table;
 use std::ops::Bound;
 
 pub(crate) use coverage::Coverage;
-pub(crate) use table::Slot;
+pub(crate) use table::EntryIndex;
 use table::{Status, Table, Value};
 
 /// What a change costs beyond its key and value, here and in the changelog.
@@ -18,7 +18,7 @@ const CHANGE_BYTES: usize = 24;
 
 /// An entry whose value differs from the committed one.
 struct Change {
-    slot: Slot,
+    slot: EntryIndex,
     committed: Value,
 }
 
@@ -70,7 +70,7 @@ impl Cache {
         self.table.find(key).is_some()
     }
 
-    pub(crate) fn find(&mut self, key: &[u8]) -> Option<Slot> {
+    pub(crate) fn find(&mut self, key: &[u8]) -> Option<EntryIndex> {
         self.table.find(key).inspect(|slot| self.table.touch(*slot))
     }
 
@@ -82,17 +82,17 @@ impl Cache {
         self.coverage.end(key).is_some()
     }
 
-    pub(crate) fn value(&self, slot: Slot) -> Option<&[u8]> {
+    pub(crate) fn value(&self, slot: EntryIndex) -> Option<&[u8]> {
         self.table[slot].value()
     }
 
     /// Adds what the disk holds for a key that the cache lacks.
-    pub(crate) fn load(&mut self, key: &[u8], value: Option<&[u8]>) -> Slot {
+    pub(crate) fn load(&mut self, key: &[u8], value: Option<&[u8]>) -> EntryIndex {
         let status = Status { on_disk: value.is_some(), ..Status::default() };
         self.table.insert(key, value.map(Box::from), status)
     }
 
-    pub(crate) fn set(&mut self, slot: Slot, value: Option<&[u8]>) {
+    pub(crate) fn set(&mut self, slot: EntryIndex, value: Option<&[u8]>) {
         if self.value(slot) == value {
             return;
         }

@@ -8,7 +8,7 @@ use hashbrown::HashTable;
 use super::key::Key;
 
 /// Where an entry is in its table. It holds until the entry is removed or the table is rebuilt.
-pub(crate) type Slot = u32;
+pub(crate) type EntryIndex = u32;
 
 /// None says that the key is known to be absent.
 pub(super) type Value = Option<Box<[u8]>>;
@@ -55,10 +55,10 @@ impl Entry {
 #[derive(Default)]
 pub(super) struct Table {
     hasher: RandomState,
-    slots: HashTable<Slot>,
-    order: BTreeMap<Key, Slot>,
+    slots: HashTable<EntryIndex>,
+    order: BTreeMap<Key, EntryIndex>,
     entries: Vec<Option<Entry>>,
-    free: Vec<Slot>,
+    free: Vec<EntryIndex>,
     entry_bytes: usize,
     clock: u64,
 }
@@ -72,11 +72,11 @@ impl Table {
         self.order.len()
     }
 
-    pub(super) fn slot_count(&self) -> Slot {
-        self.entries.len() as Slot
+    pub(super) fn slot_count(&self) -> EntryIndex {
+        self.entries.len() as EntryIndex
     }
 
-    pub(super) fn get(&self, slot: Slot) -> Option<&Entry> {
+    pub(super) fn get(&self, slot: EntryIndex) -> Option<&Entry> {
         self.entries[slot as usize].as_ref()
     }
 
@@ -89,7 +89,7 @@ impl Table {
         self.order.values().map(|slot| &self[*slot])
     }
 
-    pub(super) fn find(&self, key: &[u8]) -> Option<Slot> {
+    pub(super) fn find(&self, key: &[u8]) -> Option<EntryIndex> {
         self.slots.find(self.hasher.hash_one(key), |slot| *self[*slot].key == *key).copied()
     }
 
@@ -97,7 +97,7 @@ impl Table {
     pub(super) fn warm(&self, keys: &[&[u8]]) {
         let hashes: Vec<u64> = keys.iter().map(|key| self.hasher.hash_one(key)).collect();
         let likely = |hash: &u64| self.slots.iter_hash(*hash).next().copied();
-        let slots: Vec<Slot> = hashes.iter().filter_map(likely).collect();
+        let slots: Vec<EntryIndex> = hashes.iter().filter_map(likely).collect();
         let values: Vec<_> =
             slots.iter().map(|slot| (self[*slot].key.len(), self[*slot].value())).collect();
         let ends = values
@@ -106,17 +106,17 @@ impl Table {
         std::hint::black_box((ends.fold(0, u8::wrapping_add), &values));
     }
 
-    pub(super) fn touch(&mut self, slot: Slot) {
+    pub(super) fn touch(&mut self, slot: EntryIndex) {
         self.clock += 1;
         taken(&mut self.entries, slot).last_used = self.clock;
     }
 
-    pub(super) fn status(&mut self, slot: Slot) -> &mut Status {
+    pub(super) fn status(&mut self, slot: EntryIndex) -> &mut Status {
         &mut taken(&mut self.entries, slot).status
     }
 
     /// Adds a key that the table lacks.
-    pub(super) fn insert(&mut self, key: &[u8], value: Value, status: Status) -> Slot {
+    pub(super) fn insert(&mut self, key: &[u8], value: Value, status: Status) -> EntryIndex {
         self.clock += 1;
         let slot = self.place(Entry { key: Key::new(key), value, last_used: self.clock, status });
         if self[slot].value.is_some() {
@@ -125,7 +125,7 @@ impl Table {
         slot
     }
 
-    fn place(&mut self, entry: Entry) -> Slot {
+    fn place(&mut self, entry: Entry) -> EntryIndex {
         let slot = self.free.pop().unwrap_or_else(|| {
             self.entries.push(None);
             self.slot_count() - 1
@@ -139,7 +139,7 @@ impl Table {
         slot
     }
 
-    pub(super) fn replace(&mut self, slot: Slot, value: Value) -> Value {
+    pub(super) fn replace(&mut self, slot: EntryIndex, value: Value) -> Value {
         let entry = taken(&mut self.entries, slot);
         match (&entry.value, &value) {
             (None, Some(_)) => drop(self.order.insert(entry.key.clone(), slot)),
@@ -153,7 +153,7 @@ impl Table {
     }
 
     /// Like [`Self::replace`], but reuses the old value's memory where it fits.
-    pub(super) fn overwrite(&mut self, slot: Slot, value: Option<&[u8]>) {
+    pub(super) fn overwrite(&mut self, slot: EntryIndex, value: Option<&[u8]>) {
         match (&mut taken(&mut self.entries, slot).value, value) {
             (Some(old), Some(new)) if old.len() == new.len() => old.copy_from_slice(new),
             _ => drop(self.replace(slot, value.map(Box::from))),
@@ -161,7 +161,7 @@ impl Table {
     }
 
     /// Removes an entry if it has no value, to change or to hide one on disk.
-    pub(super) fn remove_if_void(&mut self, slot: Slot) {
+    pub(super) fn remove_if_void(&mut self, slot: EntryIndex) {
         let void = |entry: &mut Entry| {
             entry.value.is_none() && entry.status.change.is_none() && !entry.status.on_disk
         };
@@ -190,7 +190,7 @@ impl Table {
 
     /// Rebuilds the table from the entries to keep, which gives back the memory of its free slots
     /// too. Returns the new slot for each old one that was kept.
-    pub(super) fn retain(&mut self, keep: impl Fn(&Entry) -> bool) -> Vec<Option<Slot>> {
+    pub(super) fn retain(&mut self, keep: impl Fn(&Entry) -> bool) -> Vec<Option<EntryIndex>> {
         let Table { mut order, entries, clock, .. } = std::mem::take(self);
         let kept = entries.iter().flatten().filter(|entry| keep(entry)).count();
         self.clock = clock;
@@ -204,14 +204,14 @@ impl Table {
     }
 }
 
-impl Index<Slot> for Table {
+impl Index<EntryIndex> for Table {
     type Output = Entry;
 
-    fn index(&self, slot: Slot) -> &Entry {
+    fn index(&self, slot: EntryIndex) -> &Entry {
         self.get(slot).expect("a slot in use holds an entry")
     }
 }
 
-fn taken(entries: &mut [Option<Entry>], slot: Slot) -> &mut Entry {
+fn taken(entries: &mut [Option<Entry>], slot: EntryIndex) -> &mut Entry {
     entries[slot as usize].as_mut().expect("a slot in use holds an entry")
 }

@@ -5,12 +5,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use brooklet_engine::local::{Feed, Local};
-use brooklet_engine::record::Record;
-use brooklet_engine::time::Time;
 use brooklet_files::Item;
+use brooklet_record::Record;
+use brooklet_record::time::Time;
 
 use super::ahead::{Ending, ReadAhead};
-use super::now;
 use super::results::Results;
 
 /// A pipe that gives less than a batch in this time has stalled, and its results are shown.
@@ -154,4 +153,8 @@ impl Input {
         (self.waiting, self.ending) = (batch.items.into(), batch.ending);
         Ok(())
     }
+}
+
+pub(super) fn now() -> Time {
+    Time(jiff::Timestamp::now().as_millisecond())
 }

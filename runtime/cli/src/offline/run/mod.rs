@@ -1,6 +1,7 @@
 //! `brooklet run`: the real engine and modules over files.
 
 mod ahead;
+mod args;
 mod merge;
 mod progress;
 mod results;
@@ -8,57 +9,25 @@ mod summary;
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use brooklet_engine::definition::Pipeline;
 use brooklet_engine::local::{self, Local};
-use brooklet_engine::text::suggest;
-use brooklet_engine::time::Time;
+use brooklet_plan::definition::Pipeline;
+use brooklet_record::text::suggest;
+use brooklet_record::time::Time;
 
 use self::ahead::ReadAhead;
-use self::merge::Input;
+use self::merge::{Input, now};
 use self::progress::Progress;
 use self::results::Results;
-use super::input::{InputArgs, name_of, source_and_file};
-use super::planner::{PipelineArgs, Planner};
+use super::input::{name_of, source_and_file};
+use super::planner::Planner;
 use crate::output::{OutputFormat, WrongUsage, is_closed_pipe};
 use crate::project::PipelineFile;
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(flatten)]
-    pipeline: PipelineArgs,
-    /// Files, or - for stdin. Each is one partition [default: the pipeline's [dev] input]
-    #[arg(long, short, value_name = "[SOURCE=]FILE", num_args = 1..)]
-    input: Vec<String>,
-    /// Orders each file by time first
-    #[arg(long)]
-    sort: bool,
-    #[arg(long, value_enum, value_name = "FORMAT", default_value_t)]
-    output_format: OutputFormat,
-    /// Prints only this sink's records; may be repeated
-    #[arg(long, value_name = "SINK")]
-    sink: Vec<String>,
-    /// Keeps late records in this file
-    #[arg(long, value_name = "FILE")]
-    late: Option<PathBuf>,
-    /// Keeps failed records and unreadable rows in this file
-    #[arg(long, value_name = "FILE")]
-    dead_letters: Option<PathBuf>,
-    /// Exits with 1 if any record was late or failed, not only if most were
-    #[arg(long)]
-    strict: bool,
-    /// Prints on stderr what comes out of this source or step; may be repeated
-    #[arg(long, value_name = "STEP")]
-    trace: Vec<String>,
-    /// Gives the last line on stderr as JSON
-    #[arg(long)]
-    json: bool,
-    #[command(flatten)]
-    files: InputArgs,
-}
+pub(crate) use self::args::Args;
 
 /// A file, or `-`, with the index of the source that reads it.
 type Assigned = (usize, String);
@@ -113,10 +82,6 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     }
     let is_acceptable = results.summary.report(args, &plan.pipeline, &local, outcome);
     Ok(if is_acceptable { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-fn now() -> Time {
-    Time(jiff::Timestamp::now().as_millisecond())
 }
 
 fn check_names(args: &Args, pipeline: &Pipeline) -> Result<()> {

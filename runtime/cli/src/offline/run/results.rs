@@ -6,10 +6,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
-use brooklet_engine::batch::Batch;
-use brooklet_engine::definition::{OnError, Pipeline};
-use brooklet_engine::record::{Record, RecordLine};
-use brooklet_engine::task::{self, Output, ReadAt, Rejected};
+use brooklet_engine::{Output, ReadAt, Rejected, TaskError};
+use brooklet_plan::definition::{OnError, Pipeline};
+use brooklet_record::batch::Batch;
+use brooklet_record::{Record, RecordLine};
 
 use super::Args;
 use super::progress::Progress;
@@ -47,7 +47,7 @@ impl<'a> Results<'a> {
     /// Makes one call to the engine, and takes all that it emits.
     pub(super) fn collect(
         &mut self,
-        call: impl FnOnce(&mut dyn FnMut(Output)) -> Result<(), task::Error>,
+        call: impl FnOnce(&mut dyn FnMut(Output)) -> Result<(), TaskError>,
     ) -> Result<()> {
         let mut written = Ok(());
         let called = call(&mut |output| {

@@ -1,11 +1,11 @@
 //! What a run says at its end.
 
 use anyhow::Result;
-use brooklet_engine::batch::Batch;
-use brooklet_engine::definition::Pipeline;
 use brooklet_engine::local::Local;
-use brooklet_engine::task::{Counters, Rejected};
-use brooklet_engine::time::Span;
+use brooklet_engine::{Counters, Rejected};
+use brooklet_plan::definition::Pipeline;
+use brooklet_record::batch::Batch;
+use brooklet_record::time::Span;
 use serde_json::json;
 
 use super::Args;

@@ -5,14 +5,13 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
-use brooklet_engine::fields::TimeReader;
-use brooklet_engine::limits::{PIPELINE_FILE_BYTES, TASKS_PER_STAGE};
-use brooklet_engine::text::suggest;
-use brooklet_engine::time::{Span, Time};
+use brooklet_record::limits::{PIPELINE_FILE_BYTES, TASKS_PER_STAGE};
+use brooklet_record::text::suggest;
+use brooklet_record::time::{Span, Time};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::records::{RecordSpec, text_of};
+use super::records::{RecordSpec, text_of, time_of};
 use crate::offline::input::{InputArgs, parse_field};
 use crate::project::text_file::{self, line_at, point_at};
 
@@ -138,11 +137,6 @@ impl TestFile {
         let is_header = self.text.lines().nth(line - 1).is_some_and(|text| text.starts_with("[["));
         anyhow!("{}{rest}", point_at(&self.path, &self.text, line + usize::from(is_header), first))
     }
-}
-
-pub(super) fn time_of(value: &toml::Value) -> Result<Time, String> {
-    let time = TimeReader::MILLIS.read(text_of(value).as_bytes())?;
-    if time.is_valid() { Ok(time) } else { Err(format!("{value} is outside the years 1 to 9999")) }
 }
 
 impl Action {

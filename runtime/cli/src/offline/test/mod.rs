@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, bail};
-use brooklet_engine::definition::Draft;
+use brooklet_plan::definition::Draft;
 use serde::Serialize;
 use serde_json::json;
 

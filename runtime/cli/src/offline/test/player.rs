@@ -5,14 +5,14 @@ use std::mem;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
-use brooklet_engine::definition::Pipeline;
 use brooklet_engine::local::{self, Feed, Local};
-use brooklet_engine::partitioner::partition_of;
-use brooklet_engine::record::Record;
-use brooklet_engine::task::{self, Output, Rejected};
-use brooklet_engine::text::suggest;
-use brooklet_engine::time::Time;
+use brooklet_engine::{Output, Rejected, TaskError};
 use brooklet_files::Item;
+use brooklet_plan::definition::Pipeline;
+use brooklet_record::Record;
+use brooklet_record::partitioner::partition_of;
+use brooklet_record::text::suggest;
+use brooklet_record::time::Time;
 
 use super::compare::difference;
 use super::file::{Action, Input, Outlet, TestFile};
@@ -115,7 +115,7 @@ impl Player<'_> {
 
     fn call(
         &mut self,
-        call: impl FnOnce(&mut Local, &mut dyn FnMut(Output)) -> Result<(), task::Error>,
+        call: impl FnOnce(&mut Local, &mut dyn FnMut(Output)) -> Result<(), TaskError>,
     ) -> Result<()> {
         Ok(call(&mut self.local, &mut |output| self.seen.add(&output))?)
     }

@@ -1,11 +1,12 @@
 //! Records as a test writes them: the `records` format in TOML, which has no null.
 
-use brooklet_engine::record::{Record, RecordLine};
+use anyhow::Result;
+use brooklet_record::fields::TimeReader;
+use brooklet_record::time::Time;
+use brooklet_record::{Record, RecordLine};
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 use toml::Value as Toml;
-
-use super::file::time_of;
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -146,4 +147,9 @@ pub(super) fn text_of(value: &Toml) -> String {
         Json::String(text) => text,
         other => other.to_string(),
     }
+}
+
+pub(super) fn time_of(value: &toml::Value) -> Result<Time, String> {
+    let time = TimeReader::MILLIS.read(text_of(value).as_bytes())?;
+    if time.is_valid() { Ok(time) } else { Err(format!("{value} is outside the years 1 to 9999")) }
 }

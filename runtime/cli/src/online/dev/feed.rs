@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use brooklet_engine::definition::{Source, Subscription, TopicSpec};
 use brooklet_kafka::{Cluster, Writer};
+use brooklet_plan::definition::{Source, Subscription, TopicSpec};
 use brooklet_server::api::types::PipelineState;
 
 use super::{Args, Background};

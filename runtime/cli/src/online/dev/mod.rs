@@ -1,12 +1,13 @@
 //! `brooklet dev`: a node, its services, one pipeline and its input, in one process.
 
+mod args;
+mod background;
 mod feed;
 mod results;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{SocketAddr, TcpListener};
-use std::path::PathBuf;
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -14,51 +15,17 @@ use anyhow::{Context, bail};
 use brooklet_kafka::Cluster;
 use brooklet_server::api::types::{PipelineState, PipelineStatus};
 
+use self::background::Background;
 use self::feed::Feed;
 use self::results::Results;
 use self::watch::Watch;
 use super::client::Client;
-use super::node::{self, NodeArgs};
-use super::simulate::Simulation;
 use super::stop::Stop;
-use super::{brokers, deploy, wait};
-use crate::offline::input::InputArgs;
-use crate::output::{OutputFormat, note, printable};
-use crate::project::{PipelineFile, VarArgs};
+use super::{brokers, deploy, node, wait};
+use crate::output::{note, printable};
+use crate::project::PipelineFile;
 
-#[derive(clap::Args)]
-#[group(skip)]
-pub(crate) struct Args {
-    /// A pipeline file, or a folder that holds pipeline.toml
-    #[arg(default_value = ".")]
-    pipeline: PathBuf,
-    /// Write a file, or - for stdin, to a source's topic. May be repeated
-    #[arg(long, value_name = "[SOURCE=]FILE")]
-    input: Vec<String>,
-    /// Write made-up readings to the source's topic
-    #[arg(long, value_enum, value_name = "WHAT")]
-    simulate: Option<Simulation>,
-    // No variable: one that is set for production must not turn an experiment loose there.
-    /// Use these brokers, and not the embedded one
-    #[arg(long, value_name = "HOST:PORT")]
-    brokers: Option<String>,
-    /// A file of librdkafka properties, for TLS and SASL
-    #[arg(long, value_name = "FILE", requires = "brokers")]
-    kafka_config: Option<PathBuf>,
-    /// Where to serve the dashboard [default: 127.0.0.1:7070, or a free port if that is taken]
-    #[arg(long, value_name = "ADDR", value_parser = node::address)]
-    #[arg(env = "BROOKLET_LISTEN", hide_env_values = true)]
-    listen: Option<SocketAddr>,
-    /// Print each result's value alone, or whole records
-    #[arg(long, value_enum, value_name = "FORMAT", default_value = "values")]
-    output_format: OutputFormat,
-    #[command(flatten)]
-    vars: VarArgs,
-    #[command(flatten)]
-    node: NodeArgs,
-    #[command(flatten)]
-    format: InputArgs,
-}
+pub(crate) use self::args::Args;
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     args.node.start_logging(&format!("warn,{}=info", brooklet_sandbox::LOG_TARGET));
@@ -101,31 +68,6 @@ fn default_or_free_address() -> anyhow::Result<SocketAddr> {
         address.set_port(0);
     }
     Ok(address)
-}
-
-/// Starts threads that run until the command stops, and stop it if they fail.
-#[derive(Clone)]
-struct Background {
-    stop: Stop,
-    failures: mpsc::Sender<anyhow::Error>,
-}
-
-impl Background {
-    fn spawn(
-        &self,
-        work: impl FnOnce(&Stop) -> anyhow::Result<()> + Send + 'static,
-    ) -> std::thread::JoinHandle<()> {
-        let Background { stop, failures } = self.clone();
-        std::thread::spawn(move || {
-            // Once stopping, a failure only means that the node or the broker went first.
-            if let Err(error) = work(&stop)
-                && !stop.is_requested()
-            {
-                failures.send(error).ok();
-                stop.request();
-            }
-        })
-    }
 }
 
 struct Session<'a> {

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use brooklet_engine::batch::headers;
-use brooklet_engine::definition::Pipeline;
-use brooklet_engine::record::Record;
-use brooklet_engine::text::quote;
 use brooklet_kafka::{Cluster, StoredRecord};
+use brooklet_plan::definition::Pipeline;
+use brooklet_record::Record;
+use brooklet_record::batch::headers;
+use brooklet_record::text::quote;
 use brooklet_server::api::types::PipelineStatus;
 
 use super::Background;

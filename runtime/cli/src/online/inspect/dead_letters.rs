@@ -3,14 +3,15 @@
 use std::path::PathBuf;
 
 use anyhow::bail;
-use brooklet_engine::time::Span;
+use brooklet_record::time::Span;
 use brooklet_server::api::types::inspect::{Letter, Redrive, Replay};
 use brooklet_server::api::types::{Page, PipelineState, PipelineStatus};
 
 use super::show;
 use crate::online::client::Target;
 use crate::online::stop::Stop;
-use crate::online::{positive_span, wait};
+use crate::online::values::positive_span;
+use crate::online::wait;
 use crate::output::{counted, note, print, print_json, printable};
 use crate::project::module_bytes;
 

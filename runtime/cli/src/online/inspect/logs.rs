@@ -6,8 +6,9 @@ use std::time::Duration;
 use anyhow::bail;
 use brooklet_server::api::types::inspect::{LogLine, Logs};
 
-use super::{show, step_name};
+use super::show;
 use crate::online::client::Target;
+use crate::online::values::step_name;
 use crate::output::{counted, note, print, print_json, printable};
 
 const POLL_EVERY: Duration = Duration::from_millis(500);

@@ -31,8 +31,3 @@ pub(super) fn run(command: Command) -> anyhow::Result<()> {
         Command::DeadLetters(command) => dead_letters::run(&command),
     }
 }
-
-/// A step's name goes into a path, so it is checked before it is sent.
-fn step_name(name: &str) -> Result<String, String> {
-    brooklet_engine::definition::check_name(name).map(|()| name.into())
-}

@@ -1,8 +1,8 @@
 //! Records, failures and trials as text. Nothing in them can steer a terminal.
 
-use brooklet_engine::record::RecordLine;
-use brooklet_engine::text::shorten;
-use brooklet_engine::time::Time;
+use brooklet_record::RecordLine;
+use brooklet_record::text::shorten;
+use brooklet_record::time::Time;
 use brooklet_server::api::types::inspect::{LogLine, Origin, Rejection, Trial};
 
 use crate::output::printable;
@@ -98,7 +98,7 @@ pub(super) fn more(total: u64, shown: usize) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use brooklet_engine::record::Record;
+    use brooklet_record::Record;
 
     use super::*;
 

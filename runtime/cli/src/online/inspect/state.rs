@@ -3,9 +3,10 @@
 use anyhow::bail;
 use brooklet_server::api::types::inspect::{StateEntry, StateKind, StepState};
 
-use super::{show, step_name};
+use super::show;
 use crate::online::client::Target;
 use crate::online::status::table;
+use crate::online::values::step_name;
 use crate::output::{note, print, print_json, printable};
 
 #[derive(clap::Args)]

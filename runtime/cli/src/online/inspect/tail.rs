@@ -5,8 +5,9 @@ use std::io::BufReader;
 use anyhow::{anyhow, bail};
 use brooklet_server::api::types::inspect::TailEvent;
 
-use super::{show, step_name};
+use super::show;
 use crate::online::client::Target;
+use crate::online::values::step_name;
 use crate::output::{counted, note, print, printable};
 
 #[derive(clap::Args)]

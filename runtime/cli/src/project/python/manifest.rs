@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
-use brooklet_engine::limits::PIPELINE_FILE_BYTES;
+use brooklet_record::limits::PIPELINE_FILE_BYTES;
 use serde::Deserialize;
 
 use crate::project::text_file;

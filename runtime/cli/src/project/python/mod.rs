@@ -11,8 +11,8 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use brooklet_engine::limits::MODULE_BYTES;
-use brooklet_engine::text::size;
+use brooklet_record::limits::MODULE_BYTES;
+use brooklet_record::text::size;
 use brooklet_sandbox::sha256;
 
 use self::manifest::Manifest;

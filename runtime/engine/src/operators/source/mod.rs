@@ -1,18 +1,21 @@
 //! Gives each record of a source its payload, key, time and clock.
 
+mod row_keys;
 mod time;
 
 use std::borrow::Cow;
 
+use brooklet_plan::definition;
+use brooklet_record::batch::{Batch, Row};
+use brooklet_record::fields::{self, Envelope, Locator, Spelling};
+use brooklet_record::limits::RECORD_BYTES;
+use brooklet_record::time::Time;
+
+use self::row_keys::RowKey;
 use self::time::Moment;
 use super::{Context, Operator, Stop};
-use crate::batch::{Batch, Row};
-use crate::definition;
-use crate::fields::{self, Envelope, Place, Spelling};
-use crate::limits::RECORD_BYTES;
 use crate::state::space::{Area, Space};
-use crate::task::Progress;
-use crate::time::Time;
+use crate::{Progress, Skip};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
@@ -39,8 +42,8 @@ fn unwrap<'a>(
     match fields::find(document, value) {
         Ok(Some(found)) => row.value = (!found.is_null()).then(|| found.raw()),
         _ => {
-            let place = Place::Value(value.clone());
-            let lack = place.look(row).err().map(|lack| lack.to_string());
+            let locator = Locator::Value(value.clone());
+            let lack = locator.look(row).err().map(|lack| lack.to_string());
             return Err(format!("the value {}", lack.unwrap_or_default()));
         }
     }
@@ -67,6 +70,10 @@ struct Reader<'a> {
     /// For each part of the key: whether a payload has had it.
     is_in_rows: Vec<bool>,
     ambiguous_times: u64,
+    /// What is known of the database row that the next record changes.
+    row_key: Option<RowKey>,
+    /// The key that the last record took its row away from.
+    vacated: Option<Vec<u8>>,
 }
 
 impl<'a> Reader<'a> {
@@ -100,6 +107,14 @@ impl<'a> Reader<'a> {
         Ok(key)
     }
 
+    fn reason_to_skip(&self, row: &Row<'_>) -> Option<Skip> {
+        let (known, origin) = self.row_key.as_ref().zip(row.stamp.origin)?;
+        // A tombstone follows each delete, and outlasts it in a compacted topic.
+        let deletes_nothing = row.value.is_none() && known.last().is_none();
+        (deletes_nothing.then_some(Skip::NullValue))
+            .or(known.is_newer_than(origin).then_some(Skip::OlderRow))
+    }
+
     fn key_of<'r>(
         &mut self,
         row: &mut Row<'r>,
@@ -111,13 +126,28 @@ impl<'a> Reader<'a> {
         let Some(field) = &self.source.key else { return Ok(None) };
         let key = match envelope {
             None => field.key(row, self.spelling),
-            Some(envelope) => field.key_by(self.spelling, |index, place| {
-                envelope.look_for_key(place, row, &mut self.is_in_rows[index])
+            Some(envelope) => field.key_by(self.spelling, |index, locator| {
+                envelope.look_for_key(locator, row, &mut self.is_in_rows[index])
             }),
         };
-        if let (true, Some(origin)) = (self.source.table, &mut row.stamp.origin) {
+        if self.source.table {
             let fields = row.value.or_else(|| envelope?.old_row());
-            origin.row_id = fields::row_id(row.key, fields);
+            let row_id = fields::row_id(row.key, fields);
+            row.stamp.origin.iter_mut().for_each(|origin| origin.row_id = row_id);
+            // Only a primary key is sure to stand for one row. A tombstone has nothing else.
+            let last = self.row_key.as_ref().and_then(RowKey::last);
+            let last = last.filter(|_| row_id.is_some() || envelope.is_none()).map(<[u8]>::to_vec);
+            if row.value.is_none() && last.is_some() {
+                return Ok(last.map(Cow::Owned));
+            }
+            let of_old_row = || {
+                let envelope =
+                    envelope.filter(|it| row.value.is_some() && it.old_row().is_some())?;
+                let look = |_, locator| envelope.look_in_old_row(locator, row);
+                field.key_by(self.spelling, look).ok().map(Cow::into_owned)
+            };
+            let was = last.or_else(of_old_row);
+            self.vacated = was.filter(|was| key.as_ref().is_ok_and(|key| **key != **was));
         }
         match key {
             Ok(key) => Ok(Some(key)),
@@ -149,12 +179,23 @@ impl Operator for Source {
             highest: cx.clocks.highest(partition),
             is_in_rows: was_in_rows.clone(),
             ambiguous_times: 0,
+            row_key: None,
+            vacated: None,
         };
         // Most batches keep their bytes, and are stamped in place and passed on whole.
         let mut copying = source.key.is_some() || source.value.is_some();
+        let key_of_changes = source.key.as_ref().filter(|_| source.table && source.value.is_some());
         let rows = input.len();
         for index in 0..rows {
             let mut row = input.row(index);
+            if let Some(field) = key_of_changes {
+                let key = (field, reader.spelling);
+                reader.row_key = RowKey::of(&row, key, self.space, cx.topics, cx.state)?;
+                if let Some(reason) = reader.reason_to_skip(&row) {
+                    cx.skip(reason, 1);
+                    continue;
+                }
+            }
             let length = row.value.map(<[u8]>::len);
             let key = reader.read(&mut row);
             if !copying && (key.is_err() || row.value.map(<[u8]>::len) != length) {
@@ -173,7 +214,12 @@ impl Operator for Source {
             row.stamp.watermark = watermark;
             watermark = watermark.max(clock.min(others));
             if copying {
-                cx.given.push(Row { key: key.as_deref(), ..row });
+                if let Some(vacated) = reader.vacated.take() {
+                    cx.given.push(Row { key: Some(&vacated), value: None, ..row });
+                }
+                let row = Row { key: key.as_deref(), ..row };
+                reader.row_key.iter().try_for_each(|known| known.follow(&row, cx.state))?;
+                cx.given.push(row);
             } else {
                 input.stamps[index] = row.stamp;
             }

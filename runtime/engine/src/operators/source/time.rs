@@ -1,10 +1,10 @@
 //! The one place that says what a record's time is.
 
-use crate::batch::Row;
-use crate::definition::Source;
-use crate::fields::{Envelope, Reading};
-use crate::text::quote;
-use crate::time::Time;
+use brooklet_plan::definition::Source;
+use brooklet_record::batch::Row;
+use brooklet_record::fields::{Envelope, Reading};
+use brooklet_record::text::quote;
+use brooklet_record::time::Time;
 
 /// The time in a record's field; else the one that it came with, from Kafka or from `decode`. None
 /// for a delete whose time would be in its value. `latest` is its partition's highest time.
@@ -22,8 +22,8 @@ pub(super) fn own_time(
         };
     };
     let text = match envelope {
-        None => field.text_by(|place| place.look(row)),
-        Some(envelope) => field.text_by(|place| envelope.look(place, row)),
+        None => field.text_by(|locator| locator.look(row)),
+        Some(envelope) => field.text_by(|locator| envelope.look(locator, row)),
     };
     let text = match text {
         Err(_) if row.value.is_none() && field.value_names().next().is_some() => return Ok(None),

@@ -1,16 +1,16 @@
 //! Windows with one accumulator each: tumbling, hopping without panes, and no window at all.
 
+use brooklet_record::batch::Batch;
+use brooklet_record::time::{Span, Time};
 use foldhash::fast::RandomState;
 use hashbrown::HashMap;
 
 use super::fold::{Fold, LOOK_AHEAD};
-use super::{ALL_CLOSED, Added, Arrival, Ledger, Summary, Windows};
-use crate::batch::Batch;
+use super::{ALL_CLOSED, Added, Arrival, OpenWindows, Summary, Windows};
+use crate::Skip;
 use crate::operators::schedule::Schedule;
 use crate::operators::{Context, Stop};
 use crate::state::space::{Area, Space, StateKey};
-use crate::task::Skip;
-use crate::time::{Span, Time};
 
 pub(super) struct Fixed {
     pub(super) space: Space,
@@ -59,7 +59,7 @@ impl Windows for Fixed {
         &self,
         arrivals: &[Arrival<'_>],
         input: &Batch,
-        ledger: &Ledger,
+        open_windows: &OpenWindows,
         cx: &mut Context<'_>,
     ) -> Result<Added, Stop> {
         let mut fold = Fold::new(arrivals.len(), cx);
@@ -84,7 +84,7 @@ impl Windows for Fixed {
         }
         if let Some(row) = fold.load(|(entry, _)| entry, cx.state)? {
             let fitting = &arrivals[..arrivals.partition_point(|arrival| arrival.index < row)];
-            return Ok(match self.add(fitting, input, ledger, cx)? {
+            return Ok(match self.add(fitting, input, open_windows, cx)? {
                 Added::UpTo(None) => Added::UpTo(Some(row)),
                 added => added,
             });
@@ -109,9 +109,9 @@ impl Windows for Fixed {
                 };
                 cx.state.put(entry, accumulator)?;
                 if group.is_new && self.grid.is_some() {
-                    ledger.schedule(group.cause.key, *last, cx.state)?;
+                    open_windows.schedule(group.cause.key, *last, cx.state)?;
                 }
-                ledger.note_change(
+                open_windows.note_change(
                     group.cause,
                     self.start(*last),
                     *last,
@@ -133,7 +133,7 @@ impl Windows for Fixed {
         &self,
         keys: &[Vec<u8>],
         last: Time,
-        _: &Ledger,
+        _: &OpenWindows,
         cx: &mut Context<'_>,
     ) -> Result<Vec<Option<Summary>>, Stop> {
         let entries: Vec<_> = keys.iter().map(|key| self.entry(key, last)).collect();

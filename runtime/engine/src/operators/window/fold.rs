@@ -1,7 +1,8 @@
 //! Collects the records of a batch by accumulator, so that one call folds them all.
 
+use brooklet_record::batch::{Batch, Column};
+
 use super::Arrival;
-use crate::batch::{Batch, Column};
 use crate::function::{Accumulators, Crash, Groups};
 use crate::operators::{Context, Stop};
 use crate::state::State;

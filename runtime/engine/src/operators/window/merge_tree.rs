@@ -7,8 +7,10 @@
 
 use std::ops::RangeInclusive;
 
+use brooklet_record::wire::sortable;
+
 use crate::operators::{Context, Stop};
-use crate::state::space::{Area, Space, StateKey, sortable};
+use crate::state::space::{Area, Space, StateKey};
 use crate::state::{State, StateError};
 
 #[derive(Clone, Copy)]

@@ -5,93 +5,38 @@
 //! closes when the watermark, or its key's clock, has passed that. What comes out are accumulators,
 //! which the next node turns into results.
 
+mod arrival;
 mod fixed;
 mod fold;
-mod ledger;
+mod kind;
 mod merge_tree;
+mod open_windows;
 mod panes;
 mod session;
 
 use std::collections::BTreeMap;
 
+use brooklet_plan::Aggregation;
+use brooklet_plan::definition::Window;
+use brooklet_record::batch::{Batch, Row, Stamp, WindowStamp};
+use brooklet_record::time::{Span, Time};
 use foldhash::fast::RandomState;
 use hashbrown::HashMap;
 
-use self::ledger::Ledger;
+use self::arrival::{ALL_CLOSED, Added, Arrival, Summary};
+use self::kind::Windows;
+use self::open_windows::OpenWindows;
 use super::{Context, Operator, Stop};
-use crate::batch::{Batch, Row, Stamp, WindowStamp};
-use crate::definition::Window;
-use crate::function::Failure;
-use crate::plan::Aggregation;
+use crate::Progress;
 use crate::state::space::Space;
-use crate::task::Progress;
-use crate::time::{Span, Time};
 
-const ALL_CLOSED: &str = "every window that it falls in had closed";
 const NO_TIME: &str = "its time is missing or impossible, so it falls in no window";
-
-/// A record on its way into windows.
-#[derive(Clone, Copy)]
-struct Arrival<'a> {
-    /// Its row in the batch.
-    index: usize,
-    key: &'a [u8],
-    time: Time,
-    /// Windows whose last instant is before this do not take it.
-    clock: Time,
-    /// Windows whose last instant is before this have closed, whether or not they are still stored.
-    watermark: Time,
-}
-
-enum Added {
-    /// The rows before this one are dealt with; all rows, if none.
-    UpTo(Option<usize>),
-    /// Nothing was stored, for these rows failed and the others' windows depended on them.
-    Spoiled(Vec<Failure>),
-}
-
-/// A window's bounds and what it holds.
-struct Summary {
-    start: Time,
-    end: Time,
-    /// Null for a session that has been merged into another.
-    accumulator: Option<Vec<u8>>,
-}
-
-/// One kind of window. It keeps the accumulators, and tells the ledger which windows there are.
-trait Windows {
-    fn add(
-        &self,
-        arrivals: &[Arrival<'_>],
-        input: &Batch,
-        ledger: &Ledger,
-        cx: &mut Context<'_>,
-    ) -> Result<Added, Stop>;
-
-    /// Removes the windows of `keys` that are open until `last`, and returns what each held.
-    fn close(
-        &self,
-        keys: &[Vec<u8>],
-        last: Time,
-        ledger: &Ledger,
-        cx: &mut Context<'_>,
-    ) -> Result<Vec<Option<Summary>>, Stop>;
-
-    /// What an open window holds now.
-    fn current(
-        &self,
-        key: &[u8],
-        start: Time,
-        last: Time,
-        cx: &mut Context<'_>,
-    ) -> Result<Option<Summary>, Stop>;
-}
 
 pub(super) struct Aggregate {
     windows: Box<dyn Windows>,
     window: Option<Window>,
     key_grace: Option<Span>,
-    ledger: Ledger,
+    open_windows: OpenWindows,
     /// With no window: the watermark of the first change that has not been given yet. Later steps
     /// may depend on time, so the outgoing watermark waits here.
     owed_since: Option<Time>,
@@ -112,13 +57,13 @@ impl Aggregate {
             Some(Window::Sliding { size }) => Box::new(panes::Panes::new(space, size, None)),
             Some(Window::Session { gap }) => Box::new(session::Sessions { space, gap }),
         };
-        let ledger = Ledger::new(space, &aggregation, expires);
+        let open_windows = OpenWindows::new(space, &aggregation, expires);
         // Changes may have been restored along with the state.
         Aggregate {
             windows,
             window,
             key_grace,
-            ledger,
+            open_windows,
             owed_since: window.is_none().then_some(Time::NONE),
         }
     }
@@ -141,7 +86,7 @@ impl Aggregate {
             for arrival in &mut arrivals {
                 let before = match clocks.get(arrival.key) {
                     Some(clock) => *clock,
-                    None => self.ledger.key_clock(arrival.key, cx.state)?,
+                    None => self.open_windows.key_clock(arrival.key, cx.state)?,
                 };
                 arrival.clock = before.max(input.stamps[arrival.index].proven_time() - grace);
                 arrival.watermark = arrival.clock;
@@ -177,13 +122,13 @@ impl Aggregate {
         watermark: Time,
         cx: &mut Context<'_>,
     ) -> Result<(), Stop> {
-        let summaries = self.windows.close(keys, last, &self.ledger, cx)?;
+        let summaries = self.windows.close(keys, last, &self.open_windows, cx)?;
         // Results by a key's own clock say nothing about how far the whole stream has come.
         let watermark = if self.key_grace.is_some() { Time::NONE } else { watermark };
         for (key, summary) in keys.iter().zip(summaries) {
-            self.ledger.unschedule(key, last, cx.state)?;
+            self.open_windows.unschedule(key, last, cx.state)?;
             if let Some(summary) = summary {
-                self.ledger.settle_change(key, summary.start, last, cx.state)?;
+                self.open_windows.settle_change(key, summary.start, last, cx.state)?;
                 self.give(key, summary, true, Stamp::released(last, watermark), cx);
             }
         }
@@ -192,16 +137,16 @@ impl Aggregate {
 
     fn give_update(
         &self,
-        change: ledger::Change,
+        change: open_windows::Change,
         watermark: Time,
         cx: &mut Context<'_>,
     ) -> Result<(), Stop> {
         // An earlier revision may have noted changes, where this one gives only final results.
-        let summary = match self.ledger.tracks_changes {
+        let summary = match self.open_windows.tracks_changes {
             true => self.windows.current(&change.key, change.start, change.last, cx)?,
             false => None,
         };
-        self.ledger.drop_change(&change, cx.state)?;
+        self.open_windows.drop_change(&change, cx.state)?;
         if let Some(summary) = summary {
             let watermark = self.owed_since.unwrap_or(watermark);
             let stamp =
@@ -227,7 +172,7 @@ impl Operator for Aggregate {
             remaining.to_mut().retain(|arrival| !failed.contains_key(&arrival.index));
         }
         let handled = loop {
-            match self.windows.add(&remaining, input, &self.ledger, cx)? {
+            match self.windows.add(&remaining, input, &self.open_windows, cx)? {
                 Added::UpTo(row) => break row.unwrap_or(input.len()),
                 Added::Spoiled(failures) => {
                     failed.extend(
@@ -246,7 +191,7 @@ impl Operator for Aggregate {
             let clocks: BTreeMap<_, _> =
                 all[..handled].iter().map(|arrival| (arrival.key, arrival.clock)).collect();
             for (key, clock) in clocks {
-                self.ledger.move_key_clock(key, clock, cx.state)?;
+                self.open_windows.move_key_clock(key, clock, cx.state)?;
             }
         }
         if self.window.is_none() {
@@ -260,13 +205,13 @@ impl Operator for Aggregate {
         Progress { watermark, .. }: Progress,
         cx: &mut Context<'_>,
     ) -> Result<usize, Stop> {
-        if watermark == Time::END && self.ledger.release_all(cx.state)? {
+        if watermark == Time::END && self.open_windows.release_all(cx.state)? {
             return Ok(1);
         }
         let mut done = 0;
         while done < cx.limit && !cx.is_full() {
             let Some((last, keys)) =
-                self.ledger.due(watermark, (cx.limit - done).min(128), cx.state)?
+                self.open_windows.due(watermark, (cx.limit - done).min(128), cx.state)?
             else {
                 break;
             };
@@ -277,8 +222,9 @@ impl Operator for Aggregate {
             return Ok(done);
         }
         let gives_updates = cx.wants_updates || watermark == Time::END;
-        let changes =
-            self.ledger.changes(if gives_updates { cx.limit.min(128) } else { 1 }, cx.state)?;
+        let changes = self
+            .open_windows
+            .changes(if gives_updates { cx.limit.min(128) } else { 1 }, cx.state)?;
         if changes.is_empty() {
             self.owed_since = None;
         }
@@ -294,17 +240,17 @@ impl Operator for Aggregate {
     }
 
     fn forget(&mut self, key: &[u8], watermark: Time, cx: &mut Context<'_>) -> Result<bool, Stop> {
-        if let Some(last) = self.ledger.earliest_of(key, cx.state)? {
+        if let Some(last) = self.open_windows.earliest_of(key, cx.state)? {
             self.close(&[key.to_vec()], last, watermark, cx)?;
             return Ok(false);
         }
         if self.window.is_none() {
-            if let Some(change) = self.ledger.change(key, Time::NONE, Time::END, cx.state)? {
+            if let Some(change) = self.open_windows.change(key, Time::NONE, Time::END, cx.state)? {
                 self.give_update(change, watermark, cx)?;
             }
-            self.windows.close(&[key.to_vec()], Time::END, &self.ledger, cx)?;
+            self.windows.close(&[key.to_vec()], Time::END, &self.open_windows, cx)?;
         }
-        self.ledger.forget_key_clock(key, cx.state)?;
+        self.open_windows.forget_key_clock(key, cx.state)?;
         Ok(true)
     }
 }

@@ -11,20 +11,20 @@
 
 use std::collections::BTreeMap;
 
+use brooklet_record::batch::codec::{decode_row, encode_row};
+use brooklet_record::batch::{Batch, Row, Stamp};
+use brooklet_record::time::{Span, Time};
+use brooklet_record::wire::Reader;
 use foldhash::fast::RandomState;
 use hashbrown::HashMap;
 use hashbrown::hash_map::Entry;
 
 use super::fold::Fold;
 use super::merge_tree::{MergeTree, Merges, Part};
-use super::{ALL_CLOSED, Added, Arrival, Ledger, Summary, Windows};
-use crate::batch::codec::{decode_row, encode_row};
-use crate::batch::{Batch, Row, Stamp};
+use super::{ALL_CLOSED, Added, Arrival, OpenWindows, Summary, Windows};
+use crate::Skip;
 use crate::operators::{Context, Stop};
 use crate::state::space::{Area, Space, StateKey, reserve_sequence};
-use crate::task::Skip;
-use crate::time::{Span, Time};
-use crate::wire::Reader;
 
 const MILLISECOND: Span = Span::MILLISECOND;
 
@@ -99,7 +99,7 @@ impl Panes {
     fn make_sliding_windows(
         &self,
         arrival: &Arrival<'_>,
-        ledger: &Ledger,
+        open_windows: &OpenWindows,
         cx: &mut Context<'_>,
     ) -> Result<(), Stop> {
         let (windows, after) = (
@@ -108,13 +108,13 @@ impl Panes {
         );
         for last in [arrival.time, after].into_iter().filter(|last| *last >= arrival.clock) {
             cx.state.put(&windows.clone().time(last), &[])?;
-            ledger.schedule(arrival.key, last, cx.state)?;
+            open_windows.schedule(arrival.key, last, cx.state)?;
         }
-        if ledger.tracks_changes {
+        if open_windows.tracks_changes {
             for (last, _) in
                 windows.range(cx.state, arrival.time.max(arrival.clock).0..=after.0, usize::MAX)?
             {
-                ledger.note_change(
+                open_windows.note_change(
                     arrival,
                     Time(last) - self.reach,
                     Time(last),
@@ -131,14 +131,14 @@ impl Panes {
         &self,
         arrival: &Arrival<'_>,
         mut row: Row<'_>,
-        ledger: &Ledger,
+        open_windows: &OpenWindows,
         cx: &mut Context<'_>,
     ) -> Result<(), Stop> {
         row.stamp.clock = arrival.clock;
         let sequence = reserve_sequence(self.space, cx.state, 1)?;
         let entry = self.of_key(Area::Uncounted, arrival.key).time(arrival.clock).number(sequence);
         cx.state.put(&entry, &encode_row(&row, cx.topics))?;
-        Ok(ledger.schedule(arrival.key, arrival.time + self.reach, cx.state)?)
+        Ok(open_windows.schedule(arrival.key, arrival.time + self.reach, cx.state)?)
     }
 
     fn settle_uncounted(
@@ -268,7 +268,7 @@ impl Windows for Panes {
         &self,
         arrivals: &[Arrival<'_>],
         input: &Batch,
-        ledger: &Ledger,
+        open_windows: &OpenWindows,
         cx: &mut Context<'_>,
     ) -> Result<Added, Stop> {
         let mut fold = Fold::new(arrivals.len(), cx);
@@ -299,10 +299,10 @@ impl Windows for Panes {
             };
             cx.state.put(&self.entry(key, pane), accumulator)?;
             if group.is_new && self.every.is_some() {
-                ledger.schedule(key, pane.visible_from, cx.state)?;
+                open_windows.schedule(key, pane.visible_from, cx.state)?;
             }
             // Only updates look at, and so cache, panes that can still change.
-            if ledger.tracks_changes {
+            if open_windows.tracks_changes {
                 self.tree.invalidate(key, pane.position, cx.state)?;
             }
         }
@@ -315,12 +315,12 @@ impl Windows for Panes {
                 continue;
             }
             if self.every.is_none() {
-                self.make_sliding_windows(arrival, ledger, cx)?;
+                self.make_sliding_windows(arrival, open_windows, cx)?;
             }
             match pane {
                 None => cx.late(&input.row(arrival.index), arrival.clock, ALL_CLOSED),
                 Some(pane) if pane.is_straggler && self.every.is_none() => {
-                    self.keep_uncounted(arrival, input.row(arrival.index), ledger, cx)?;
+                    self.keep_uncounted(arrival, input.row(arrival.index), open_windows, cx)?;
                 }
                 Some(_) => {}
             }
@@ -332,7 +332,7 @@ impl Windows for Panes {
         &self,
         keys: &[Vec<u8>],
         last: Time,
-        ledger: &Ledger,
+        open_windows: &OpenWindows,
         cx: &mut Context<'_>,
     ) -> Result<Vec<Option<Summary>>, Stop> {
         self.absorb_stragglers(keys, last, cx)?;
@@ -350,7 +350,7 @@ impl Windows for Panes {
             self.tree.evict_before(key, self.position(next - self.reach), cx.state)?;
             if self.every.is_none() {
                 cx.state.delete(&sliding_window(key))?;
-                ledger.settle_change(key, last - self.reach, last, cx.state)?;
+                open_windows.settle_change(key, last - self.reach, last, cx.state)?;
                 self.settle_uncounted(key, last, *is_window, cx)?;
             } else if self
                 .tree
@@ -358,7 +358,7 @@ impl Windows for Panes {
                 .first_time(cx.state)?
                 .is_some_and(|first| first.0 <= self.position(next))
             {
-                ledger.schedule(key, next, cx.state)?;
+                open_windows.schedule(key, next, cx.state)?;
             }
         }
         Ok(are_windows

@@ -5,15 +5,16 @@
 
 use std::collections::BTreeMap;
 
+use brooklet_record::batch::Batch;
+use brooklet_record::time::{Span, Time};
+use brooklet_record::wire::{Reader, sortable};
+
 use super::fold::Fold;
-use super::{ALL_CLOSED, Added, Arrival, Ledger, Summary, Windows};
-use crate::batch::Batch;
+use super::{ALL_CLOSED, Added, Arrival, OpenWindows, Summary, Windows};
+use crate::Skip;
 use crate::function::Failure;
 use crate::operators::{Context, Stop};
-use crate::state::space::{Area, Space, StateKey, sortable};
-use crate::task::Skip;
-use crate::time::{Span, Time};
-use crate::wire::Reader;
+use crate::state::space::{Area, Space, StateKey};
 
 pub(super) struct Sessions {
     pub(super) space: Space,
@@ -107,7 +108,7 @@ impl Windows for Sessions {
         &self,
         arrivals: &[Arrival<'_>],
         input: &Batch,
-        ledger: &Ledger,
+        open_windows: &OpenWindows,
         cx: &mut Context<'_>,
     ) -> Result<Added, Stop> {
         let mut nearby = self.nearby(arrivals, cx)?;
@@ -170,15 +171,15 @@ impl Windows for Sessions {
             let Some(accumulator) = accumulator else { continue };
             for old in replaces.iter().filter(|old| *old != bounds) {
                 cx.state.delete(&self.of_key(key).time(old.end))?;
-                ledger.unschedule(key, old.end + self.gap, cx.state)?;
-                ledger.note_removal(group.cause, old.start, old.end + self.gap, cx.state)?;
+                open_windows.unschedule(key, old.end + self.gap, cx.state)?;
+                open_windows.note_removal(group.cause, old.start, old.end + self.gap, cx.state)?;
             }
             cx.state.put(
                 &self.of_key(key).time(bounds.end),
                 &[&sortable(bounds.start.0), accumulator].concat(),
             )?;
-            ledger.schedule(key, bounds.end + self.gap, cx.state)?;
-            ledger.note_change(
+            open_windows.schedule(key, bounds.end + self.gap, cx.state)?;
+            open_windows.note_change(
                 group.cause,
                 bounds.start,
                 bounds.end + self.gap,
@@ -195,7 +196,7 @@ impl Windows for Sessions {
         &self,
         keys: &[Vec<u8>],
         last: Time,
-        _: &Ledger,
+        _: &OpenWindows,
         cx: &mut Context<'_>,
     ) -> Result<Vec<Option<Summary>>, Stop> {
         let end = last - self.gap;

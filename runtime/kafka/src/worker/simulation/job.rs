@@ -6,15 +6,14 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use brooklet_engine::batch::Column;
-use brooklet_engine::definition::{Draft, FunctionName, Syntax, Window};
 use brooklet_engine::function::{
-    Accumulators, Crash, Event, Failure, Function, FunctionInfo, Groups, Kind, Outputs, Processed,
-    Records,
+    Accumulators, Crash, Event, Failure, Function, Groups, Outputs, Processed, Records,
 };
-use brooklet_engine::plan::{FunctionUse, Plan, Registry};
-use brooklet_engine::record::Record;
-use brooklet_engine::time::Time;
+use brooklet_plan::definition::{Draft, FunctionName, Syntax, Window};
+use brooklet_plan::{FunctionInfo, FunctionUse, Kind, Plan, Registry};
+use brooklet_record::Record;
+use brooklet_record::batch::Column;
+use brooklet_record::time::Time;
 use serde_json::{Value, json};
 
 use super::checker::Reading;

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use brooklet_engine::batch::{Batch, Row, Stamp};
-use brooklet_engine::record::Record;
+use brooklet_record::Record;
+use brooklet_record::batch::{Batch, Row, Stamp};
 
 use crate::{Fetched, Partition};
 

@@ -4,14 +4,13 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use brooklet_engine::batch::Row;
-use brooklet_engine::record::Record;
+use brooklet_record::Record;
+use brooklet_record::batch::Row;
 
 use super::log::Fate;
 use super::world::{Flaw, World};
-use crate::Partition;
 use crate::worker::broker::{Broker, GroupOffset};
-use crate::{Error, Result};
+use crate::{Error, Partition, Result};
 
 /// What one life of a worker shares with its producer.
 #[derive(Default)]

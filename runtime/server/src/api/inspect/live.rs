@@ -10,8 +10,8 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use brooklet_engine::definition::check_name;
-use brooklet_engine::limits::PAGE_ITEMS;
+use brooklet_plan::definition::check_name;
+use brooklet_record::limits::PAGE_ITEMS;
 
 use crate::api::extract::{Name, Parameters};
 use crate::api::types::inspect::{Logs, StepState, TailEvent};

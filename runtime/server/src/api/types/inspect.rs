@@ -1,6 +1,6 @@
 //! What the routes that look into a pipeline answer.
 
-use brooklet_engine::record::RecordLine;
+use brooklet_record::RecordLine;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;

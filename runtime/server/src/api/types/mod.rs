@@ -88,7 +88,7 @@ pub struct Written {
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Records {
     #[schema(value_type = Vec<Object>)]
-    pub items: Vec<brooklet_engine::record::RecordLine>,
+    pub items: Vec<brooklet_record::RecordLine>,
 }
 
 /// A registered window.
@@ -192,7 +192,7 @@ pub struct StepStatus {
     /// By reason: `null_value`, `null_key`, `no_value`, `older_row` or `other_row`.
     #[serde(default)]
     #[schema(value_type = BTreeMap<String, u64>)]
-    pub skipped: brooklet_engine::task::Skips,
+    pub skipped: brooklet_engine::Skips,
 }
 
 /// The lowest watermark among a stage's tasks.

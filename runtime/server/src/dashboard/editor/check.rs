@@ -2,7 +2,7 @@
 
 use axum::extract::Request;
 use brooklet_catalog::Revision;
-use brooklet_engine::definition::{Draft, check_name};
+use brooklet_plan::definition::{Draft, check_name};
 use maud::{Markup, html};
 
 use crate::api::Problem;

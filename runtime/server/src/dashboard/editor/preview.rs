@@ -2,7 +2,7 @@
 
 use axum::extract::Request;
 use brooklet_catalog::{Deployment, Revision};
-use brooklet_engine::record::RecordLine;
+use brooklet_record::RecordLine;
 use maud::{Markup, html};
 use serde_json::{Map, Value};
 

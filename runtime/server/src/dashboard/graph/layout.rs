@@ -27,7 +27,7 @@ pub(super) struct Layout {
     pub(super) height: f64,
 }
 
-struct Slot {
+struct Cell {
     column: usize,
     height: f64,
     y: f64,
@@ -40,7 +40,7 @@ pub(super) fn lay_out(boxes: usize, edges: &[(usize, usize)]) -> Option<Layout> 
     if boxes + edges.len() > MOST_SLOTS {
         return None;
     }
-    let slot = |column, height| Slot { column, height, y: 0.0, before: vec![], after: vec![] };
+    let slot = |column, height| Cell { column, height, y: 0.0, before: vec![], after: vec![] };
     let mut slots: Vec<_> =
         columns_of(boxes, edges)?.into_iter().map(|column| slot(column, BOX_HEIGHT)).collect();
     let mut routes = Vec::new();
@@ -108,7 +108,7 @@ fn columns_of(boxes: usize, edges: &[(usize, usize)]) -> Option<Vec<usize>> {
 }
 
 /// Puts each slot of a column as near the middle of its neighbours on one side as the rest allow.
-fn settle(slots: &mut [Slot], column: &mut [usize], by_inputs: bool) {
+fn settle(slots: &mut [Cell], column: &mut [usize], by_inputs: bool) {
     for &index in &*column {
         let neighbours = if by_inputs { &slots[index].before } else { &slots[index].after };
         if !neighbours.is_empty() {

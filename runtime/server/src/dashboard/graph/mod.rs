@@ -4,7 +4,7 @@ mod layout;
 
 use std::collections::HashMap;
 
-use brooklet_engine::definition::{Action, Pipeline, Step, WindowUse};
+use brooklet_plan::definition::{Action, Pipeline, Step, WindowUse};
 use maud::{Markup, html};
 
 use self::layout::{BOX_HEIGHT, BOX_WIDTH, COLUMN_GAP, Point, lay_out};

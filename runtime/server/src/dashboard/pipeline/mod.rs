@@ -15,12 +15,11 @@ use std::sync::Arc;
 
 use axum::response::Response;
 use brooklet_catalog::Revision;
-use brooklet_engine::definition::{Draft, Pipeline, check_name};
-use brooklet_engine::plan::Plan;
+use brooklet_plan::Plan;
+use brooklet_plan::definition::{Draft, Pipeline, check_name};
 use maud::{Markup, html};
 
 use self::letters::Kind;
-pub(super) use self::replay::replay;
 use super::editor;
 use super::figures::{compact, moment};
 use super::frame::{Pace, Page, Visit};
@@ -29,6 +28,8 @@ use crate::api::Problem;
 use crate::api::types::PipelineStatus;
 use crate::blocking::blocking;
 use crate::{control, status};
+
+pub(super) use self::replay::replay;
 
 /// The pipeline that a page is about.
 struct Subject<'a> {

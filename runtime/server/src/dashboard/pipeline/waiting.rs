@@ -1,9 +1,9 @@
 //! Answers "why is there no result yet?" for each window step.
 
 use brooklet_catalog::Deployment;
-use brooklet_engine::definition::{OnIdle, Source, Step, Window, WindowUse};
-use brooklet_engine::plan::Plan;
-use brooklet_engine::time::{Span, Time};
+use brooklet_plan::Plan;
+use brooklet_plan::definition::{OnIdle, Source, Step, Window, WindowUse};
+use brooklet_record::time::{Span, Time};
 use maud::{Markup, html};
 
 use crate::api::types::{PipelineState, PipelineStatus, StageWatermark};

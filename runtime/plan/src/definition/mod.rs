@@ -1,0 +1,24 @@
+//! The pipeline file: its shape, and the mistakes that show without knowing its functions.
+
+mod document;
+mod names;
+mod pipeline;
+mod problem;
+mod source;
+mod step;
+mod table;
+mod topic;
+mod vars;
+mod window;
+
+pub use names::{FunctionName, check_name, check_topic_name};
+pub use problem::{Problem, Problems};
+pub use source::{OnIdle, Source, Start, Subscription};
+pub use step::{Action, JoinKind, Rekey, Step, WindowUse};
+pub(crate) use table::FileLocation;
+pub use topic::TopicSpec;
+pub use window::Window;
+
+pub use document::Syntax;
+pub use pipeline::{DevDefaults, Draft, FunctionLimits, Pipeline, Sink};
+pub use step::OnError;

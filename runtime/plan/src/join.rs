@@ -1,0 +1,110 @@
+//! The nodes behind the three joins.
+
+use crate::builder::{Builder, Owner};
+use crate::definition::{JoinKind, Rekey, Step};
+use crate::flow::{Flow, Meaning};
+use crate::loading::LookupInputs;
+use crate::{Call, Operation};
+
+impl Builder<'_> {
+    pub(crate) fn join(
+        &mut self,
+        step: &Step,
+        from: &[Flow],
+        with: Flow,
+        function: usize,
+    ) -> Option<Flow> {
+        let owner = Owner::from(step);
+        let from = self.merged(step, from)?;
+        let with_key = step
+            .with_key
+            .clone()
+            .map(Rekey::Field)
+            .or(step.key.clone().filter(|key| *key == Rekey::Global));
+        let left = self.keyed(step, "key", from, step.key.clone());
+        let (right, left) = (self.keyed(step, "with_key", with, with_key)?, left?);
+        if let Some(key) =
+            ["within", "before", "after"].into_iter().find(|key| step.location.has(key))
+            && right.is_table()
+        {
+            return self.refuse(
+                owner,
+                key,
+                format!("{key:?} is for a join of two streams, and \"with\" is a table"),
+            );
+        }
+        let kind = step.kind.unwrap_or(JoinKind::Inner);
+        let is_lookup = !left.is_table() && right.is_table();
+        let stays = right.broadcast || Flow::merge(&[left.clone(), right.clone()]).partitioned;
+        let is_shuffled = is_lookup && (left.is_shuffled || !stays);
+        let (flow, operation, meaning) = match (left.is_table(), right.is_table()) {
+            (false, false) => {
+                let (flow, operation) = self.stream_join(step, [left, right], kind)?;
+                (flow, operation, Meaning::Stream)
+            }
+            (false, true) => {
+                let operation = Operation::Lookup { kind, broadcast: right.broadcast };
+                (self.lookup(step, left, right)?, operation, Meaning::Stream)
+            }
+            (true, true) => {
+                (self.meet(step, &[left, right])?, Operation::TableJoin { kind }, Meaning::Table)
+            }
+            (true, false) => {
+                return self.refuse(owner, "with", "to look a stream up in a table, put the stream in \"from\" and the table in \"with\"");
+            }
+        };
+        let flow = Flow {
+            meaning,
+            is_shuffled,
+            windowed: false,
+            broadcast: false,
+            ..self.then(owner, "join", flow, operation)
+        };
+        self.call(step, "call", flow, function, Call::Join)
+    }
+
+    fn stream_join(
+        &mut self,
+        step: &Step,
+        sides: [Flow; 2],
+        kind: JoinKind,
+    ) -> Option<(Flow, Operation)> {
+        let flow = self.meet(step, &sides)?;
+        let in_time = self.depend_on_time(step, &flow, "a join of streams");
+        if !["within", "before", "after"].iter().any(|key| step.location.has(key)) {
+            let message = "a join of two streams needs \"within\", or \"before\" and \"after\": how far apart partners may be";
+            return self.refuse(step.into(), "join", message);
+        }
+        if step.ttl.is_some() {
+            return self.refuse(
+                step.into(),
+                "ttl",
+                "a join of streams forgets each record when its wait ends; remove \"ttl\"",
+            );
+        }
+        let (before, after) = (step.before.unwrap_or_default(), step.after.unwrap_or_default());
+        in_time.map(|()| (flow, Operation::StreamJoin { kind, before, after }))
+    }
+
+    fn lookup(&mut self, step: &Step, stream: Flow, table: Flow) -> Option<Flow> {
+        if !step.location.has("kind") || step.kind == Some(JoinKind::Outer) {
+            let message = "a lookup needs kind = \"inner\", which drops a record with no row, or \"left\", which keeps it";
+            return self.refuse(step.into(), "kind", message);
+        }
+        if step.ordered {
+            return self.meet(step, &[stream, table]);
+        }
+        self.lookups.push(LookupInputs { streams: stream.clocks.clone(), table: table.stages() });
+        let table = table.holding_no_watermark();
+        if !table.broadcast {
+            return self.meet(step, &[stream, table]);
+        }
+        let mut copies = Flow { outlets: Vec::new(), ..table.clone() };
+        for stage in stream.stages() {
+            copies.outlets.push(self.send(step.into(), &table, stage, true));
+        }
+        let flow = Flow::merge(&[stream.clone(), copies.holding_no_watermark()]);
+        let flow = Flow { partitioned: stream.partitioned, ..flow };
+        self.arrange(step, &[stream, table], flow)
+    }
+}

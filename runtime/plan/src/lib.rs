@@ -1,0 +1,40 @@
+//! From a pipeline file to the plan that runs it.
+//!
+//! A file is read into a [`definition::Pipeline`]. The planner checks it against the functions that
+//! it names, and cuts it into stages wherever records must change their key:
+//!
+//! ```text
+//! orders → filter → count by customer → sink        the file
+//!
+//! stage "orders"   source → filter → send           the plan
+//! stage "count"    inbox → key → aggregate → finish → sink
+//! ```
+//!
+//! A stage is a graph of nodes that one task can run without talking to another. It reads one
+//! source, or a repartition topic that earlier stages send to. A step becomes one or more nodes.
+//! Each revision stores its [`Plan`], and the next revision's is compared with it.
+
+mod aggregate;
+mod builder;
+mod conflicts;
+mod declarations;
+pub mod definition;
+mod flow;
+mod join;
+mod lineage;
+mod loading;
+mod node;
+mod plan;
+mod state_kind;
+mod steps;
+mod stored;
+mod tables;
+
+pub use builder::Registry;
+pub use conflicts::Conflict;
+pub use declarations::{FunctionInfo, Kind, check_declarations};
+pub use node::{
+    Aggregation, Call, Input, KeyCheck, Node, NullKey, Operation, RowGuard, Sender, Ttl, id_of,
+};
+pub use plan::{FunctionUse, KeyRules, Plan, Stage};
+pub use stored::Heritage;
