@@ -11,7 +11,7 @@ from pathlib import Path
 
 ModulePath = tuple[str, ...]
 
-NOT_CODE = re.compile(r'//.*|r#".*?"#|\'\\?.\'|"(?:\\[\s\S]|[^"\\])*"')
+NOT_CODE = re.compile(r'//.*|pub\(in [^)]*\)|r#".*?"#|\'\\?.\'|"(?:\\[\s\S]|[^"\\])*"')
 USE = re.compile(r"\buse\s+([^;]+);")
 INLINE_PATH = re.compile(r"\b(?:crate|super|self)(?:::\w+)+")
 

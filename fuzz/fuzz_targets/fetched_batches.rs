@@ -12,10 +12,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (length, checksum) = (checked.len() as u32 + 9, crc32c::crc32c(&checked));
     let lead = [&[0; 8][..], &length.to_be_bytes(), &[0, 0, 0, 0, 2], &checksum.to_be_bytes()];
     let batch = [lead.concat(), checked].concat();
-    if let Ok(runs) = brooklet_client::read_stored(&batch, 0, &[], 7) {
+    if let Ok(runs) = brooklet_kafka::read_stored(&batch, 0, &[], 7) {
         let (read, is_marker) =
             (runs.iter().map(|run| run.len()).sum::<usize>(), attributes & 32 != 0);
         assert_eq!(read, if is_marker { 0 } else { usize::from(*count) });
     }
-    drop(brooklet_client::read_stored(input, 0, &[(0, 0)], 7));
+    drop(brooklet_kafka::read_stored(input, 0, &[(0, 0)], 7));
 });

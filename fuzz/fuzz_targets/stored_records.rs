@@ -5,7 +5,7 @@
 
 #![no_main]
 
-#[path = "../../runtime/kafka/src/changelog.rs"]
+#[path = "../../runtime/worker/src/changelog.rs"]
 #[allow(dead_code, reason = "the rest of it is for the workers")]
 mod changelog;
 
@@ -26,8 +26,6 @@ use brooklet_record::time::Span;
 
 use self::changelog::{CHANGELOG_FORMAT, Committed};
 
-/// As `changelog` expects of its crate.
-type Partition = (Arc<str>, u32);
 
 const LARGEST_RECORD: usize = 1 << 20;
 /// Damaged state may hold far more windows than real state, so a task is not run to its end.
@@ -150,7 +148,7 @@ fn nodes_in(checkpoint: &[u8]) -> Vec<String> {
 fn dead_letter_at(node: String) -> Record {
     let record = Record { key: Some(b"1".into()), ..records().swap_remove(12).1 };
     let origin = Some(brooklet_engine::ReadAt { topic: "in".into(), partition: 0, offset: 7 });
-    let (place, partner) = (Some(RedrivePoint { node, ..Place::default() }), record.value.clone());
+    let (place, partner) = (Some(RedrivePoint { node, ..RedrivePoint::default() }), record.value.clone());
     Rejected { origin, record, place, partner, ..Rejected::default() }.to_record(LARGEST_RECORD)
 }
 

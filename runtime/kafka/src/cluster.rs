@@ -1,22 +1,20 @@
-//! A connection to Kafka, for questions about topics and offsets.
+//! A handle on one Kafka cluster, and the settings of its clients.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use brooklet_client::{Access, Reader};
-use brooklet_record::time::Time;
 use rdkafka::admin::AdminClient;
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::KafkaError;
-use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
-use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
+use rdkafka::{ClientConfig, ClientContext};
 
+use crate::brokers::Brokers;
 use crate::embedded::Embedded;
-use crate::{Error, Partition, Result, lock};
+use crate::{Access, Error, Reader, Result, lock};
 
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+const SPARE_CONNECTIONS: usize = 8;
 
 /// Settings that delivery depends on, and which an operator's file therefore cannot change.
 const RESERVED: [&str; 12] = [
@@ -44,39 +42,23 @@ struct Connections {
     brokers: String,
     settings: BTreeMap<String, String>,
     access: Arc<Access>,
-    /// Reads uncommitted, so the end that it is told is the true one.
-    questioner: BaseConsumer<LastError>,
-    admin: AdminClient<LastError>,
+    /// For look-ups. Each serves one caller at a time.
+    spare: Mutex<Vec<Brokers>>,
+    admin: AdminClient<Quiet>,
     embedded: Option<Embedded>,
 }
 
-/// Keeps a client's latest complaint, which says why a request timed out, and keeps its retries
-/// out of the log.
-#[derive(Default)]
-pub(crate) struct LastError(Mutex<Option<String>>);
+/// Keeps librdkafka's retries out of the log.
+pub(crate) struct Quiet;
 
-impl ClientContext for LastError {
+impl ClientContext for Quiet {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!(facility, "{message}");
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
-            *lock(&self.0) = Some(reason.into());
-        }
+        tracing::debug!("{error}: {reason}");
     }
-}
-
-impl ConsumerContext for LastError {}
-
-/// A place in a partition.
-#[derive(Clone, Copy)]
-pub(crate) enum Mark {
-    Beginning,
-    /// After every record written, whether or not its transaction has ended.
-    End,
-    /// The first record with this timestamp or a later one.
-    At(Time),
 }
 
 impl Cluster {
@@ -101,16 +83,18 @@ impl Cluster {
                 "the Kafka setting {name:?} is Brooklet's to choose; remove it"
             )));
         }
-        let mut config = client_config(&brokers, &settings, &[]);
-        let admin = config.create_with_context(LastError::default()).map_err(bad_settings)?;
-        let questioner = config
-            .set("isolation.level", "read_uncommitted")
-            .create_with_context(LastError::default());
+        let admin = client_config(&brokers, &settings, &[])
+            .create_with_context(Quiet)
+            .map_err(bad_settings)?;
+        let access = Arc::new(Access {
+            is_embedded: embedded.is_some(),
+            ..Access::new(&brokers, &settings)?
+        });
         let shared = Arc::new(Connections {
-            access: Arc::new(Access::new(&brokers, &settings)?),
+            access,
             brokers,
             settings,
-            questioner: questioner.map_err(bad_settings)?,
+            spare: Mutex::default(),
             admin,
             embedded,
         });
@@ -121,10 +105,11 @@ impl Cluster {
         // The embedded broker does not end a fetch early when records come.
         let longest_wait =
             Duration::from_millis(if self.shared.embedded.is_some() { 100 } else { 2500 });
-        Reader::new(self.shared.access.clone(), longest_wait)
+        // Records end a fetch at once, but a partition that is newly started waits for its end.
+        Reader::new(self.shared.access.clone(), Duration::from_millis(50)..=longest_wait)
     }
 
-    pub(crate) fn access(&self) -> &Arc<Access> {
+    pub fn access(&self) -> &Arc<Access> {
         &self.shared.access
     }
 
@@ -136,7 +121,7 @@ impl Cluster {
         self.shared.embedded.as_ref()
     }
 
-    pub(crate) fn admin(&self) -> &AdminClient<LastError> {
+    pub(crate) fn admin(&self) -> &AdminClient<Quiet> {
         &self.shared.admin
     }
 
@@ -145,106 +130,29 @@ impl Cluster {
         client_config(&self.shared.brokers, &self.shared.settings, defaults)
     }
 
-    /// Every topic, with its partition count.
-    pub fn topics(&self) -> Result<BTreeMap<String, u32>> {
-        self.metadata(None)
+    pub fn is_embedded(&self) -> bool {
+        self.shared.embedded.is_some()
     }
 
-    /// None if there is no such topic.
-    pub(crate) fn partition_count(&self, topic: &str) -> Result<Option<u32>> {
-        // The embedded broker creates any topic that it is asked about by name.
-        Ok(self.metadata(self.shared.embedded.is_none().then_some(topic))?.remove(topic))
-    }
-
-    pub(crate) fn partitions(&self, topic: &str) -> Result<Vec<Partition>> {
-        let (count, topic) = (
-            self.partition_count(topic)?.ok_or_else(|| Error::no_topic(topic))?,
-            Arc::<str>::from(topic),
-        );
-        Ok((0..count).map(|number| (topic.clone(), number)).collect())
-    }
-
-    fn metadata(&self, topic: Option<&str>) -> Result<BTreeMap<String, u32>> {
-        let metadata =
-            self.answer(self.shared.questioner.fetch_metadata(topic, REQUEST_TIMEOUT))?;
-        let mut counts = BTreeMap::new();
-        for topic in metadata.topics() {
-            match topic.error() {
-                Some(RDKafkaRespErr::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED) => {
-                    return Err(Error::Refused(format!(
-                        "Kafka does not let this client use the topic {:?}",
-                        topic.name()
-                    )));
-                }
-                _ if topic.partitions().is_empty() => {}
-                _ => drop(counts.insert(topic.name().to_owned(), topic.partitions().len() as u32)),
-            }
+    pub(crate) fn with_connections<T>(&self, act: impl FnOnce(&mut Brokers) -> T) -> T {
+        let spare = lock(&self.shared.spare).pop();
+        let mut brokers = spare.unwrap_or_else(|| Brokers::new(self.shared.access.clone()));
+        let outcome = act(&mut brokers);
+        let mut spare = lock(&self.shared.spare);
+        if spare.len() < SPARE_CONNECTIONS {
+            spare.push(brokers);
         }
-        Ok(counts)
+        outcome
     }
 
-    /// The offset of `mark` in each partition.
-    pub(crate) fn offsets(
-        &self,
-        partitions: &[Partition],
-        mark: Mark,
-    ) -> Result<BTreeMap<Partition, i64>> {
-        if partitions.is_empty() {
-            return Ok(BTreeMap::new());
-        }
-        // Asked for first, so that nothing written meanwhile is passed over.
-        let ends = if matches!(mark, Mark::At(_)) {
-            self.offsets(partitions, Mark::End)?
-        } else {
-            BTreeMap::new()
-        };
-        let asked = match mark {
-            Mark::Beginning => Offset::Beginning,
-            Mark::End => Offset::End,
-            Mark::At(time) => Offset::Offset(time.0.max(0)),
-        };
-        let list = partition_list(partitions.iter().map(|partition| (partition, asked)));
-        let answers =
-            self.answer(self.shared.questioner.offsets_for_times(list, REQUEST_TIMEOUT))?;
-        let mut offsets = BTreeMap::new();
-        for answer in answers.elements() {
-            self.answer(answer.error())?;
-            let partition = (Arc::from(answer.topic()), answer.partition() as u32);
-            let offset = answer
-                .offset()
-                .to_raw()
-                .filter(|offset| *offset >= 0)
-                .or(ends.get(&partition).copied());
-            let missing = || {
-                Error::Unavailable(format!(
-                    "Kafka gave no offset for partition {} of {:?}",
-                    partition.1, partition.0
-                ))
-            };
-            offsets.insert(partition.clone(), offset.ok_or_else(missing)?);
-        }
-        Ok(offsets)
-    }
-
-    /// Words a request's failure, with the client's own account of it.
+    /// Words the failure of a request of librdkafka's.
     pub(crate) fn answer<T>(&self, result: Result<T, KafkaError>) -> Result<T> {
-        // Nothing else serves this client's events, which would otherwise pile up.
-        for _ in 0..if result.is_ok() { 1 } else { 256 } {
-            self.shared.questioner.poll(Duration::ZERO);
-        }
-        // Kept until a request succeeds, as the library does not repeat itself for every caller.
-        let mut complaint = lock(&self.shared.questioner.context().0);
-        if result.is_ok() {
-            *complaint = None;
-        }
         result.map_err(|error| {
-            let cause = complaint.clone().unwrap_or_else(|| match error.rdkafka_error_code() {
-                Some(RDKafkaErrorCode::BrokerTransportFailure) => {
-                    "no connection was made; if it demands TLS or SASL, set security.protocol with --kafka-config".into()
-                }
-                code => code.map_or(error.to_string(), |code| code.to_string()),
-            });
-            Error::Unavailable(format!("Kafka at {} is not answering: {cause}", self.shared.brokers))
+            let cause = error.rdkafka_error_code().map_or(error.to_string(), |it| it.to_string());
+            Error::Unavailable(format!(
+                "Kafka at {} is not answering: {cause}",
+                self.shared.brokers
+            ))
         })
     }
 }
@@ -284,16 +192,4 @@ pub(crate) fn bad_settings(error: KafkaError) -> Error {
         }
         other => format!("the Kafka settings are wrong: {other}"),
     })
-}
-
-pub(crate) fn partition_list<'a>(
-    entries: impl IntoIterator<Item = (&'a Partition, Offset)>,
-) -> TopicPartitionList {
-    let mut list = TopicPartitionList::new();
-    for ((topic, number), offset) in entries {
-        list.add_partition(topic, *number as i32)
-            .set_offset(offset)
-            .expect("offsets are never negative");
-    }
-    list
 }

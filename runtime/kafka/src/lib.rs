@@ -1,48 +1,49 @@
-//! Runs a pipeline's tasks on Kafka, exactly once.
+//! All that talks to Kafka. Every call blocks.
 //!
-//! Kafka is the distributed engine: a consumer group hands out the tasks, a transaction commits a
-//! worker's outputs together with its state, and a compacted changelog topic holds that state.
-//! Every call here blocks.
+//! Consumer groups and the administration of topics are librdkafka's. Records are not: it allocates,
+//! locks and queues for each one, which costs more than all else that a simple job does with it. So
+//! the [`Reader`] and the [`Producer`] take whole batches from the wire to columns and back.
+//! Look-ups share their connection code, and `kafka-protocol` encodes the requests.
 
-mod changelog;
+mod access;
+mod brokers;
 mod cluster;
+mod connection;
 mod embedded;
-mod job;
-mod layout;
-mod link;
-mod probe;
-mod report;
-mod runner;
-pub mod state_copy;
+mod error;
+mod group;
+mod lookups;
+mod producer;
+mod reader;
+mod records;
+#[cfg(test)]
+mod several_brokers;
 mod tail;
-mod tap;
 mod topics;
-mod worker;
 mod writer;
 
-pub use brooklet_client::{Error, Fetched, Reader, Result};
-pub use changelog::CHANGELOG_FORMAT;
+pub use access::Access;
 pub use cluster::Cluster;
-pub use job::{Functions, Job, Orders};
-pub use layout::{Layout, internal_topics};
-pub use probe::Probe;
-pub use report::{Report, TaskReport};
-pub use runner::Runner;
-pub use tail::{StoredRecord, Tail};
-pub use tap::Tap;
+pub use error::{Error, Result};
+pub use group::{GroupMember, Rebalanced};
+pub use lookups::Mark;
+pub use producer::{GroupOffset, Member, Producer, Transactions};
+#[doc(hidden)]
+pub use reader::read_stored;
+pub use reader::{Fetched, Reader, Waker};
+pub use tail::{Backwards, LastRecords, StoredRecord, Tail};
+pub use topics::TopicConfig;
 pub use writer::Writer;
 
-use brooklet_client::Partition;
-use brooklet_record::time::Time;
+/// A topic's name and a partition's number.
+pub type Partition = (std::sync::Arc<str>, u32);
 
-/// A stage's index in its plan, and a task's number.
-pub type TaskId = (usize, u32);
-
-fn now() -> Time {
-    Time(rdkafka::util::current_time_millis())
+/// The wall clock.
+pub fn now() -> brooklet_record::time::Time {
+    brooklet_record::time::Time(rdkafka::util::current_time_millis())
 }
 
 /// Locks a mutex whose contents stay meaningful even if a holder panicked.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

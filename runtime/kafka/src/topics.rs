@@ -4,22 +4,34 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use brooklet_plan::definition::TopicSpec;
+use brooklet_record::limits::RECORD_BYTES;
 use brooklet_record::time::Span;
 use futures_executor::block_on;
-use rdkafka::Offset;
 use rdkafka::admin::{AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::types::RDKafkaErrorCode;
+use rdkafka::{Offset, TopicPartitionList};
 
-use crate::cluster::{REQUEST_TIMEOUT, partition_list};
+use crate::cluster::REQUEST_TIMEOUT;
 use crate::{Cluster, Error, Partition, Result};
 
 /// What a topic will take, and how long it keeps it.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct TopicLimits {
-    pub(crate) message_bytes: usize,
-    pub(crate) retention: Option<Span>,
+pub struct TopicConfig {
+    pub message_bytes: usize,
+    pub retention: Option<Span>,
     /// How long compaction keeps a delete.
-    pub(crate) deletes_kept: Option<Span>,
+    pub deletes_kept: Option<Span>,
+}
+
+impl TopicConfig {
+    /// The largest record that fits in one of its messages.
+    pub fn record_bytes(&self) -> usize {
+        /// Room that a message needs beyond its key, value and headers: its batch's header, its own
+        /// framing, a window's headers, and what compression adds to bytes that it cannot shrink.
+        const FRAMING_BYTES: usize = 320;
+        let framing = FRAMING_BYTES + self.message_bytes / 4096;
+        self.message_bytes.saturating_sub(framing).min(RECORD_BYTES.get())
+    }
 }
 
 fn options() -> AdminOptions {
@@ -41,10 +53,7 @@ impl Cluster {
         Ok(self.ensure_topics(&[(name.to_owned(), spec.clone())])?[name])
     }
 
-    pub(crate) fn ensure_topics(
-        &self,
-        wanted: &[(String, TopicSpec)],
-    ) -> Result<BTreeMap<String, u32>> {
+    pub fn ensure_topics(&self, wanted: &[(String, TopicSpec)]) -> Result<BTreeMap<String, u32>> {
         let mut existing = self.topics()?;
         let mut missing: BTreeMap<&str, &TopicSpec> = BTreeMap::new();
         for (name, spec) in wanted.iter().filter(|(name, _)| !existing.contains_key(name)) {
@@ -108,7 +117,7 @@ impl Cluster {
     }
 
     /// The embedded broker cannot delete; its topics go when it does.
-    pub(crate) fn delete_topics(&self, names: &[String]) -> Result<()> {
+    pub fn delete_topics(&self, names: &[String]) -> Result<()> {
         if names.is_empty() || self.embedded_broker().is_some() {
             return Ok(());
         }
@@ -127,18 +136,23 @@ impl Cluster {
     }
 
     /// Asks Kafka to drop the records before these offsets. The next request makes up for a failure.
-    pub(crate) fn purge(&self, before: &BTreeMap<Partition, i64>) {
+    pub fn purge(&self, before: &BTreeMap<Partition, i64>) {
         if !before.is_empty() && self.embedded_broker().is_none() {
-            let list = partition_list(
-                before.iter().map(|(partition, offset)| (partition, Offset::Offset(*offset))),
-            );
+            let mut list = TopicPartitionList::new();
+            for ((topic, number), offset) in before {
+                drop(list.add_partition_offset(
+                    topic,
+                    number.cast_signed(),
+                    Offset::Offset(*offset),
+                ));
+            }
             drop(self.admin().delete_records(&list, &options()));
         }
     }
 
     /// Kafka's defaults stand in for what a broker does not tell.
-    pub(crate) fn topic_limits(&self, name: &str) -> Result<TopicLimits> {
-        let mut limits = TopicLimits { message_bytes: 1 << 20, ..TopicLimits::default() };
+    pub fn topic_config(&self, name: &str) -> Result<TopicConfig> {
+        let mut limits = TopicConfig { message_bytes: 1 << 20, ..TopicConfig::default() };
         if self.embedded_broker().is_none() {
             let described = self.answer(block_on(
                 self.admin().describe_configs(&[ResourceSpecifier::Topic(name)], &options()),

@@ -3,37 +3,13 @@
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use brooklet_client::Producer;
-use brooklet_record::batch::{Row, WindowStamp, headers};
-use brooklet_record::limits::{RECORD_BYTES, STATE_VALUE_BYTES};
+use brooklet_record::batch::{Row, headers};
 
-use crate::{Cluster, Error, Result, lock, now};
+use crate::{Cluster, Error, Producer, Result, lock, now};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// How often records that have not filled a batch are looked for.
 const LINGER: Duration = Duration::from_millis(20);
-
-/// Room that a message needs beyond its key, value and headers: its batch's header, its own
-/// framing, a window's headers, and what compression adds to bytes that it cannot shrink.
-const FRAMING_BYTES: usize = 320;
-
-/// The largest message on Brooklet's own topics: a full record, with whatever it is packed beside.
-pub(crate) fn internal_message_bytes() -> usize {
-    // Never less than with the default limits, under which the topics may have been written.
-    2 * RECORD_BYTES.get().max(STATE_VALUE_BYTES.get()).max(16 << 20) + (2 << 20)
-}
-
-/// The largest record that fits in a message of `message_bytes`.
-pub(crate) fn record_bytes(message_bytes: usize) -> usize {
-    message_bytes.saturating_sub(FRAMING_BYTES + message_bytes / 4096).min(RECORD_BYTES.get())
-}
-
-/// Appends the headers that tell a result's window.
-pub(crate) fn push_window(packed: &mut Vec<u8>, window: WindowStamp) {
-    headers::push(packed, b"window-start", Some(window.start.0.to_string().as_bytes()));
-    headers::push(packed, b"window-end", Some(window.end.0.to_string().as_bytes()));
-    headers::push(packed, b"window-final", Some(if window.is_final { b"true" } else { b"false" }));
-}
 
 pub struct Writer {
     topic: String,
@@ -76,7 +52,7 @@ fn send_stragglers(outbox: &Weak<Mutex<Outbox>>) {
 impl Cluster {
     pub fn writer(&self, topic: &str) -> Result<Writer> {
         self.partitions(topic)?;
-        let max_bytes = record_bytes(self.topic_limits(topic)?.message_bytes);
+        let max_bytes = self.topic_config(topic)?.record_bytes();
         let producer = Ok(Producer::new(self.access(), None, max_bytes, TIMEOUT)?);
         let outbox = Arc::new(Mutex::new(Outbox { producer, lingering_bytes: 0 }));
         let watched = Arc::downgrade(&outbox);
@@ -104,7 +80,7 @@ impl Writer {
             )));
         }
         let mut packed = row.headers.to_vec();
-        row.stamp.window.into_iter().for_each(|window| push_window(&mut packed, window));
+        row.stamp.window.into_iter().for_each(|window| headers::push_window(&mut packed, window));
         // Kafka has no times before 1970, and to some clients 0 means none.
         let timestamp = row.stamp.time.finite().map_or_else(|| now().0, |millis| millis.max(1));
         let row = Row { headers: &packed, ..*row };

@@ -13,7 +13,10 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use brooklet_catalog::Range;
-use brooklet_kafka::{Report, TaskReport};
+use brooklet_control::heartbeat::{self, Member};
+use brooklet_control::status;
+use brooklet_control::types::PipelineState::{self, Failed, Paused, Restoring, Running, Starting};
+use brooklet_worker::{Report, TaskReport};
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -22,10 +25,7 @@ use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 
 use crate::api::Problem;
-use crate::api::types::PipelineState::{self, Failed, Paused, Restoring, Running, Starting};
 use crate::app::App;
-use crate::heartbeat::{self, Member};
-use crate::status;
 
 /// Well within a scrape's usual 10 s.
 const DATABASE_PATIENCE: Duration = Duration::from_secs(3);
@@ -62,7 +62,9 @@ const GAUGES: [Figure<f64>; 4] = [
 ];
 
 pub(crate) async fn scrape(State(app): State<Arc<App>>) -> Result<impl IntoResponse, Problem> {
-    let ask = async { tokio::try_join!(status::list(&app, Range::ALL), heartbeat::members(&app)) };
+    let ask = async {
+        tokio::try_join!(status::list(&app.control, Range::ALL), heartbeat::members(&app.control))
+    };
     let heard = tokio::time::timeout(DATABASE_PATIENCE, ask).await;
     let (listed, members) = heard.ok().and_then(Result::ok).unzip();
     let reports = own_shares(&app, &members.unwrap_or_default());
@@ -89,7 +91,7 @@ pub(crate) async fn scrape(State(app): State<Arc<App>>) -> Result<impl IntoRespo
 /// A worker that fails goes on reporting its tasks, and so does the next to take them. The one that
 /// still runs or has got furthest counts.
 fn own_shares(app: &App, members: &[Member]) -> BTreeMap<String, Report> {
-    let this_node = app.data_dir.node_id.as_str();
+    let this_node = app.control.data_dir.node_id.as_str();
     let work = |task: &TaskReport| task.steps.values().map(|step| step.given).sum::<u64>();
     let share = |pipeline: &str, mut report: Report| {
         let is_taken = |ours: &TaskReport| {
@@ -107,7 +109,7 @@ fn own_shares(app: &App, members: &[Member]) -> BTreeMap<String, Report> {
         }
         report
     };
-    let reports = app.runners.reports().into_iter();
+    let reports = app.control.pools.reports().into_iter();
     reports.map(|(name, it)| (name.clone(), share(&name, it.report))).collect()
 }
 

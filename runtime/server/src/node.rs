@@ -7,6 +7,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use brooklet_catalog::Catalog;
+use brooklet_control::blocking::blocking;
+use brooklet_control::data_dir::{DataDir, DataDirError};
+use brooklet_control::library::Library;
+use brooklet_control::{Control, heartbeat, retire, supervisor};
 use brooklet_kafka::Cluster;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
@@ -15,10 +19,7 @@ use tokio::time::timeout;
 
 use crate::access::{Access, Tokens};
 use crate::app::App;
-use crate::blocking::blocking;
-use crate::data_dir::DataDir;
-use crate::library::Library;
-use crate::{advertise, api, dashboard, heartbeat, retire, supervisor};
+use crate::{advertise, api, dashboard};
 
 /// How long a node waits at its start for a database that is starting too.
 const DATABASE_PATIENCE: Duration = Duration::from_secs(60);
@@ -59,13 +60,8 @@ pub enum Error {
     NotLoopback(SocketAddr),
     #[error("cannot listen on {address}: {cause}; choose another address with --listen")]
     Listen { address: SocketAddr, cause: io::Error },
-    #[error("cannot use the data directory {}: {cause}", path.display())]
-    DataDir { path: PathBuf, cause: io::Error },
-    #[error(
-        "another node is using the data directory {}; give each node its own with --data-dir",
-        .0.display()
-    )]
-    DataDirInUse(PathBuf),
+    #[error(transparent)]
+    DataDir(#[from] DataDirError),
     #[error(transparent)]
     Catalog(#[from] brooklet_catalog::Error),
     #[error(transparent)]
@@ -119,32 +115,34 @@ impl Node {
             Some(address) => address,
             None => default_address(listening, database, cluster.brokers().into()).await,
         };
-        let app = Arc::new(App {
-            access: Access::new(tokens),
+        let access = Access::new(tokens);
+        let control = Arc::new(Control {
             library: Library::open(module_cache, catalog.clone()).await?,
             catalog,
             cluster,
-            runners: Default::default(),
-            dashboard: Default::default(),
-            readiness: Default::default(),
+            pools: Default::default(),
             inspection: Default::default(),
             data_dir,
             address,
+            peer_authorization: access.authorization(),
             threads: config.threads.max(1),
             prefix: config.prefix,
             started_at: jiff::Timestamp::now().as_millisecond(),
         });
+        let (history, latest_results, readiness) = Default::default();
+        let app =
+            Arc::new(App { control: control.clone(), access, history, latest_results, readiness });
 
         let mut chores = JoinSet::new();
-        chores.spawn(heartbeat::keep_beating(app.clone()));
-        chores.spawn(retire::keep_sweeping(app.clone()));
-        chores.spawn(dashboard::keep_history(app.clone()));
-        let tidied = app.clone();
+        chores.spawn(heartbeat::keep_beating(control.clone()));
+        chores.spawn(retire::keep_sweeping(control.clone()));
+        chores.spawn(dashboard::keep_history(control.clone(), app.history.clone()));
+        let tidied = control.clone();
         chores.spawn(async move { tidied.data_dir.keep_tidy().await });
         chores.spawn(register_stock_modules(app.clone()));
-        let supervisor = Stoppable::spawn(|stop| supervisor::follow_catalog(app.clone(), stop));
+        let supervisor = Stoppable::spawn(|stop| supervisor::follow_catalog(control, stop));
         let server = Stoppable::spawn(|stop| serve(app.clone(), listener, stop));
-        tracing::info!(node = app.data_dir.node_id, %listening, advertised = app.address, "node started");
+        tracing::info!(node = app.control.data_dir.node_id, %listening, advertised = app.control.address, "node started");
         Ok(Node { app, listening, server, supervisor, chores })
     }
 
@@ -163,7 +161,7 @@ impl Node {
             tracing::error!("the supervisor failed: {error}");
         }
         self.chores.shutdown().await;
-        let App { catalog, data_dir, .. } = &*self.app;
+        let Control { catalog, data_dir, .. } = &*self.app.control;
         let leave = async {
             let left = catalog.remove_node(&data_dir.node_id).await;
             catalog.close().await;
@@ -221,7 +219,7 @@ async fn open_catalog(url: &str) -> Result<Catalog, brooklet_catalog::Error> {
 
 /// Beside the start rather than before it. A request that needs one waits for that one.
 async fn register_stock_modules(app: Arc<App>) {
-    if let Err(error) = app.library.register_stock(|_| true).await {
+    if let Err(error) = app.control.library.register_stock(|_| true).await {
         tracing::warn!("the stock modules will be registered when first used: {error}");
     }
 }
@@ -231,7 +229,7 @@ async fn serve(app: Arc<App>, listener: TcpListener, stop: oneshot::Receiver<()>
     let stopping = async move {
         drop(stop.await);
         // A tail never ends by itself.
-        app.inspection.close();
+        app.control.inspection.close();
     };
     if let Err(error) = server.with_graceful_shutdown(stopping).await {
         tracing::error!("the server failed: {error}");

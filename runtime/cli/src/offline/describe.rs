@@ -89,7 +89,9 @@ impl Topology {
         Topology {
             name: pipeline.name.clone(),
             stages: plan.stages.iter().map(stage).collect(),
-            internal_topics: brooklet_kafka::internal_topics(plan, prefix, "GENERATION"),
+            internal_topics: brooklet_worker::Layout::new(plan, prefix, "GENERATION".into(), |_| 1)
+                .internal_topic_names()
+                .collect(),
         }
     }
 

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
+use brooklet_control::ModuleSet;
 use brooklet_engine::local::{self, Local};
 use brooklet_plan::Plan;
 use brooklet_plan::definition::{Draft, Problems, Window};
 use brooklet_sandbox::{Module, Sandbox, stock, user_cache};
-use brooklet_server::ModuleSet;
 
 use crate::output::{WrongUsage, counted, note};
 use crate::project::{PipelineFile, VarArgs, assignment, module_bytes};

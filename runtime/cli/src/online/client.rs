@@ -5,8 +5,8 @@ use std::io::Read;
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
+use brooklet_control::types::{ModuleVersion, Page, PipelineStatus, ProblemDetails};
 use brooklet_plan::definition::Syntax;
-use brooklet_server::api::types::{ModuleVersion, Page, PipelineStatus, ProblemDetails};
 use serde::de::DeserializeOwned;
 use ureq::http::{Response, Uri};
 use ureq::tls::{RootCerts, TlsConfig, TlsProvider};

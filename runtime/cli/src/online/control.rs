@@ -1,8 +1,8 @@
 //! The commands that change a deployed pipeline, and the list of its changes.
 
 use anyhow::anyhow;
+use brooklet_control::types::{Page, RevisionDescription};
 use brooklet_record::time::Time;
-use brooklet_server::api::types::{Page, RevisionDescription};
 use clap::value_parser;
 
 use super::client::Target;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::anyhow;
+use brooklet_control::types::{LineError, PipelineStatus};
 use brooklet_plan::definition::Problem;
-use brooklet_server::api::types::{LineError, PipelineStatus};
 
 use super::client::{Client, Refusal, ServerArgs};
 use super::wait::WaitArgs;

@@ -1,7 +1,7 @@
 //! `brooklet status`
 
+use brooklet_control::types::{Counters, PipelineState, PipelineStatus};
 use brooklet_record::time::Time;
-use brooklet_server::api::types::{Counters, PipelineState, PipelineStatus};
 
 use super::client::ServerArgs;
 use crate::online::values::pipeline_name;

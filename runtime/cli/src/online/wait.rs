@@ -4,8 +4,8 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
+use brooklet_control::types::{PipelineState, PipelineStatus};
 use brooklet_record::time::Span;
-use brooklet_server::api::types::{PipelineState, PipelineStatus};
 
 use super::client::Client;
 use super::stop::Stop;

@@ -3,9 +3,9 @@
 use std::io::BufReader;
 use std::time::Duration;
 
+use brooklet_control::types::inspect::TailEvent;
 use brooklet_record::text::size;
 use brooklet_sandbox::stock::HOSTILE;
-use brooklet_server::api::types::inspect::TailEvent;
 use ureq::Body;
 use ureq::http::{Request, Response};
 

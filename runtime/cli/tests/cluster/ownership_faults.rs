@@ -174,7 +174,7 @@ fn a_full_disk_pauses_tasks_with_state_until_there_is_room() {
 fn a_worker_that_has_rested_reads_on_from_where_it_was() {
     let job = Counting::new("rested", 1);
     job.deploy("", "", &[]).stop();
-    let mut node = job.site.start_node_on("disk", &["--log", "info,brooklet_client=trace"]);
+    let mut node = job.site.start_node_on("disk", &["--log", "info,brooklet_kafka=trace"]);
     job.send(0, "a", 1..=3);
     job.wait_for_total(3);
     node.process.wait_until_it_says("resting wait=2.5s");

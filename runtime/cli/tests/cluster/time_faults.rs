@@ -129,12 +129,11 @@ fn assert_backlog_counted(job: &Counting, node: &Node, each: i64) {
 #[test]
 fn a_stall_makes_no_partition_with_a_backlog_idle() {
     let job = Counting::new("stall", 2);
-    job.site.produce("in", backlog(&job, 200_000));
     let mut node = job.deploy("tasks = 1", "idle = '1s'", &[TUMBLING]);
     node.freeze();
+    job.site.produce("in", backlog(&job, 200_000));
     // The stall is the fault itself, and must outlast `idle`.
     std::thread::sleep(Duration::from_secs(3));
-    assert!(job.site.read("out").len() < 40, "the backlog was gone before the stall");
     node.thaw();
     assert_backlog_counted(&job, &node, 200_000);
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use brooklet_record::Record;
 
-use crate::cluster::Mark;
+use crate::Mark;
 use crate::{Cluster, Error, Partition, Reader, Result};
 
 /// How long Kafka gets to deliver one stretch.
@@ -16,14 +16,14 @@ const LONGEST_STRETCH: i64 = 1 << 16;
 const OVERHEAD_BYTES: usize = 128;
 
 /// Committed records with their offsets, oldest first.
-pub(crate) type Stretch = VecDeque<(i64, Record)>;
+pub(super) type Stretch = VecDeque<(i64, Record)>;
 
-pub(crate) fn weight(record: &Record) -> usize {
+pub(super) fn weight(record: &Record) -> usize {
     record.row().bytes() + OVERHEAD_BYTES
 }
 
 /// Reads a stretch of each partition at a time, each longer than the last and just before it.
-pub(crate) struct Backwards {
+pub struct Backwards {
     reader: Reader,
     /// Only partitions that have offsets left.
     unread: BTreeMap<Partition, Range<i64>>,
@@ -32,7 +32,7 @@ pub(crate) struct Backwards {
 
 impl Backwards {
     /// A partition that is in `before` is read from below that offset.
-    pub(crate) fn new(
+    pub fn new(
         cluster: &Cluster,
         partitions: &[Partition],
         before: &BTreeMap<Partition, i64>,
@@ -51,21 +51,21 @@ impl Backwards {
     }
 
     /// The partitions that have more, each with the offset below which that is.
-    pub(crate) fn unread(&self) -> impl Iterator<Item = (&Partition, i64)> {
+    pub fn unread(&self) -> impl Iterator<Item = (&Partition, i64)> {
         self.unread.iter().map(|(partition, offsets)| (partition, offsets.end))
     }
 
-    pub(crate) fn is_finished(&self) -> bool {
+    pub fn is_finished(&self) -> bool {
         self.unread.is_empty()
     }
 
-    pub(crate) fn leave(&mut self, partition: &Partition) {
+    pub fn leave(&mut self, partition: &Partition) {
         self.unread.remove(partition);
     }
 
     /// The next stretch of each partition. Together they have about `bytes` at most, though one
     /// record of each always fits.
-    pub(crate) fn next_stretches(&mut self, bytes: usize) -> Result<BTreeMap<Partition, Stretch>> {
+    pub fn next_stretches(&mut self, bytes: usize) -> Result<BTreeMap<Partition, Stretch>> {
         let share = bytes / self.unread.len().max(1);
         let start =
             |offsets: &Range<i64>| offsets.start.max(offsets.end - self.offsets_per_stretch);

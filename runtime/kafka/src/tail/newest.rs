@@ -1,31 +1,29 @@
-//! The newest records of a topic a page at a time, and of a pipeline's input.
+//! The newest records of a topic a page at a time.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use brooklet_engine::inspect::Recent;
-use brooklet_plan::Plan;
+use brooklet_record::Record;
 
 use super::StoredRecord;
-use super::backwards::{Backwards, Stretch, weight};
-use crate::{Cluster, Layout, Partition, Result};
+use super::backwards::{Backwards, weight};
+use crate::{Cluster, Partition, Result};
 
 /// After this, no further stretch is begun.
 const SEARCH_TIME: Duration = Duration::from_secs(5);
 /// A stretch is read forwards to its end, so the first is short in case its records are huge.
 const FIRST_STRETCH: usize = 128;
-const INPUT_PARTITIONS: usize = 256;
 
 /// By partition, the offset below which a page lies. One that is absent is read from its end.
 type Before = BTreeMap<u32, i64>;
 
 /// The end of one partition.
 #[derive(Default)]
-struct End {
-    records: Stretch,
+pub struct LastRecords {
+    pub records: VecDeque<(i64, Record)>,
     bytes: usize,
     /// The offset below which there may be more.
-    more_before: Option<i64>,
+    pub more_before: Option<i64>,
 }
 
 impl Cluster {
@@ -39,7 +37,7 @@ impl Cluster {
     ) -> Result<(Vec<StoredRecord>, Option<Before>)> {
         let before = before.iter().map(|(number, end)| ((topic.into(), *number), *end)).collect();
         let wanted = self.partitions(topic)?.into_iter().map(|it| (it, count)).collect();
-        let mut ends = self.ends(&wanted, &before, bytes)?;
+        let mut ends = self.last_records(&wanted, &before, bytes)?;
         let mut page = Vec::new();
         while page.len() < count {
             let newest = (ends.iter_mut())
@@ -50,7 +48,9 @@ impl Cluster {
                 |(offset, record)| StoredRecord { topic: topic.into(), partition, offset, record };
             page.extend(end.records.pop_back().map(stored));
         }
-        let rest = |end: &End| end.records.back().map(|(offset, _)| offset + 1).or(end.more_before);
+        let rest = |end: &LastRecords| {
+            end.records.back().map(|(offset, _)| offset + 1).or(end.more_before)
+        };
         let next =
             ends.iter().map(|((_, number), end)| (*number, rest(end).unwrap_or(0))).collect();
         Ok((page, ends.values().any(|end| rest(end).is_some()).then_some(next)))
@@ -70,65 +70,13 @@ impl Cluster {
         Ok(self.page(topic, &before, 1, 0)?.0.pop().filter(|stored| stored.offset == offset))
     }
 
-    /// About the last `records` of each source of `plans`, in about `bytes` in all; and what a
-    /// bound left out. With `table_rows`, tables are read whole, up to so many.
-    pub fn recent_input(
-        &self,
-        plans: &[&Plan],
-        prefix: &str,
-        (records, table_rows): (usize, Option<usize>),
-        bytes: usize,
-    ) -> Result<(Vec<Recent>, Vec<String>)> {
-        let topics = self.topics()?;
-        let (mut wanted, mut whole, mut gaps) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
-        for plan in plans {
-            let layout = Layout::new(plan, prefix, String::new(), |_| 1);
-            for source in &plan.pipeline.sources {
-                let mut partitions = layout.partitions_of(source, plan, &topics)?;
-                if partitions.len() > INPUT_PARTITIONS {
-                    let (name, all) = (&source.name, partitions.len());
-                    gaps.insert(format!(
-                        "source {name:?}: only {INPUT_PARTITIONS} of its {all} partitions were read"
-                    ));
-                    partitions.truncate(INPUT_PARTITIONS);
-                }
-                let table_rows = table_rows.filter(|_| source.table);
-                whole.extend(partitions.iter().filter(|_| table_rows.is_some()).cloned());
-                let total = table_rows.unwrap_or(records);
-                let share = total.div_ceil(partitions.len().max(1));
-                for partition in partitions {
-                    let count: &mut usize = wanted.entry(partition).or_default();
-                    *count = share.max(*count);
-                }
-            }
-        }
-        let mut input = Vec::new();
-        for (partition, End { records, more_before, .. }) in
-            self.ends(&wanted, &BTreeMap::new(), bytes)?
-        {
-            let wants_more = records.len() < wanted[&partition] || whole.contains(&partition);
-            let (topic, number) = partition;
-            if more_before.is_some() && wants_more {
-                gaps.insert(format!("older records of {topic:?} were left out, to bound the work"));
-            }
-            if !records.is_empty() {
-                input.push(Recent {
-                    topic: topic.to_string(),
-                    partition: number,
-                    records: records.into(),
-                });
-            }
-        }
-        Ok((input, gaps.into_iter().collect()))
-    }
-
     /// The last records of each partition, as many as are `wanted` of it and fit its share of `bytes`.
-    fn ends(
+    pub fn last_records(
         &self,
         wanted: &BTreeMap<Partition, usize>,
         before: &BTreeMap<Partition, i64>,
         bytes: usize,
-    ) -> Result<BTreeMap<Partition, End>> {
+    ) -> Result<BTreeMap<Partition, LastRecords>> {
         let partitions: Vec<_> = wanted.keys().cloned().collect();
         // A transaction's marker takes an offset too, at worst one for each record.
         let most =
@@ -136,7 +84,7 @@ impl Cluster {
         let mut backwards = Backwards::new(self, &partitions, before, most.min(FIRST_STRETCH))?;
         let share = bytes / backwards.unread().count().max(1);
         let mut ends: BTreeMap<_, _> =
-            partitions.into_iter().map(|it| (it, End::default())).collect();
+            partitions.into_iter().map(|it| (it, LastRecords::default())).collect();
         let mut began = None;
         while !backwards.is_finished() && began.is_none_or(|at: Instant| at.elapsed() < SEARCH_TIME)
         {

@@ -1,6 +1,8 @@
 //! A record's headers, packed into one cell: for each, a name and then a value, both preceded by
 //! their length as a little-endian `u32`. The length `u32::MAX` is a null value.
 
+use super::WindowStamp;
+
 /// Appends one header to a packed cell.
 pub fn push(cell: &mut Vec<u8>, name: &[u8], value: Option<&[u8]>) {
     for part in [Some(name), value] {
@@ -37,4 +39,11 @@ fn take_part<'a>(cell: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
         u32::MAX => Some(None),
         length => cell.split_off(..length as usize).map(Some),
     }
+}
+
+/// Appends the headers that tell a result's window.
+pub fn push_window(packed: &mut Vec<u8>, window: WindowStamp) {
+    push(packed, b"window-start", Some(window.start.0.to_string().as_bytes()));
+    push(packed, b"window-end", Some(window.end.0.to_string().as_bytes()));
+    push(packed, b"window-final", Some(if window.is_final { b"true" } else { b"false" }));
 }

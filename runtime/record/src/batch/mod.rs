@@ -3,6 +3,7 @@
 pub mod codec;
 mod column;
 pub mod headers;
+mod window;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -10,6 +11,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use column::Column;
+pub use window::WindowStamp;
 
 use crate::time::Time;
 
@@ -67,15 +69,6 @@ impl Origin {
         let (written_at, row_id, is_redriven) = (Time::NONE, None, false);
         Origin { source, topic, partition, offset, written_at, row_id, is_redriven }
     }
-}
-
-/// The window that a result summarises.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct WindowStamp {
-    pub start: Time,
-    pub end: Time,
-    #[serde(rename = "final")]
-    pub is_final: bool,
 }
 
 /// The fixed-size facts about a record.

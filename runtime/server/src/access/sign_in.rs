@@ -7,7 +7,6 @@ use axum::extract::{Request, State};
 use axum::http::header::{HeaderMap, ORIGIN, SET_COOKIE};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::post;
-
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use super::session;

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::{FromRequest, Request, State};
 use brooklet_catalog::Revision;
+use brooklet_control::blocking::to_the_end;
+use brooklet_control::types::{Page, PipelineStatus, RevisionDescription};
+use brooklet_control::{change, status};
 use brooklet_record::limits::PAGE_ITEMS;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use super::Problem;
 use super::extract::{BodyLimit, Name, Parameters};
-use super::types::{Page, PipelineStatus, RevisionDescription};
-use super::{AppState, Problem};
-use crate::app::App;
-use crate::blocking::to_the_end;
-use crate::{control, status};
+use crate::app::{App, AppState};
 
 const REVISIONS_A_PAGE: u32 = 20;
 
@@ -55,7 +55,7 @@ fn revision_number(text: &str) -> Option<u64> {
 }
 
 async fn answer(app: &App, revision: Revision) -> Answer {
-    Ok(Json(status::of_revision(app, &revision).await?))
+    Ok(Json(status::of_revision(&app.control, &revision).await?))
 }
 
 /// Pause a pipeline: its tasks commit, keep their state, and read nothing
@@ -70,7 +70,7 @@ async fn pause_pipeline(
     _: NoBody,
 ) -> Answer {
     parameters.only(&[])?;
-    answer(&app, control::pause(&app, &name).await?).await
+    answer(&app, change::pause(&app.control, &name).await?).await
 }
 
 /// Resume a paused pipeline, or start a failed one again
@@ -87,7 +87,7 @@ async fn resume_pipeline(
     _: NoBody,
 ) -> Answer {
     let skip_lost = flag(&parameters.only(&["skip_lost"])?, "skip_lost")?;
-    answer(&app, control::resume(&app, &name, skip_lost).await?).await
+    answer(&app, change::resume(&app.control, &name, skip_lost).await?).await
 }
 
 /// Make a new revision with an earlier one's code and settings
@@ -110,8 +110,10 @@ async fn roll_back_pipeline(
     let parameters = parameters.only(&["to", "reset"])?;
     let to = parameters.last("to", "a revision's number", revision_number)?;
     let reset = flag(&parameters, "reset")?;
-    to_the_end(async move { answer(&app, control::rollback(&app, &name, to, reset).await?).await })
-        .await
+    to_the_end(async move {
+        answer(&app, change::rollback(&app.control, &name, to, reset).await?).await
+    })
+    .await
 }
 
 /// Clear a pipeline's state, and read its input again
@@ -128,8 +130,9 @@ async fn reset_pipeline(
     _: NoBody,
 ) -> Answer {
     let expected = "\"earliest\", \"latest\", epoch milliseconds or an RFC 3339 time";
-    let to = parameters.only(&["to"])?.last("to", expected, control::read_start)?;
-    to_the_end(async move { answer(&app, control::reset(&app, &name, to).await?).await }).await
+    let to = parameters.only(&["to"])?.last("to", expected, change::read_start)?;
+    to_the_end(async move { answer(&app, change::reset(&app.control, &name, to).await?).await })
+        .await
 }
 
 /// Put the dead letters so far back in at the steps where they failed, each once
@@ -144,7 +147,7 @@ async fn redrive_dead_letters(
     _: NoBody,
 ) -> Answer {
     parameters.only(&[])?;
-    answer(&app, control::redrive(&app, &name).await?).await
+    answer(&app, change::redrive(&app.control, &name).await?).await
 }
 
 /// List a pipeline's revisions, newest first, each with how it differs from the one before
@@ -162,5 +165,5 @@ async fn list_revisions(
     let parameters = parameters.only(&["after", "limit"])?;
     let after = parameters.last("after", "the \"next\" of the page before", revision_number)?;
     let limit = parameters.limit()?.unwrap_or(REVISIONS_A_PAGE.min(PAGE_ITEMS.get()));
-    Ok(Json(control::revisions(&app, &name, after, limit).await?))
+    Ok(Json(change::revisions(&app.control, &name, after, limit).await?))
 }

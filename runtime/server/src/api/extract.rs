@@ -1,18 +1,19 @@
 //! Reading names, parameters and bodies, so that each refusal is a [`Problem`] in our own words.
 
+use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Path, Query, Request};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_LENGTH;
 use axum::http::request::Parts;
 use brooklet_catalog::Range;
+use brooklet_control::types::Page;
 use brooklet_plan::definition::{check_name, check_topic_name};
 use brooklet_record::limits::PAGE_ITEMS;
 use brooklet_record::text::{quote, size, suggest};
 use utoipa::IntoParams;
 
 use super::Problem;
-use super::types::Page;
 
 /// The `{name}` of a module, window or pipeline.
 pub(crate) struct Name(pub(crate) String);
@@ -183,4 +184,9 @@ impl BodyLimit {
             Problem::bad_request(format!("{} is not UTF-8 text, from byte {byte}", self.what))
         })
     }
+}
+
+/// The answer to a PUT.
+pub(super) fn created_if<T>(is_new: bool, body: T) -> (StatusCode, Json<T>) {
+    (if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(body))
 }

@@ -12,9 +12,10 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use brooklet_record::text::quote;
 
-use super::{AppState, Problem};
+use super::Problem;
 use crate::access::sign_in::{self, SIGN_IN, SIGN_OUT};
 use crate::access::{self, Viewer};
+use crate::app::AppState;
 
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
     img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'";

@@ -10,7 +10,6 @@ pub(crate) mod pipelines;
 mod problem;
 mod records;
 mod topics;
-pub mod types;
 mod windows;
 
 use std::sync::Arc;
@@ -18,6 +17,7 @@ use std::sync::Arc;
 use axum::http::{Method, StatusCode, Uri};
 use axum::routing::get;
 use axum::{Json, Router};
+use brooklet_control::types;
 use brooklet_record::text::quote;
 use utoipa::OpenApi;
 use utoipa::openapi::path::Operation;
@@ -30,10 +30,7 @@ use crate::access::sign_in;
 use crate::app::App;
 use crate::{dashboard, metrics};
 
-pub(crate) use self::nodes::Readiness;
 pub(crate) use self::problem::Problem;
-
-type AppState = axum::extract::State<Arc<App>>;
 
 #[derive(OpenApi)]
 #[openapi(
@@ -114,9 +111,4 @@ async fn no_such_method(method: Method, uri: Uri) -> Problem {
     let (method, path) = (quote(method.as_str().as_bytes()), quote(uri.path().as_bytes()));
     let detail = format!("{path} does not take {method}; the Allow header lists what it takes");
     Problem::new(StatusCode::METHOD_NOT_ALLOWED, detail)
-}
-
-/// The answer to a PUT.
-fn created_if<T>(is_new: bool, body: T) -> (StatusCode, Json<T>) {
-    (if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(body))
 }

@@ -2,15 +2,16 @@ use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use brooklet_catalog::Range;
-use brooklet_plan::FunctionInfo;
+use brooklet_control::Error as ControlError;
+use brooklet_control::blocking::to_the_end;
+use brooklet_control::library::is_stock;
+use brooklet_control::types::{FunctionDescription, ModuleVersion, Page};
 use brooklet_record::limits::MODULE_BYTES;
 use tokio::sync::Semaphore;
 
-use super::extract::{BodyLimit, Name, Paging, Parameters};
-use super::types::{FunctionDescription, ModuleVersion, Page};
-use super::{AppState, Problem, created_if};
-use crate::blocking::to_the_end;
-use crate::library::is_stock;
+use super::Problem;
+use super::extract::{BodyLimit, Name, Paging, Parameters, created_if};
+use crate::app::AppState;
 
 pub(super) fn module_limit() -> BodyLimit {
     BodyLimit {
@@ -23,31 +24,6 @@ pub(super) fn module_limit() -> BodyLimit {
 /// Each upload is held in memory until it has had its turn to compile.
 static UPLOADS: Semaphore = Semaphore::const_new(4);
 
-impl From<brooklet_catalog::ModuleVersion> for ModuleVersion {
-    fn from(module: brooklet_catalog::ModuleVersion) -> ModuleVersion {
-        let describe = |info: FunctionInfo| FunctionDescription {
-            name: info.name,
-            module: module.name.clone(),
-            version: module.version,
-            kind: info.kind.name().into(),
-            parameters: info.parameters,
-            outputs: info.outputs,
-            changes_keys: info.changes_keys,
-            merges: info.merges,
-            retracts: info.retracts,
-        };
-        ModuleVersion {
-            functions: module.functions.into_iter().map(describe).collect(),
-            name: module.name,
-            version: module.version,
-            sha256: module.sha256,
-            size_bytes: module.size_bytes,
-            stock: module.stock,
-            uploaded_at: module.uploaded_at,
-        }
-    }
-}
-
 /// List the latest version of each module
 #[utoipa::path(get, path = "/v1/modules", tag = "modules", params(Paging),
     responses((status = 200, description = "A page", body = Page<ModuleVersion>)))]
@@ -55,8 +31,8 @@ pub(super) async fn list_modules(
     State(app): AppState,
     paging: Paging,
 ) -> Result<Json<Page<ModuleVersion>>, Problem> {
-    app.library.register_stock(|_| true).await?;
-    let modules = app.catalog.modules(paging.range()).await?;
+    app.control.library.register_stock(|_| true).await?;
+    let modules = app.control.catalog.modules(paging.range()).await?;
     let modules: Vec<ModuleVersion> = modules.into_iter().map(Into::into).collect();
     Ok(Json(paging.page(modules, |module| module.name.clone())))
 }
@@ -77,7 +53,7 @@ pub(super) async fn put_module(
     let bytes = module_limit().read(request).await?;
     let upload = async move {
         let _turn = turn;
-        app.library.upload(&name, bytes).await
+        app.control.library.upload(&name, bytes).await
     };
     let (module, is_new) = to_the_end(upload).await?;
     Ok(created_if(is_new, module.into()))
@@ -94,11 +70,12 @@ pub(super) async fn get_module(
 ) -> Result<Json<ModuleVersion>, Problem> {
     let parameters = parameters.only(&["version"])?;
     let version = parameters.last("version", "a version's number", |text| text.parse().ok())?;
-    app.library.register_stock(|stock| stock == name).await?;
-    let module = app.catalog.module(&name, version).await?.ok_or_else(|| match version {
-        Some(version) => Problem::not_found("module", &format!("{name}@{version}")),
-        None => Problem::not_found("module", &name),
-    })?;
+    app.control.library.register_stock(|stock| stock == name).await?;
+    let module =
+        app.control.catalog.module(&name, version).await?.ok_or_else(|| match version {
+            Some(version) => ControlError::not_found("module", &format!("{name}@{version}")),
+            None => ControlError::not_found("module", &name),
+        })?;
     Ok(Json(module.into()))
 }
 
@@ -112,8 +89,10 @@ pub(super) async fn delete_module(
     if is_stock(&name) {
         return Err(brooklet_catalog::Error::Stock(name).into());
     }
-    let existed = app.catalog.delete_module(&name).await?;
-    existed.then_some(StatusCode::NO_CONTENT).ok_or_else(|| Problem::not_found("module", &name))
+    let existed = app.control.catalog.delete_module(&name).await?;
+    Ok(existed
+        .then_some(StatusCode::NO_CONTENT)
+        .ok_or_else(|| ControlError::not_found("module", &name))?)
 }
 
 /// List the functions of each module's latest version
@@ -123,14 +102,14 @@ pub(super) async fn list_functions(
     State(app): AppState,
     paging: Paging,
 ) -> Result<Json<Page<FunctionDescription>>, Problem> {
-    app.library.register_stock(|_| true).await?;
+    app.control.library.register_stock(|_| true).await?;
     let Range { after, limit } = paging.range();
     let (module, function) = after.split_once('/').unwrap_or((after, ""));
-    let mut functions = sorted_functions(app.catalog.module(module, None).await?);
+    let mut functions = sorted_functions(app.control.catalog.module(module, None).await?);
     functions.retain(|listed| listed.name.as_str() > function);
     let mut after = module.to_owned();
     while functions.len() < limit as usize {
-        let modules = app.catalog.modules(Range { after: &after, limit }).await?;
+        let modules = app.control.catalog.modules(Range { after: &after, limit }).await?;
         let Some(last) = modules.last() else { break };
         after = last.name.clone();
         functions.extend(sorted_functions(modules));

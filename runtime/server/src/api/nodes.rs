@@ -1,32 +1,17 @@
 //! The cluster's nodes, and this one's health.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
-
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use brooklet_control::blocking::to_the_end;
+use brooklet_control::heartbeat::{self, Member};
+use brooklet_control::types::{Health, NodeStatus, Page};
 
+use super::Problem;
 use super::extract::Paging;
-use super::types::{Health, NodeStatus, Page};
-use super::{AppState, Problem};
 use crate::access::Viewer;
-use crate::app::App;
-use crate::blocking::to_the_end;
-use crate::heartbeat::{self, Member};
-
-const DATABASE_PATIENCE: Duration = Duration::from_secs(5);
-
-/// The latest check of the database and Kafka.
-#[derive(Default)]
-pub(crate) struct Readiness(tokio::sync::Mutex<Option<Troubles>>);
-
-#[derive(Clone)]
-struct Troubles {
-    database: Option<String>,
-    kafka: Option<String>,
-    found_at: Instant,
-}
+use crate::app::AppState;
+use crate::readiness::{Troubles, troubles};
 
 fn describe(member: Member) -> NodeStatus {
     let Member { id, address, version, started_at, reports } = member;
@@ -41,7 +26,8 @@ pub(super) async fn list_nodes(
     State(app): AppState,
     paging: Paging,
 ) -> Result<Json<Page<NodeStatus>>, Problem> {
-    let mut nodes: Vec<_> = heartbeat::members(&app).await?.into_iter().map(describe).collect();
+    let mut nodes: Vec<_> =
+        heartbeat::members(&app.control).await?.into_iter().map(describe).collect();
     nodes.retain(|node| node.id > paging.after);
     nodes.sort_by(|a, b| a.id.cmp(&b.id));
     Ok(Json(paging.page(nodes, |node| node.id.clone())))
@@ -58,7 +44,8 @@ pub(super) async fn healthz() -> Json<Health> {
 #[utoipa::path(get, path = "/readyz", tag = "nodes",
     responses((status = 200, description = "Both do", body = Health)))]
 pub(super) async fn readyz(State(app): AppState, viewer: Viewer) -> Result<Json<Health>, Problem> {
-    let Troubles { database, kafka, .. } = to_the_end(troubles(app)).await;
+    let Troubles { database, kafka, .. } =
+        to_the_end(async move { troubles(&app.control, &app.readiness).await }).await;
     // A cause names hosts and users, which are not for strangers.
     let told = |cause: String, brief: &str| if viewer.may_read() { cause } else { brief.into() };
     let causes = [
@@ -71,24 +58,4 @@ pub(super) async fn readyz(State(app): AppState, viewer: Viewer) -> Result<Json<
     } else {
         Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, causes.join("; ")))
     }
-}
-
-/// Callers that overlap share one check, so that those with no token cannot pile up work.
-async fn troubles(app: Arc<App>) -> Troubles {
-    let asked_at = Instant::now();
-    let mut latest = app.readiness.0.lock().await;
-    if let Some(fresh) = latest.as_ref().filter(|latest| latest.found_at > asked_at) {
-        return fresh.clone();
-    }
-    let (database, kafka) = tokio::join!(
-        tokio::time::timeout(DATABASE_PATIENCE, app.catalog.change_counter()),
-        app.kafka(|cluster| cluster.topics()),
-    );
-    let database = database.unwrap_or(Err(brooklet_catalog::Error::Silent));
-    let troubles = Troubles {
-        database: database.err().map(|error| error.to_string()),
-        kafka: kafka.err().map(|error| error.to_string()),
-        found_at: Instant::now(),
-    };
-    latest.insert(troubles).clone()
 }

@@ -2,14 +2,15 @@ use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
+use brooklet_control::blocking::to_the_end;
+use brooklet_control::types::{Page, PipelineStatus};
+use brooklet_control::{change, deploy, plans, status};
 use brooklet_plan::definition::{Syntax, check_name};
 use brooklet_record::limits::PIPELINE_FILE_BYTES;
 
-use super::extract::{BodyLimit, Name, Paging, Parameters};
-use super::types::{Page, PipelineStatus};
-use super::{AppState, Problem, created_if};
-use crate::blocking::to_the_end;
-use crate::{control, deploy, status};
+use super::Problem;
+use super::extract::{BodyLimit, Name, Paging, Parameters, created_if};
+use crate::app::AppState;
 
 pub(super) fn file_limit() -> BodyLimit {
     BodyLimit {
@@ -26,7 +27,7 @@ pub(super) async fn list_pipelines(
     State(app): AppState,
     paging: Paging,
 ) -> Result<Json<Page<PipelineStatus>>, Problem> {
-    let pipelines = status::list(&app, paging.range()).await?;
+    let pipelines = status::list(&app.control, paging.range()).await?;
     Ok(Json(paging.page(pipelines, |pipeline| pipeline.name.clone())))
 }
 
@@ -49,8 +50,8 @@ pub(super) async fn put_pipeline(
     let parameters = parameters.only(&["var", "pin", "reset"])?;
     let request = read_request(name, &parameters, request).await?;
     to_the_end(async move {
-        let (revision, is_new) = deploy::deploy(&app, request).await?;
-        Ok(created_if(is_new, status::of_revision(&app, &revision).await?))
+        let (revision, is_new) = deploy::deploy(&app.control, request).await?;
+        Ok(created_if(is_new, status::of_revision(&app.control, &revision).await?))
     })
     .await
 }
@@ -100,8 +101,8 @@ pub(super) async fn get_pipeline(
     State(app): AppState,
     Name(name): Name,
 ) -> Result<Json<PipelineStatus>, Problem> {
-    let revision = control::current(&app, &name).await?;
-    Ok(Json(status::of_revision(&app, &revision).await?))
+    let revision = plans::current(&app.control, &name).await?;
+    Ok(Json(status::of_revision(&app.control, &revision).await?))
 }
 
 /// Delete a pipeline and its internal topics; sink, dead-letter and late topics stay
@@ -111,6 +112,6 @@ pub(super) async fn delete_pipeline(
     State(app): AppState,
     Name(name): Name,
 ) -> Result<StatusCode, Problem> {
-    to_the_end(async move { control::delete(&app, &name).await }).await?;
+    to_the_end(async move { change::delete(&app.control, &name).await }).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -6,9 +6,8 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
-
-use super::types::{LineError, ProblemDetails};
-use crate::library::LibraryError;
+use brooklet_control::types::ProblemDetails;
+use brooklet_control::{Error as ControlError, ErrorKind};
 
 pub(super) const MEDIA_TYPE: &str = "application/problem+json";
 
@@ -32,44 +31,6 @@ impl Problem {
     pub(crate) fn bad_request(detail: impl fmt::Display) -> Problem {
         Problem::new(StatusCode::BAD_REQUEST, detail)
     }
-
-    /// `kind` is such as `module` or `registered topic`.
-    pub(crate) fn not_found(kind: &str, name: &str) -> Problem {
-        Problem::new(StatusCode::NOT_FOUND, format!("there is no {kind} {name:?}"))
-    }
-
-    /// `what` is such as `the pipeline`.
-    pub(crate) fn mistakes(what: &str, errors: Vec<LineError>) -> Problem {
-        let detail = match errors.len() {
-            1 => format!("{what} has a mistake"),
-            count => format!("{what} has {count} mistakes"),
-        };
-        let mut problem = Problem::new(StatusCode::UNPROCESSABLE_ENTITY, detail);
-        problem.details.errors = errors;
-        problem
-    }
-
-    pub(crate) fn in_definition(
-        what: &str,
-        problems: &brooklet_plan::definition::Problems,
-    ) -> Problem {
-        Problem::mistakes(what, problems.as_slice().iter().map(LineError::from).collect())
-    }
-
-    pub(crate) fn errors(&self) -> &[LineError] {
-        &self.details.errors
-    }
-
-    pub(crate) fn conflicts(revision: u64, conflicts: Vec<String>) -> Problem {
-        let detail = format!(
-            "the state of revision {revision} cannot be kept: {}. \
-             To clear it and read the input again, deploy with --reset (?reset=true)",
-            conflicts.join("; ")
-        );
-        let mut problem = Problem::new(StatusCode::CONFLICT, detail);
-        problem.details.conflicts = conflicts;
-        problem
-    }
 }
 
 impl fmt::Display for Problem {
@@ -87,49 +48,22 @@ impl IntoResponse for Problem {
     }
 }
 
-impl From<&brooklet_plan::definition::Problem> for LineError {
-    fn from(problem: &brooklet_plan::definition::Problem) -> LineError {
-        LineError { line: problem.line, message: problem.message.clone() }
-    }
-}
-
-impl From<brooklet_catalog::Error> for Problem {
-    fn from(error: brooklet_catalog::Error) -> Problem {
-        use brooklet_catalog::Error::*;
-        let status = match error {
-            InUse { .. } | Stock(_) | ConcurrentChange => StatusCode::CONFLICT,
-            Unreachable { .. } | Refused { .. } | Silent | Database(_) => {
-                StatusCode::SERVICE_UNAVAILABLE
-            }
-            Url(_) | Newer(_) | Damaged(_) => StatusCode::INTERNAL_SERVER_ERROR,
+impl<E: Into<ControlError>> From<E> for Problem {
+    fn from(error: E) -> Problem {
+        let ControlError { kind, detail, errors, conflicts, used_by } = error.into();
+        let status = match kind {
+            ErrorKind::Malformed => StatusCode::BAD_REQUEST,
+            ErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ErrorKind::Conflict => StatusCode::CONFLICT,
+            ErrorKind::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
+            ErrorKind::Busy => StatusCode::TOO_MANY_REQUESTS,
+            ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            ErrorKind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        let mut problem = Problem::new(status, &error);
-        if let InUse { users, .. } = error {
-            problem.details.used_by = users;
-        }
-        problem
-    }
-}
-
-impl From<brooklet_kafka::Error> for Problem {
-    fn from(error: brooklet_kafka::Error) -> Problem {
-        if error.is_users_mistake() {
-            Problem::new(StatusCode::UNPROCESSABLE_ENTITY, error)
-        } else {
-            Problem::new(StatusCode::SERVICE_UNAVAILABLE, error)
-        }
-    }
-}
-
-impl From<LibraryError> for Problem {
-    fn from(error: LibraryError) -> Problem {
-        match error {
-            LibraryError::Catalog(error) => error.into(),
-            LibraryError::Kafka(error) => error.into(),
-            LibraryError::Sandbox(error @ brooklet_sandbox::Error::Runtime(_)) => {
-                Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error)
-            }
-            refusal => Problem::new(StatusCode::UNPROCESSABLE_ENTITY, refusal),
+        let details = *Problem::new(status, detail).details;
+        Problem {
+            status,
+            details: Box::new(ProblemDetails { errors, conflicts, used_by, ..details }),
         }
     }
 }

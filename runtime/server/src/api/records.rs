@@ -3,15 +3,17 @@
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
+use brooklet_control::Error as ControlError;
+use brooklet_control::types::{LineError, Records, Written};
 use brooklet_kafka::{Cluster, StoredRecord};
 use brooklet_record::limits::{PAGE_ITEMS, POSTED_BYTES, RECORD_BYTES};
 use brooklet_record::text::shorten;
 use brooklet_record::{Record, RecordLine};
 use serde::Deserialize;
 
+use super::Problem;
 use super::extract::{BodyLimit, Parameters, TopicName};
-use super::types::{LineError, Records, Written};
-use super::{AppState, Problem};
+use crate::app::AppState;
 
 const LISTED_MISTAKES: usize = 100;
 
@@ -28,7 +30,7 @@ pub(super) async fn post_records(
 ) -> Result<Json<Written>, Problem> {
     let (what, remedy) = ("the request", "send the records in several, or raise --limit post-size");
     let body = BodyLimit { bytes: POSTED_BYTES.get(), what, remedy }.read(request).await?;
-    let written = app.kafka(move |cluster| write(cluster, &topic, &body)).await?;
+    let written = app.control.kafka(move |cluster| write(cluster, &topic, &body)).await?;
     Ok(Json(Written { written }))
 }
 
@@ -43,7 +45,7 @@ fn write(cluster: &Cluster, topic: &str, body: &[u8]) -> Result<u64, Problem> {
     };
     let mistakes: Vec<_> = records().filter_map(Result::err).take(LISTED_MISTAKES).collect();
     if !mistakes.is_empty() {
-        return Err(Problem::mistakes("nothing was written: the request", mistakes));
+        return Err(ControlError::mistakes("nothing was written: the request", mistakes).into());
     }
     let partly = |error: brooklet_kafka::Error| {
         let problem = Problem::from(error);
@@ -103,7 +105,7 @@ pub(super) async fn latest_records(
         let items = cluster.latest(&topic, limit as usize)?.into_iter().map(line).collect();
         Ok(Json(Records { items }))
     };
-    app.kafka(read).await
+    app.control.kafka(read).await
 }
 
 fn line(stored: StoredRecord) -> RecordLine {

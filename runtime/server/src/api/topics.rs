@@ -1,11 +1,13 @@
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
+use brooklet_control::Error as ControlError;
+use brooklet_control::types::{Page, Topic};
 use brooklet_plan::definition::TopicSpec;
 
-use super::extract::{BodyLimit, Paging, TopicName};
-use super::types::{Page, Topic};
-use super::{AppState, Problem, created_if};
+use super::Problem;
+use super::extract::{BodyLimit, Paging, TopicName, created_if};
+use crate::app::AppState;
 
 const KIND: &str = "registered topic";
 
@@ -21,7 +23,8 @@ pub(super) async fn list_topics(
     State(app): AppState,
     paging: Paging,
 ) -> Result<Json<Page<Topic>>, Problem> {
-    let topics = app.catalog.topics(paging.range()).await?.into_iter().map(describe).collect();
+    let topics =
+        app.control.catalog.topics(paging.range()).await?.into_iter().map(describe).collect();
     Ok(Json(paging.page(topics, |topic: &Topic| topic.name.clone())))
 }
 
@@ -41,10 +44,11 @@ pub(super) async fn put_topic(
     let text = BodyLimit::DEFINITION.read_text(request).await?;
     let text = if text.trim().is_empty() { "{}" } else { &text };
     let mut spec = TopicSpec::from_json(text)
-        .map_err(|problems| Problem::in_definition("the topic", &problems))?;
+        .map_err(|problems| ControlError::in_definition("the topic", &problems))?;
     let (topic, wanted) = (name.clone(), spec.clone());
-    spec.partitions = Some(app.kafka(move |cluster| cluster.ensure_topic(&topic, &wanted)).await?);
-    let is_new = app.catalog.put_topic(&name, &spec).await?;
+    spec.partitions =
+        Some(app.control.kafka(move |cluster| cluster.ensure_topic(&topic, &wanted)).await?);
+    let is_new = app.control.catalog.put_topic(&name, &spec).await?;
     Ok(created_if(is_new, describe((name, spec))))
 }
 
@@ -55,7 +59,12 @@ pub(super) async fn get_topic(
     State(app): AppState,
     TopicName(name): TopicName,
 ) -> Result<Json<Topic>, Problem> {
-    let spec = app.catalog.topic(&name).await?.ok_or_else(|| Problem::not_found(KIND, &name))?;
+    let spec = app
+        .control
+        .catalog
+        .topic(&name)
+        .await?
+        .ok_or_else(|| ControlError::not_found(KIND, &name))?;
     Ok(Json(describe((name, spec))))
 }
 
@@ -66,6 +75,8 @@ pub(super) async fn delete_topic(
     State(app): AppState,
     TopicName(name): TopicName,
 ) -> Result<StatusCode, Problem> {
-    let existed = app.catalog.delete_topic(&name).await?;
-    existed.then_some(StatusCode::NO_CONTENT).ok_or_else(|| Problem::not_found(KIND, &name))
+    let existed = app.control.catalog.delete_topic(&name).await?;
+    Ok(existed
+        .then_some(StatusCode::NO_CONTENT)
+        .ok_or_else(|| ControlError::not_found(KIND, &name))?)
 }

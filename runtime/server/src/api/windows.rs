@@ -1,11 +1,13 @@
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
+use brooklet_control::Error as ControlError;
+use brooklet_control::types::{NamedWindow, Page};
 use brooklet_plan::definition::Window;
 
-use super::extract::{BodyLimit, Name, Paging};
-use super::types::{NamedWindow, Page};
-use super::{AppState, Problem, created_if};
+use super::Problem;
+use super::extract::{BodyLimit, Name, Paging, created_if};
+use crate::app::AppState;
 
 const KIND: &str = "registered window";
 
@@ -20,7 +22,8 @@ pub(super) async fn list_windows(
     State(app): AppState,
     paging: Paging,
 ) -> Result<Json<Page<NamedWindow>>, Problem> {
-    let windows = app.catalog.windows(paging.range()).await?.into_iter().map(describe).collect();
+    let windows =
+        app.control.catalog.windows(paging.range()).await?.into_iter().map(describe).collect();
     Ok(Json(paging.page(windows, |window: &NamedWindow| window.name.clone())))
 }
 
@@ -38,8 +41,8 @@ pub(super) async fn put_window(
     request: Request,
 ) -> Result<(StatusCode, Json<NamedWindow>), Problem> {
     let window = Window::from_json(&BodyLimit::DEFINITION.read_text(request).await?)
-        .map_err(|problems| Problem::in_definition("the window", &problems))?;
-    let is_new = app.catalog.put_window(&name, window).await?;
+        .map_err(|problems| ControlError::in_definition("the window", &problems))?;
+    let is_new = app.control.catalog.put_window(&name, window).await?;
     Ok(created_if(is_new, describe((name, window))))
 }
 
@@ -50,7 +53,12 @@ pub(super) async fn get_window(
     State(app): AppState,
     Name(name): Name,
 ) -> Result<Json<NamedWindow>, Problem> {
-    let window = app.catalog.window(&name).await?.ok_or_else(|| Problem::not_found(KIND, &name))?;
+    let window = app
+        .control
+        .catalog
+        .window(&name)
+        .await?
+        .ok_or_else(|| ControlError::not_found(KIND, &name))?;
     Ok(Json(describe((name, window))))
 }
 
@@ -61,6 +69,8 @@ pub(super) async fn delete_window(
     State(app): AppState,
     Name(name): Name,
 ) -> Result<StatusCode, Problem> {
-    let existed = app.catalog.delete_window(&name).await?;
-    existed.then_some(StatusCode::NO_CONTENT).ok_or_else(|| Problem::not_found(KIND, &name))
+    let existed = app.control.catalog.delete_window(&name).await?;
+    Ok(existed
+        .then_some(StatusCode::NO_CONTENT)
+        .ok_or_else(|| ControlError::not_found(KIND, &name))?)
 }

@@ -1,9 +1,10 @@
 //! The styles and scripts, which are built into the binary as they are written.
 
+use axum::extract::Path;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
+use brooklet_control::Error as ControlError;
 
-use super::frame::Visit;
 use crate::api::Problem;
 
 macro_rules! files {
@@ -34,10 +35,10 @@ pub(super) fn style_sheets() -> impl Iterator<Item = &'static str> {
     FILES.iter().map(|(name, _)| *name).filter(|name| name.ends_with(".css"))
 }
 
-pub(super) async fn serve(visit: Visit) -> Result<impl IntoResponse, Problem> {
-    let name = visit.segment("name");
+pub(super) async fn serve(Path(name): Path<String>) -> Result<impl IntoResponse, Problem> {
+    let name = name.as_str();
     let file = FILES.iter().find(|(known, _)| *known == name);
-    let (_, content) = file.ok_or_else(|| Problem::not_found("asset", name))?;
+    let (_, content) = file.ok_or_else(|| ControlError::not_found("asset", name))?;
     let media_type = match name.rsplit('.').next() {
         Some("css") => "text/css; charset=utf-8",
         Some("js") => "text/javascript; charset=utf-8",

@@ -38,7 +38,7 @@ impl FromRequestParts<Arc<App>> for Visit {
         Ok(Visit {
             app: app.clone(),
             viewer,
-            host: host.unwrap_or(&app.address).into(),
+            host: host.unwrap_or(&app.control.address).into(),
             path: parts.uri.path().into(),
             segments: segments.map(|Path(segments)| segments).unwrap_or_default(),
             query: Query::try_from_uri(&parts.uri).map(|Query(query)| query).unwrap_or_default(),

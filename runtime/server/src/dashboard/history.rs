@@ -6,11 +6,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use brooklet_catalog::Range;
+use brooklet_control::types::PipelineStatus;
+use brooklet_control::{Control, status};
 
 use super::figures::now;
-use crate::api::types::PipelineStatus;
-use crate::app::App;
-use crate::status;
 
 const SAMPLE_EVERY: Duration = Duration::from_secs(5);
 const KEPT_SAMPLES: usize = 720;
@@ -26,8 +25,8 @@ pub(super) struct Sample {
 }
 
 impl Sample {
-    fn of(app: &App, status: &PipelineStatus, at: i64) -> Sample {
-        let plan = app.runners.probe(&status.name).map(|(_, plan)| plan);
+    fn of(control: &Control, status: &PipelineStatus, at: i64) -> Sample {
+        let plan = control.pools.probe(&status.name).map(|(_, plan)| plan);
         let sources = plan.as_ref().map_or(&[][..], |plan| &plan.pipeline.sources);
         // A table that seldom changes is not behind, and must not hide how a stream is doing.
         let is_table = |stage: &str| sources.iter().any(|it| it.table && it.name == stage);
@@ -43,8 +42,8 @@ impl Sample {
     }
 }
 
-#[derive(Default)]
-pub(super) struct History(Mutex<HashMap<String, VecDeque<Sample>>>);
+#[derive(Clone, Default)]
+pub(crate) struct History(Arc<Mutex<HashMap<String, VecDeque<Sample>>>>);
 
 impl History {
     fn pipelines(&self) -> MutexGuard<'_, HashMap<String, VecDeque<Sample>>> {
@@ -67,22 +66,28 @@ impl History {
 }
 
 /// The samples of the last `millis`, oldest first. The last is `status` itself.
-pub(super) fn leading_to(app: &App, status: &PipelineStatus, millis: i64) -> Vec<Sample> {
-    let present = Sample::of(app, status, now());
-    let pipelines = app.dashboard.history.pipelines();
+pub(super) fn leading_to(
+    control: &Control,
+    history: &History,
+    status: &PipelineStatus,
+    millis: i64,
+) -> Vec<Sample> {
+    let present = Sample::of(control, status, now());
+    let pipelines = history.pipelines();
     let kept = pipelines.get(&status.name).into_iter().flatten().copied();
     let recent = kept.filter(|sample| (present.at - millis..present.at).contains(&sample.at));
     recent.chain([present]).collect()
 }
 
-pub(crate) async fn keep_history(app: Arc<App>) {
+pub(crate) async fn keep_history(control: Arc<Control>, history: History) {
     loop {
         tokio::time::sleep(SAMPLE_EVERY).await;
         // The heartbeat reports a database that is down. Here it leaves a gap in the charts.
-        if let Ok(pipelines) = status::list(&app, Range::ALL).await {
+        if let Ok(pipelines) = status::list(&control, Range::ALL).await {
             let now = now();
-            let samples = pipelines.iter().map(|it| (it.name.clone(), Sample::of(&app, it, now)));
-            app.dashboard.history.record(samples.collect());
+            let samples =
+                pipelines.iter().map(|it| (it.name.clone(), Sample::of(&control, it, now)));
+            history.record(samples.collect());
         }
     }
 }

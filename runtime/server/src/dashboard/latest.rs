@@ -7,11 +7,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use brooklet_control::Control;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{Instant, timeout_at};
 
 use super::results::Table;
-use crate::app::App;
 
 const ROWS: usize = 12;
 const READ_EVERY: Duration = Duration::from_secs(1);
@@ -53,9 +53,14 @@ impl LatestResults {
 }
 
 /// None for a topic whose first read is taking a while.
-pub(super) async fn of_topics(app: &Arc<App>, topics: Vec<&str>) -> Vec<Latest> {
+pub(super) async fn of_topics(
+    control: &Arc<Control>,
+    results: &Arc<LatestResults>,
+    topics: Vec<&str>,
+) -> Vec<Latest> {
     let deadline = Instant::now() + FIRST_READ_PATIENCE;
-    let watched: Vec<_> = topics.into_iter().map(|topic| watch_topic(app, topic)).collect();
+    let watched: Vec<_> =
+        topics.into_iter().map(|topic| watch_topic(control, results, topic)).collect();
     let mut tables = Vec::new();
     for mut latest in watched {
         drop(timeout_at(deadline, latest.wait_for(Option::is_some)).await);
@@ -64,26 +69,36 @@ pub(super) async fn of_topics(app: &Arc<App>, topics: Vec<&str>) -> Vec<Latest> 
     tables
 }
 
-fn watch_topic(app: &Arc<App>, topic: &str) -> watch::Receiver<Latest> {
+fn watch_topic(
+    control: &Arc<Control>,
+    results: &Arc<LatestResults>,
+    topic: &str,
+) -> watch::Receiver<Latest> {
     let asked_for = Instant::now();
-    let mut topics = app.dashboard.latest_results.topics();
+    let mut topics = results.topics();
     let watched = topics.entry(topic.into()).or_insert_with(|| {
         let (sender, latest) = watch::channel(None);
-        tokio::spawn(keep_reading(app.clone(), topic.into(), sender));
+        tokio::spawn(keep_reading(control.clone(), results.clone(), topic.into(), sender));
         Watched { latest, asked_for }
     });
     watched.asked_for = asked_for;
     watched.latest.clone()
 }
 
-async fn keep_reading(app: Arc<App>, topic: String, latest: watch::Sender<Latest>) {
+async fn keep_reading(
+    control: Arc<Control>,
+    results: Arc<LatestResults>,
+    topic: String,
+    latest: watch::Sender<Latest>,
+) {
     loop {
-        let turn = app.dashboard.latest_results.reads.acquire().await;
-        if !app.dashboard.latest_results.still_wanted(&topic) {
+        let turn = results.reads.acquire().await;
+        if !results.still_wanted(&topic) {
             return;
         }
         let topic = topic.clone();
-        let read = app.kafka(move |cluster| cluster.latest(&topic, ROWS).map(|it| Table::new(&it)));
+        let read =
+            control.kafka(move |cluster| cluster.latest(&topic, ROWS).map(|it| Table::new(&it)));
         latest.send_replace(Some(Arc::new(read.await.map_err(|error| error.to_string()))));
         drop(turn);
         tokio::time::sleep(READ_EVERY).await;

@@ -28,16 +28,10 @@ use std::sync::Arc;
 use axum::Router;
 use axum::routing::{get, post};
 
-use self::history::History;
-pub(crate) use self::history::keep_history;
-use self::latest::LatestResults;
 use crate::app::App;
 
-#[derive(Default)]
-pub(crate) struct Memory {
-    history: History,
-    latest_results: LatestResults,
-}
+pub(crate) use self::history::{History, keep_history};
+pub(crate) use self::latest::LatestResults;
 
 pub(crate) fn routes() -> Router<Arc<App>> {
     Router::new()

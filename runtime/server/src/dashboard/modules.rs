@@ -15,10 +15,10 @@ pub(super) async fn page(visit: Visit) -> Response {
 }
 
 async fn modules(visit: &Visit) -> Result<Page, Problem> {
-    let mut modules = visit.app.catalog.modules(Range::ALL).await?;
+    let mut modules = visit.app.control.catalog.modules(Range::ALL).await?;
     modules.sort_by_key(|module| module.stock);
     let stock = modules.iter().filter(|module| module.stock).count();
-    let pipelines = visit.app.catalog.pipelines(Range::ALL).await?;
+    let pipelines = visit.app.control.catalog.pipelines(Range::ALL).await?;
     let about = html! {
         "A module is a " code { ".wasm" } " file of functions. "
         code { "brooklet new" } " starts one, and " code { "brooklet build" } " makes the file."

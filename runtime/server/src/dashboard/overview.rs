@@ -2,6 +2,9 @@
 
 use axum::response::Response;
 use brooklet_catalog::Range;
+use brooklet_control::heartbeat::{self, Member};
+use brooklet_control::status;
+use brooklet_control::types::{PipelineState, PipelineStatus};
 use maud::{Markup, html};
 
 use super::charts::{self, PERIODS};
@@ -11,10 +14,7 @@ use super::history;
 use super::parts::{Icon, badge, heading, table, tile};
 use crate::access::Viewer;
 use crate::api::Problem;
-use crate::api::types::{PipelineState, PipelineStatus};
 use crate::app::App;
-use crate::heartbeat::{self, Member};
-use crate::status;
 
 pub(super) async fn page(visit: Visit) -> Response {
     visit.show(overview(&visit).await)
@@ -22,14 +22,14 @@ pub(super) async fn page(visit: Visit) -> Response {
 
 async fn overview(visit: &Visit) -> Result<Page, Problem> {
     let app = &visit.app;
-    let pipelines = status::list(app, Range::ALL).await?;
-    let mut members = heartbeat::members(app).await?;
+    let pipelines = status::list(&app.control, Range::ALL).await?;
+    let mut members = heartbeat::members(&app.control).await?;
     members.sort_by(|a, b| a.id.cmp(&b.id));
     let controls = html! {
         @if visit.viewer.may_write() { a.button.primary href="/editor" { (Icon::Add) "New pipeline" } }
     };
     let content = html! {
-        (heading("Pipelines", html! { "On Kafka at " code { (app.cluster.brokers()) } }, controls))
+        (heading("Pipelines", html! { "On Kafka at " code { (app.control.cluster.brokers()) } }, controls))
         @if pipelines.is_empty() {
             (first_steps(visit))
         } @else {
@@ -112,7 +112,7 @@ fn list(app: &App, pipelines: &[PipelineStatus]) -> Markup {
                     }
                 }
                 td { (badge(pipeline.state)) }
-                td.roomy { (charts::trend(&history::leading_to(app, pipeline, millis), millis)) }
+                td.roomy { (charts::trend(&history::leading_to(&app.control, &app.history, pipeline, millis), millis)) }
                 td.number { (rate(pipeline.rates.read_per_second)) }
                 td.number { (rate(pipeline.rates.written_per_second)) }
                 td.number { (count(pipeline.lag)) }
@@ -142,7 +142,7 @@ fn nodes(app: &App, members: &[Member], pipelines: &[PipelineStatus]) -> Markup 
             tr {
                 th scope="row" {
                     code { (member.id) }
-                    @if member.id == app.data_dir.node_id { " " span.tag { "this node" } }
+                    @if member.id == app.control.data_dir.node_id { " " span.tag { "this node" } }
                 }
                 td { (member.address) }
                 td { (member.version) }

@@ -3,11 +3,9 @@
 use std::fmt::Display;
 
 use brooklet_catalog::Revision;
+use brooklet_control::types::PipelineState;
 use maud::{Markup, Render, html};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-
-use crate::api::Problem;
-use crate::api::types::PipelineState;
 
 #[derive(Clone, Copy)]
 pub(super) enum Icon {
@@ -86,7 +84,7 @@ pub(super) fn sentence(message: impl Display) -> String {
 }
 
 /// For a part of a page whose data cannot be had.
-pub(super) fn failure(title: &str, problem: &Problem) -> Markup {
+pub(super) fn failure(title: &str, problem: &impl std::fmt::Display) -> Markup {
     html! { div.alert.failed { strong { (title) } p { (sentence(problem)) } } }
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use axum::response::Response;
 use brooklet_catalog::{Range, Revision};
+use brooklet_control::Error as ControlError;
 use brooklet_plan::definition::{TopicSpec, check_topic_name};
 use maud::{Markup, html};
 
@@ -25,9 +26,10 @@ pub(super) async fn topic_page(visit: Visit) -> Response {
 }
 
 async fn list(visit: &Visit) -> Result<Page, Problem> {
-    let registered = visit.app.catalog.topics(Range::ALL).await?;
-    let pipelines = visit.app.catalog.pipelines(Range::ALL).await?;
-    let in_kafka = tokio::time::timeout(KAFKA_PATIENCE, visit.app.kafka(|it| it.topics())).await;
+    let registered = visit.app.control.catalog.topics(Range::ALL).await?;
+    let pipelines = visit.app.control.catalog.pipelines(Range::ALL).await?;
+    let in_kafka =
+        tokio::time::timeout(KAFKA_PATIENCE, visit.app.control.kafka(|it| it.topics())).await;
     let in_kafka = in_kafka.ok().and_then(Result::ok);
     let partitions = |name: &str| {
         html! {
@@ -116,11 +118,14 @@ fn settings(spec: &TopicSpec) -> String {
 
 async fn topic(visit: &Visit) -> Result<Page, Problem> {
     let name = visit.segment("name");
-    check_topic_name(name).map_err(|_| Problem::not_found("topic", name))?;
-    let latest = latest::of_topics(&visit.app, vec![name]).await.pop().flatten();
+    check_topic_name(name).map_err(|_| ControlError::not_found("topic", name))?;
+    let latest = latest::of_topics(&visit.app.control, &visit.app.latest_results, vec![name])
+        .await
+        .pop()
+        .flatten();
     let advice = html! {
         "To send some from a file: "
-        code { "brooklet produce " (name) " FILE --brokers " (visit.app.cluster.brokers()) }
+        code { "brooklet produce " (name) " FILE --brokers " (visit.app.control.cluster.brokers()) }
     };
     let content = html! {
         div.heading #heading { div { p.crumbs { a href="/topics" { "Topics" } " /" } h1 { (name) } } }

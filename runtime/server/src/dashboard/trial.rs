@@ -1,9 +1,9 @@
 //! What a replay and a preview both show of a run that wrote nothing.
 
+use brooklet_control::types::inspect::Trial;
 use maud::{Markup, html};
 
 use super::records::{self, cut};
-use crate::api::types::inspect::Trial;
 
 const FAILURES_SHOWN: usize = 5;
 const TEXT_BYTES: usize = 2000;

@@ -14,8 +14,8 @@ pub(super) async fn page(visit: Visit) -> Response {
 }
 
 async fn windows(visit: &Visit) -> Result<Page, Problem> {
-    let windows = visit.app.catalog.windows(Range::ALL).await?;
-    let pipelines = visit.app.catalog.pipelines(Range::ALL).await?;
+    let windows = visit.app.control.catalog.windows(Range::ALL).await?;
+    let pipelines = visit.app.control.catalog.pipelines(Range::ALL).await?;
     let head = html! {
         th { "Window" } th { "Definition" } th { "Meaning" } th { "Used by" }
         th { span.unseen { "Actions" } }

@@ -2,7 +2,7 @@
 
 use std::io::BufReader;
 
-use brooklet_server::api::types::inspect::TailEvent;
+use brooklet_control::types::inspect::TailEvent;
 use serde_json::{Value, json};
 
 use crate::harness::{TEN_SECONDS, TOKEN, TestNode, World, eventually, start_time};

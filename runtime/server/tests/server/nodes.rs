@@ -20,7 +20,10 @@ fn a_data_directory_is_one_node() {
     let refusal = |config| RUNTIME.block_on(Node::start(config)).err().unwrap();
     let node = world.start("a");
     let ids = node_ids(&node);
-    assert!(matches!(refusal(world.config("a")), Error::DataDirInUse(_)));
+    assert!(matches!(
+        refusal(world.config("a")),
+        Error::DataDir(brooklet_control::data_dir::DataDirError::InUse(_))
+    ));
     let taken = NodeConfig { listen: node.address, ..world.config("b") };
     assert!(matches!(refusal(taken), Error::Listen { .. }));
     // On the locked directory, so that nothing would be bound even if this check were lost.

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
+use brooklet_control::types::PipelineState;
 use brooklet_kafka::{Cluster, Writer};
 use brooklet_plan::definition::{Source, Subscription, TopicSpec};
-use brooklet_server::api::types::PipelineState;
 
 use super::{Args, Background};
 use crate::offline::input::source_and_file;

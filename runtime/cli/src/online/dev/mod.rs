@@ -12,8 +12,8 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use brooklet_control::types::{PipelineState, PipelineStatus};
 use brooklet_kafka::Cluster;
-use brooklet_server::api::types::{PipelineState, PipelineStatus};
 
 use self::background::Background;
 use self::feed::Feed;

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use brooklet_control::types::PipelineStatus;
 use brooklet_kafka::{Cluster, StoredRecord};
 use brooklet_plan::definition::Pipeline;
 use brooklet_record::Record;
 use brooklet_record::batch::headers;
 use brooklet_record::text::quote;
-use brooklet_server::api::types::PipelineStatus;
 
 use super::Background;
 use crate::online::consume;

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::bail;
+use brooklet_control::types::inspect::{Letter, Redrive, Replay};
+use brooklet_control::types::{Page, PipelineState, PipelineStatus};
 use brooklet_record::time::Span;
-use brooklet_server::api::types::inspect::{Letter, Redrive, Replay};
-use brooklet_server::api::types::{Page, PipelineState, PipelineStatus};
 
 use super::show;
 use crate::online::client::Target;

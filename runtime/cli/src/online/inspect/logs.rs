@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::bail;
-use brooklet_server::api::types::inspect::{LogLine, Logs};
+use brooklet_control::types::inspect::{LogLine, Logs};
 
 use super::show;
 use crate::online::client::Target;

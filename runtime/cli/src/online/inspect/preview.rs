@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::bail;
-use brooklet_server::api::types::inspect::{Preview, SinkComparison, Trial};
+use brooklet_control::types::inspect::{Preview, SinkComparison, Trial};
 
 use super::show;
 use crate::online::client::{ServerArgs, media_type};

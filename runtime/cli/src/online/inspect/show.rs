@@ -1,9 +1,9 @@
 //! Records, failures and trials as text. Nothing in them can steer a terminal.
 
+use brooklet_control::types::inspect::{LogLine, Origin, Rejection, Trial};
 use brooklet_record::RecordLine;
 use brooklet_record::text::shorten;
 use brooklet_record::time::Time;
-use brooklet_server::api::types::inspect::{LogLine, Origin, Rejection, Trial};
 
 use crate::output::printable;
 

@@ -1,7 +1,7 @@
 //! `brooklet state`
 
 use anyhow::bail;
-use brooklet_server::api::types::inspect::{StateEntry, StateKind, StepState};
+use brooklet_control::types::inspect::{StateEntry, StateKind, StepState};
 
 use super::show;
 use crate::online::client::Target;

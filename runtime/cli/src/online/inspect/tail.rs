@@ -3,7 +3,7 @@
 use std::io::BufReader;
 
 use anyhow::{anyhow, bail};
-use brooklet_server::api::types::inspect::TailEvent;
+use brooklet_control::types::inspect::TailEvent;
 
 use super::show;
 use crate::online::client::Target;

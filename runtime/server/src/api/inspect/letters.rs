@@ -2,13 +2,14 @@
 
 use axum::Json;
 use axum::extract::{Request, State};
+use brooklet_control::inspect;
+use brooklet_control::types::Page;
+use brooklet_control::types::inspect::{Letter, Replay};
 
+use crate::api::Problem;
 use crate::api::extract::{Name, Paging, Parameters};
 use crate::api::modules::module_limit;
-use crate::api::types::Page;
-use crate::api::types::inspect::{Letter, Replay};
-use crate::api::{AppState, Problem};
-use crate::inspect;
+use crate::app::AppState;
 
 /// List the pipeline's dead letters, newest first
 #[utoipa::path(get, path = "/v1/pipelines/{name}/dead-letters", tag = "inspect",
@@ -20,7 +21,7 @@ pub(super) async fn list_dead_letters(
     Name(name): Name,
     paging: Paging,
 ) -> Result<Json<Page<Letter>>, Problem> {
-    Ok(Json(inspect::dead_letters(&app, &name, Some(&paging.after), count(&paging)).await?))
+    Ok(Json(inspect::dead_letters(&app.control, &name, Some(&paging.after), count(&paging)).await?))
 }
 
 /// List the pipeline's late records, newest first
@@ -33,7 +34,7 @@ pub(super) async fn list_late_records(
     Name(name): Name,
     paging: Paging,
 ) -> Result<Json<Page<Letter>>, Problem> {
-    Ok(Json(inspect::late(&app, &name, Some(&paging.after), count(&paging)).await?))
+    Ok(Json(inspect::late(&app.control, &name, Some(&paging.after), count(&paging)).await?))
 }
 
 /// A range has one item more than its page.
@@ -65,5 +66,7 @@ pub(super) async fn replay_dead_letter(
     }
     let module = module_limit().read(request).await?;
     let at = offset.map(|offset| (partition.unwrap_or(0), offset));
-    Ok(Json(inspect::replay(&app, &name, at, Some(module).filter(|it| !it.is_empty())).await?))
+    Ok(Json(
+        inspect::replay(&app.control, &name, at, Some(module).filter(|it| !it.is_empty())).await?,
+    ))
 }

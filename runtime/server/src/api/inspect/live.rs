@@ -10,13 +10,14 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
+use brooklet_control::inspect::{self, LogFilter, Tail};
+use brooklet_control::types::inspect::{Logs, StepState, TailEvent};
 use brooklet_plan::definition::check_name;
 use brooklet_record::limits::PAGE_ITEMS;
 
+use crate::api::Problem;
 use crate::api::extract::{Name, Parameters};
-use crate::api::types::inspect::{Logs, StepState, TailEvent};
-use crate::api::{AppState, Problem};
-use crate::inspect::{self, LogFilter, Tail};
+use crate::app::AppState;
 
 /// The `{name}` and `{step}` of a path.
 pub(super) struct PipelineStep(String, String);
@@ -63,8 +64,8 @@ pub(super) async fn get_state(
     }
     let (key, limit) = (text.or(bytes), limit_or(&parameters, 100)?);
     Ok(Json(match is_local(&parameters)? {
-        true => inspect::state_here(&app, &name, &step, key.as_deref(), limit).await?,
-        false => inspect::state(&app, &name, &step, key.as_deref(), limit).await?,
+        true => inspect::state_here(&app.control, &name, &step, key.as_deref(), limit).await?,
+        false => inspect::state(&app.control, &name, &step, key.as_deref(), limit).await?,
     }))
 }
 
@@ -83,7 +84,9 @@ pub(super) async fn tail_step(
     PipelineStep(name, step): PipelineStep,
     parameters: Parameters,
 ) -> Result<Response, Problem> {
-    let tail = Tail::open(app, name, step, is_local(&parameters.only(&["local"])?)?).await?;
+    let tail =
+        Tail::open(app.control.clone(), name, step, is_local(&parameters.only(&["local"])?)?)
+            .await?;
     let chunks = futures_util::stream::unfold(tail, |mut tail| async move {
         let events = tail.next().await?;
         Some((Ok::<_, Infallible>(chunk_of(&events)), tail))
@@ -122,7 +125,7 @@ pub(super) async fn get_logs(
         limit: limit_or(&parameters, 200)?,
     };
     Ok(Json(match is_local(&parameters)? {
-        true => inspect::logs_here(&app, &name, &filter),
-        false => inspect::logs(&app, &name, &filter).await?,
+        true => inspect::logs_here(&app.control, &name, &filter),
+        false => inspect::logs(&app.control, &name, &filter).await?,
     }))
 }

@@ -1,11 +1,12 @@
 use axum::Json;
 use axum::extract::{Request, State};
+use brooklet_control::inspect::{self, MOST_PREVIEW_RECORDS, PREVIEW_RECORDS};
+use brooklet_control::types::inspect::Preview;
 
+use crate::api::Problem;
 use crate::api::extract::{Name, Parameters};
 use crate::api::pipelines::read_request;
-use crate::api::types::inspect::Preview;
-use crate::api::{AppState, Problem};
-use crate::inspect::{self, MOST_PREVIEW_RECORDS, PREVIEW_RECORDS};
+use crate::app::AppState;
 
 /// Run a pipeline file beside the current revision, and write nothing
 #[utoipa::path(post, path = "/v1/pipelines/{name}/preview", tag = "inspect",
@@ -29,5 +30,5 @@ pub(super) async fn preview_pipeline(
         text.parse().ok().filter(|records| (1..=MOST_PREVIEW_RECORDS).contains(records))
     })?;
     let request = read_request(name, &parameters, request).await?;
-    Ok(Json(inspect::preview(&app, request, records.unwrap_or(PREVIEW_RECORDS)).await?))
+    Ok(Json(inspect::preview(&app.control, request, records.unwrap_or(PREVIEW_RECORDS)).await?))
 }

@@ -2,20 +2,20 @@
 
 use axum::extract::Request;
 use brooklet_catalog::Revision;
+use brooklet_control::blocking::blocking;
+use brooklet_control::change::revise::Candidate;
+use brooklet_control::deploy;
+use brooklet_control::plans::pinned_modules;
+use brooklet_control::types::LineError;
 use brooklet_plan::definition::{Draft, check_name};
 use maud::{Markup, html};
 
 use crate::api::Problem;
 use crate::api::extract::Parameters;
 use crate::api::pipelines::read_request;
-use crate::api::types::LineError;
-use crate::blocking::blocking;
-use crate::control::pinned_modules;
-use crate::control::revise::Candidate;
 use crate::dashboard::figures::counted;
 use crate::dashboard::frame::Visit;
 use crate::dashboard::parts::sentence;
-use crate::deploy;
 
 /// What the editor posted. A new pipeline is called what its file calls it.
 pub(super) async fn posted(
@@ -41,13 +41,13 @@ pub(in crate::dashboard) async fn check(
     request: Request,
 ) -> Result<Markup, Problem> {
     let request = posted(&visit, &parameters, request).await?;
-    match deploy::check(&visit.app, &request).await {
+    match deploy::check(&visit.app.control, &request).await {
         Ok(candidate) => {
-            let current = visit.app.catalog.pipeline(&request.name).await?;
+            let current = visit.app.control.catalog.pipeline(&request.name).await?;
             Ok(passed(&candidate, current.as_ref(), visit.parameter("pipeline").is_none()))
         }
-        Err(problem) if problem.errors().is_empty() => Err(problem),
-        Err(problem) => Ok(mistakes(problem.errors())),
+        Err(problem) if problem.errors.is_empty() => Err(problem.into()),
+        Err(problem) => Ok(mistakes(&problem.errors)),
     }
 }
 

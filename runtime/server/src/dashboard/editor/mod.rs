@@ -7,9 +7,10 @@ use axum::response::Response;
 use brooklet_catalog::Revision;
 use maud::html;
 
+use super::frame::{Pace, Page, Visit};
+
 pub(super) use self::check::check;
 pub(super) use self::preview::preview;
-use super::frame::{Pace, Page, Visit};
 
 /// It names only stock functions, so it can be deployed as it is.
 const EXAMPLE: &str = r#"name = "sensors"

@@ -2,6 +2,9 @@
 
 use axum::extract::Request;
 use brooklet_catalog::{Deployment, Revision};
+use brooklet_control::blocking::blocking;
+use brooklet_control::types::inspect::{Preview, SinkComparison, Trial};
+use brooklet_control::{change, deploy, inspect};
 use brooklet_record::RecordLine;
 use maud::{Markup, html};
 use serde_json::{Map, Value};
@@ -9,13 +12,10 @@ use serde_json::{Map, Value};
 use super::check::posted;
 use crate::api::Problem;
 use crate::api::extract::Parameters;
-use crate::api::types::inspect::{Preview, SinkComparison, Trial};
-use crate::blocking::blocking;
 use crate::dashboard::figures::{count, counted};
 use crate::dashboard::frame::Visit;
 use crate::dashboard::parts::{encoded, failure, nothing, sentence, table};
 use crate::dashboard::{diff, graph, records, trial};
-use crate::{control, deploy, inspect};
 
 const RECORDS_SHOWN: usize = 6;
 
@@ -26,16 +26,16 @@ pub(in crate::dashboard) async fn preview(
 ) -> Result<Markup, Problem> {
     let app = &visit.app;
     let mut request = posted(&visit, &parameters, request).await?;
-    let candidate = deploy::check(app, &request).await?;
+    let candidate = deploy::check(&app.control, &request).await?;
     let (plan, deployment) = (candidate.prepared.plan, candidate.deployment);
     // What is previewed is what is deployed, even if a module is uploaded in between.
     let unpinned = deployment.modules.iter().filter(|module| module.written_version.is_none());
     request.pins = unpinned.map(|module| (module.name.clone(), module.version)).collect();
     let (name, action) = (request.name.clone(), action(&request));
-    let current = app.catalog.pipeline(&name).await?;
+    let current = app.control.catalog.pipeline(&name).await?;
     let next = current.as_ref().map_or(1, |current| current.number + 1);
     let changes = blocking(move || current.map(|current| changes(&current, deployment))).await;
-    let preview = inspect::preview(app, request, inspect::PREVIEW_RECORDS).await;
+    let preview = inspect::preview(&app.control, request, inspect::PREVIEW_RECORDS).await;
     let conflicts = preview.as_ref().map_or(&[][..], |preview| &preview.conflicts);
     Ok(html! {
         @if !conflicts.is_empty() {
@@ -70,7 +70,7 @@ fn action(request: &deploy::Request) -> String {
 }
 
 fn changes(current: &Revision, deployment: Deployment) -> String {
-    control::diff(current, &Revision { number: current.number + 1, deployment, ..current.clone() })
+    change::diff(current, &Revision { number: current.number + 1, deployment, ..current.clone() })
 }
 
 fn deploy_button(name: &str, number: u64, action: &str, keeps_state: bool) -> Markup {

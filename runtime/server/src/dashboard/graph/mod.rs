@@ -4,13 +4,13 @@ mod layout;
 
 use std::collections::HashMap;
 
+use brooklet_control::types::PipelineStatus;
 use brooklet_plan::definition::{Action, Pipeline, Step, WindowUse};
 use maud::{Markup, html};
 
 use self::layout::{BOX_HEIGHT, BOX_WIDTH, COLUMN_GAP, Point, lay_out};
 use super::figures::compact;
 use super::parts::nothing;
-use crate::api::types::PipelineStatus;
 
 const MARGIN: f64 = 12.0;
 const TIP_LENGTH: f64 = 7.0;

@@ -1,9 +1,9 @@
 //! What can be done to a pipeline, and what it has to say of itself.
 
+use brooklet_control::types::PipelineState;
 use maud::{Markup, html};
 
-use super::Subject;
-use crate::api::types::PipelineState;
+use super::subject::Subject;
 use crate::dashboard::figures::counted;
 use crate::dashboard::parts::{Icon, sentence, warnings};
 

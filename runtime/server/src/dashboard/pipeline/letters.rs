@@ -1,14 +1,14 @@
 //! Dead letters and late records.
 
+use brooklet_control::inspect;
+use brooklet_control::types::inspect::{Letter, Redrive};
 use maud::{Markup, html};
 
-use super::Subject;
+use super::subject::Subject;
 use crate::api::Problem;
-use crate::api::types::inspect::{Letter, Redrive};
 use crate::dashboard::figures::{count, moment};
 use crate::dashboard::parts::{Icon, nothing, paging, sentence};
 use crate::dashboard::records::{self, cut};
-use crate::inspect;
 
 const LETTERS_A_PAGE: usize = 25;
 const HEADLINE_BYTES: usize = 300;
@@ -25,11 +25,11 @@ pub(super) async fn tab(subject: &Subject<'_>, kind: Kind) -> Result<Markup, Pro
     let (app, name, after) = (&visit.app, subject.name(), visit.parameter("after"));
     let (tab, title, topic, page) = match kind {
         Kind::Dead => {
-            let page = inspect::dead_letters(app, name, after, LETTERS_A_PAGE).await?;
+            let page = inspect::dead_letters(&app.control, name, after, LETTERS_A_PAGE).await?;
             ("dead-letters", "Dead letters", &status.dead_letter_topic, page)
         }
         Kind::Late => {
-            let page = inspect::late(app, name, after, LETTERS_A_PAGE).await?;
+            let page = inspect::late(&app.control, name, after, LETTERS_A_PAGE).await?;
             ("late", "Late records", &status.late_topic, page)
         }
     };

@@ -1,18 +1,18 @@
 //! What a pipeline's functions have logged, on every node.
 
+use brooklet_control::inspect::{self, LogFilter};
 use maud::{Markup, html};
 
-use super::{Subject, step_options};
+use super::subject::{Subject, step_options};
 use crate::api::Problem;
 use crate::dashboard::figures::{counted, moment};
 use crate::dashboard::parts::{nothing, table, warnings};
-use crate::inspect::{self, LogFilter};
 
 pub(super) async fn tab(subject: &Subject<'_>) -> Result<Markup, Problem> {
     let steps = subject.steps();
     let step = subject.chosen_step(&steps);
     let filter = LogFilter { step: step.map(Into::into), ..LogFilter::default() };
-    let logs = inspect::logs(&subject.visit.app, subject.name(), &filter).await?;
+    let logs = inspect::logs(&subject.visit.app.control, subject.name(), &filter).await?;
     let head =
         html! { th { "Time (UTC)" } th { "Level" } th { "Step" } th { "Message" } th { "Node" } };
     let rows = html! {

@@ -6,75 +6,30 @@ mod logs;
 mod replay;
 mod revisions;
 mod state;
+mod subject;
 mod summary;
 mod tail;
 mod tasks;
 mod waiting;
 
-use std::sync::Arc;
-
 use axum::response::Response;
-use brooklet_catalog::Revision;
-use brooklet_plan::Plan;
-use brooklet_plan::definition::{Draft, Pipeline, check_name};
+use brooklet_control::blocking::blocking;
+use brooklet_control::{Error as ControlError, status};
+use brooklet_plan::definition::Draft;
 use maud::{Markup, html};
 
 use self::letters::Kind;
+use self::subject::{Subject, current};
 use super::editor;
 use super::figures::{compact, moment};
 use super::frame::{Pace, Page, Visit};
 use super::parts::{badge, failure};
 use crate::api::Problem;
-use crate::api::types::PipelineStatus;
-use crate::blocking::blocking;
-use crate::{control, status};
 
 pub(super) use self::replay::replay;
 
-/// The pipeline that a page is about.
-struct Subject<'a> {
-    visit: &'a Visit,
-    revision: Revision,
-    status: PipelineStatus,
-    /// None unless this node has loaded the revision.
-    plan: Option<Arc<Plan>>,
-    file: Pipeline,
-}
-
-impl Subject<'_> {
-    fn name(&self) -> &str {
-        &self.revision.pipeline
-    }
-
-    fn path(&self, tab: &str) -> String {
-        format!("/pipelines/{}{}{tab}", self.name(), if tab.is_empty() { "" } else { "/" })
-    }
-
-    /// For a button's `data-action`.
-    fn post(&self, action: &str) -> String {
-        format!("POST /v1/pipelines/{}/{action}", self.name())
-    }
-
-    /// Sources first.
-    fn steps(&self) -> Vec<&str> {
-        let sources = self.file.sources.iter().map(|source| source.name.as_str());
-        sources.chain(self.file.steps.iter().map(|step| step.name.as_str())).collect()
-    }
-
-    /// The one that the address asks for, if it is among `steps`.
-    fn chosen_step<'s>(&self, steps: &[&'s str]) -> Option<&'s str> {
-        steps.iter().copied().find(|step| self.visit.parameter("step") == Some(*step))
-    }
-}
-
 pub(super) async fn page(visit: Visit) -> Response {
     visit.show(pipeline(&visit).await)
-}
-
-async fn current(visit: &Visit) -> Result<Revision, Problem> {
-    let name = visit.segment("name");
-    check_name(name).map_err(|_| Problem::not_found("pipeline", name))?;
-    control::current(&visit.app, name).await
 }
 
 async fn pipeline(visit: &Visit) -> Result<Page, Problem> {
@@ -82,8 +37,8 @@ async fn pipeline(visit: &Visit) -> Result<Page, Problem> {
     if tab == "edit" {
         return Ok(editor::of(visit, Some(&revision)));
     }
-    let status = status::of_revision(&visit.app, &revision).await?;
-    let plan = visit.app.runners.plan(&revision.pipeline, revision.id);
+    let status = status::of_revision(&visit.app.control, &revision).await?;
+    let plan = visit.app.control.pools.plan(&revision.pipeline, revision.id);
     let file = match &plan {
         Some(plan) => plan.pipeline.clone(),
         None => {
@@ -101,7 +56,7 @@ async fn pipeline(visit: &Visit) -> Result<Page, Problem> {
         "late" => (Pace::Slow, letters::tab(&subject, Kind::Late).await),
         "logs" => (Pace::Slow, logs::tab(&subject).await),
         "revisions" => (Pace::Slow, revisions::tab(&subject).await),
-        _ => return Err(Problem::not_found("tab", tab)),
+        _ => return Err(ControlError::not_found("tab", tab).into()),
     };
     let content = html! {
         (heading(&subject))
@@ -152,8 +107,4 @@ fn tabs(subject: &Subject, chosen: &str) -> Markup {
             }
         }
     }
-}
-
-fn step_options(steps: &[&str], chosen: Option<&str>) -> Markup {
-    html! { @for step in steps { option selected[chosen == Some(*step)] { (step) } } }
 }

@@ -1,14 +1,14 @@
 //! What one dead letter gives when it is run again.
 
+use brooklet_control::inspect;
+use brooklet_control::types::inspect::Replay;
 use maud::{Markup, html};
 
-use super::current;
+use super::subject::current;
 use crate::api::Problem;
-use crate::api::types::inspect::Replay;
 use crate::dashboard::figures::counted;
 use crate::dashboard::frame::Visit;
 use crate::dashboard::{records, trial};
-use crate::inspect;
 
 pub(in crate::dashboard) async fn replay(visit: Visit) -> Result<Markup, Problem> {
     let name = current(&visit).await?.pipeline;
@@ -18,7 +18,7 @@ pub(in crate::dashboard) async fn replay(visit: Visit) -> Result<Markup, Problem
     let place =
         place.ok_or_else(|| Problem::bad_request("give a dead letter's partition and offset"))?;
     let Replay { revision, given, trial, .. } =
-        inspect::replay(&visit.app, &name, Some(place), None).await?;
+        inspect::replay(&visit.app.control, &name, Some(place), None).await?;
     let records = if given.is_empty() { &trial.outputs } else { &given };
     Ok(html! {
         @if trial.failed > 0 || trial.halted.is_some() {

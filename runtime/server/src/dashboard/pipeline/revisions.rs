@@ -1,11 +1,11 @@
 //! A pipeline's revisions, each with how it differs from the one before.
 
+use brooklet_control::change;
+use brooklet_control::types::RevisionDescription;
 use maud::{Markup, html};
 
-use super::Subject;
+use super::subject::Subject;
 use crate::api::Problem;
-use crate::api::types::RevisionDescription;
-use crate::control;
 use crate::dashboard::diff;
 use crate::dashboard::figures::moment;
 use crate::dashboard::parts::{Icon, paging};
@@ -17,7 +17,8 @@ const FILE_BYTES: usize = 64 << 10;
 pub(super) async fn tab(subject: &Subject<'_>) -> Result<Markup, Problem> {
     let after = subject.visit.parameter("after").and_then(|text| text.parse().ok());
     let page =
-        control::revisions(&subject.visit.app, subject.name(), after, REVISIONS_A_PAGE).await?;
+        change::revisions(&subject.visit.app.control, subject.name(), after, REVISIONS_A_PAGE)
+            .await?;
     Ok(html! {
         @for revision in &page.items { (card(subject, revision)) }
         (paging(&subject.path("revisions"), after.is_none(), page.next.as_deref()))

@@ -1,15 +1,15 @@
 //! What a step holds for a key.
 
+use brooklet_control::types::inspect::{StateEntry, StateKind, StepState};
+use brooklet_control::{inspect, plans};
 use brooklet_engine::inspect::stateful_steps;
 use maud::{Markup, html};
 
-use super::{Subject, step_options};
+use super::subject::{Subject, step_options};
 use crate::api::Problem;
-use crate::api::types::inspect::{StateEntry, StateKind, StepState};
 use crate::dashboard::figures::{duration, instant};
 use crate::dashboard::parts::{encoded, failure, nothing, table, warnings};
 use crate::dashboard::records;
-use crate::{inspect, plans};
 
 const ENTRIES: usize = 100;
 
@@ -17,7 +17,7 @@ pub(super) async fn tab(subject: &Subject<'_>) -> Result<Markup, Problem> {
     let app = &subject.visit.app;
     let plan = match &subject.plan {
         Some(plan) => plan.clone(),
-        None => plans::stored(app, &subject.revision).await?,
+        None => plans::stored(&app.control, &subject.revision).await?,
     };
     let steps = stateful_steps(&plan);
     let Some(step) = subject.chosen_step(&steps).or(steps.first().copied()) else {
@@ -27,7 +27,8 @@ pub(super) async fn tab(subject: &Subject<'_>) -> Result<Markup, Problem> {
         );
     };
     let key = subject.visit.parameter("key");
-    let state = inspect::state(app, subject.name(), step, key.map(str::as_bytes), ENTRIES).await;
+    let state =
+        inspect::state(&app.control, subject.name(), step, key.map(str::as_bytes), ENTRIES).await;
     Ok(html! {
         form.card.padded.fields #look-up data-keep data-instant aria-label="Look up a key" {
             label { "Step" select name="step" { (step_options(&steps, Some(step))) } }

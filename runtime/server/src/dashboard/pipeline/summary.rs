@@ -1,9 +1,10 @@
 //! How a pipeline is doing, and what it gives.
 
+use brooklet_control::types::{PipelineState, PipelineStatus};
 use maud::{Markup, html};
 
-use super::{Subject, waiting};
-use crate::api::types::{PipelineState, PipelineStatus};
+use super::subject::Subject;
+use super::waiting;
 use crate::dashboard::charts::{self, PERIODS};
 use crate::dashboard::figures::{count, duration, rate};
 use crate::dashboard::parts::tile;
@@ -16,7 +17,7 @@ pub(super) async fn tab(subject: &Subject<'_>) -> Markup {
     let Subject { visit, status, .. } = subject;
     let sinks = &status.sinks[..status.sinks.len().min(SINKS_SHOWN)];
     let topics = sinks.iter().map(|sink| sink.topic.as_str()).collect();
-    let latest = latest::of_topics(&visit.app, topics).await;
+    let latest = latest::of_topics(&visit.app.control, &visit.app.latest_results, topics).await;
     html! {
         (figures(subject))
         section.card #graph { (graph::draw(&subject.file, Some(status))) }
@@ -68,7 +69,12 @@ fn recent_past(subject: &Subject) -> Markup {
     let asked =
         PERIODS.into_iter().find(|(name, _)| subject.visit.parameter("last") == Some(*name));
     let (chosen, millis) = asked.unwrap_or(PERIODS[0]);
-    let samples = history::leading_to(&subject.visit.app, &subject.status, millis);
+    let samples = history::leading_to(
+        &subject.visit.app.control,
+        &subject.visit.app.history,
+        &subject.status,
+        millis,
+    );
     html! {
         section.card #charts {
             header {
@@ -95,7 +101,7 @@ fn no_results(subject: &Subject) -> Markup {
             } @else if counters.read == 0 {
                 p { "Nothing has been read. To send records from a file:" }
                 pre tabindex="0" {
-                    "brooklet produce " (input) " FILE --brokers " (subject.visit.app.cluster.brokers())
+                    "brooklet produce " (input) " FILE --brokers " (subject.visit.app.control.cluster.brokers())
                 }
             } @else if counters.failed > 0 {
                 p { "Records are failing. The " a href=(subject.path("dead-letters")) { "dead letters" } " say why." }

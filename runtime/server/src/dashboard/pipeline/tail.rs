@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::{Subject, step_options};
+use super::subject::{Subject, step_options};
 use crate::dashboard::parts::table;
 
 pub(super) fn tab(subject: &Subject) -> Markup {

@@ -1,9 +1,9 @@
 //! Who runs each task, and what each step has counted.
 
+use brooklet_control::types::{PipelineState, PipelineStatus};
 use maud::{Markup, html};
 
-use super::Subject;
-use crate::api::types::{PipelineState, PipelineStatus};
+use super::subject::Subject;
 use crate::dashboard::figures::{count, duration, instant, rate};
 use crate::dashboard::graph;
 use crate::dashboard::parts::{nothing, table};

@@ -1,12 +1,12 @@
 //! Answers "why is there no result yet?" for each window step.
 
 use brooklet_catalog::Deployment;
+use brooklet_control::types::{PipelineState, PipelineStatus, StageWatermark};
 use brooklet_plan::Plan;
 use brooklet_plan::definition::{OnIdle, Source, Step, Window, WindowUse};
 use brooklet_record::time::{Span, Time};
 use maud::{Markup, html};
 
-use crate::api::types::{PipelineState, PipelineStatus, StageWatermark};
 use crate::dashboard::figures::instant;
 
 pub(super) fn section(plan: &Plan, deployment: &Deployment, status: &PipelineStatus) -> Markup {

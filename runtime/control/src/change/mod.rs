@@ -1,0 +1,171 @@
+//! Changing a pipeline.
+//!
+//! Each of these only writes to the catalog, and gives the current revision. Nodes follow within
+//! moments, and the pipeline's status is `settled` once they have.
+
+mod history;
+pub mod revise;
+
+use brooklet_catalog::{Error as CatalogError, Orders, PinnedModule, Reason, Revision};
+use brooklet_plan::definition::Start;
+use brooklet_record::fields::TimeReader;
+
+use self::revise::{ATTEMPTS, Candidate, Change};
+use crate::plans::{self, current, layout_of};
+use crate::{Control, Error, ErrorKind, retire, topics};
+
+pub use self::history::{diff, revisions};
+
+pub async fn pause(control: &Control, name: &str) -> Result<Revision, Error> {
+    let revision = current(control, name).await?;
+    order(control, revision, "pause", |orders| orders.paused = true).await
+}
+
+/// Ends a pause, and starts a failed pipeline again.
+pub async fn resume(control: &Control, name: &str, skip_lost: bool) -> Result<Revision, Error> {
+    let revision = current(control, name).await?;
+    let mut beginnings = None;
+    if skip_lost {
+        let plan = plans::stored(control, &revision).await?;
+        let layout = layout_of(&revision.deployment.layout)?;
+        let ask = control.kafka(move |cluster| topics::source_beginnings(&layout, cluster, &plan));
+        beginnings = Some(ask.await?);
+    }
+    order(control, revision, "resume", |orders| {
+        orders.paused = false;
+        orders.retries += 1;
+        if let Some(beginnings) = beginnings {
+            orders.skip_to = beginnings;
+        }
+    })
+    .await
+}
+
+/// Has every dead letter so far put back in, but for those that already were.
+pub async fn redrive(control: &Control, name: &str) -> Result<Revision, Error> {
+    let revision = current(control, name).await?;
+    let layout = layout_of(&revision.deployment.layout)?;
+    let ends = control.kafka(move |cluster| topics::dead_letter_ends(&layout, cluster)).await?;
+    order(control, revision, "redrive", |orders| {
+        for (partition, end) in ends {
+            // Of two redrives at once, the one that looked first may write last.
+            let ordered = orders.redrive_to.entry(partition).or_default();
+            *ordered = end.max(*ordered);
+        }
+    })
+    .await
+}
+
+async fn order(
+    control: &Control,
+    revision: Revision,
+    what: &str,
+    change: impl FnOnce(&mut Orders),
+) -> Result<Revision, Error> {
+    control.catalog.change_orders(&revision.pipeline, &revision.deployment.layout, change).await?;
+    tracing::info!(pipeline = revision.pipeline, "{what} ordered");
+    Ok(revision)
+}
+
+/// Makes a revision with the code and settings of `to`, or else of the one before the current.
+pub async fn rollback(
+    control: &Control,
+    name: &str,
+    to: Option<u64>,
+    reset: bool,
+) -> Result<Revision, Error> {
+    // Chosen once: if another rollback came first, "the one before" would be the one just left.
+    let target = rollback_target(control, name, to).await?;
+    let reason = Reason::Rollback { to: target.number, reset };
+    for _ in 0..ATTEMPTS {
+        let candidate = revive(control, &target, current(control, name).await?, reset).await?;
+        let change = Change { name, candidate, reason: reason.clone(), start: None };
+        if let Some((revision, _)) = revise::attempt(control, change).await? {
+            return Ok(revision);
+        }
+    }
+    Err(CatalogError::ConcurrentChange.into())
+}
+
+async fn rollback_target(
+    control: &Control,
+    name: &str,
+    to: Option<u64>,
+) -> Result<Revision, Error> {
+    let latest = current(control, name).await?.number;
+    let number = to.unwrap_or(latest - 1);
+    control.catalog.revision(name, number).await?.ok_or_else(|| match to {
+        Some(_) => Error::new(
+            ErrorKind::NotFound,
+            format!("the pipeline {name:?} has no revision {number}; its latest is {latest}"),
+        ),
+        None => Error::new(
+            ErrorKind::Conflict,
+            format!("the pipeline {name:?} has only one revision, so there is none to go back to"),
+        ),
+    })
+}
+
+/// A stored revision as a candidate. Only a current revision keeps its modules from being deleted.
+async fn revive(
+    control: &Control,
+    revision: &Revision,
+    current: Revision,
+    reset: bool,
+) -> Result<Candidate, Error> {
+    for PinnedModule { name, version, sha256, .. } in &revision.deployment.modules {
+        let stored = control.catalog.module(name, Some(*version)).await?;
+        if stored.is_none_or(|stored| stored.sha256 != *sha256) {
+            let detail = format!(
+                "revision {} pins the module {name}@{version}, which has since been deleted; \
+                 upload it again, and deploy that revision's file",
+                revision.number
+            );
+            return Err(Error::new(ErrorKind::Conflict, detail));
+        }
+    }
+    let heritage = if reset { None } else { plans::heritage(control, &current).await? };
+    let prepared = plans::anew(control, &revision.deployment, heritage).await?;
+    Ok(Candidate { prepared, deployment: revision.deployment.clone(), follows: Some(current) })
+}
+
+/// Begins a new generation, with no state, that reads from `to` or else from each source's `start`.
+pub async fn reset(control: &Control, name: &str, to: Option<Start>) -> Result<Revision, Error> {
+    let written = to.map(|start| match start {
+        Start::Earliest => "earliest".into(),
+        Start::Latest => "latest".into(),
+        Start::At(time) => time.to_string(),
+    });
+    for _ in 0..ATTEMPTS {
+        let current = current(control, name).await?;
+        let candidate = revive(control, &current.clone(), current, true).await?;
+        let reason = Reason::Reset { to: written.clone() };
+        let change = Change { name, candidate, reason, start: to };
+        if let Some((revision, _)) = revise::attempt(control, change).await? {
+            return Ok(revision);
+        }
+    }
+    Err(CatalogError::ConcurrentChange.into())
+}
+
+/// Reads the `to` of a reset, which is written as a source's `start` is.
+pub fn read_start(text: &str) -> Option<Start> {
+    match text {
+        "earliest" => Some(Start::Earliest),
+        "latest" => Some(Start::Latest),
+        _ => {
+            let time = TimeReader::default().read(text.as_bytes()).ok()?;
+            time.is_valid().then_some(Start::At(time))
+        }
+    }
+}
+
+/// Removes a pipeline and its internal topics.
+pub async fn delete(control: &Control, name: &str) -> Result<(), Error> {
+    if !control.catalog.delete_pipeline(name).await? {
+        return Err(Error::not_found("pipeline", name));
+    }
+    tracing::info!(pipeline = name, "pipeline deleted");
+    retire::sweep(control, Some(name)).await;
+    Ok(())
+}

@@ -1,0 +1,150 @@
+//! From a pipeline file to its next revision.
+
+use std::collections::BTreeMap;
+
+use brooklet_catalog::{Deployment, PinnedModule, Range, Reason, Revision};
+use brooklet_plan::definition::{Draft, Pipeline, Subscription, Syntax};
+use brooklet_record::text::quote;
+
+use crate::blocking::blocking;
+use crate::change::revise::{self, ATTEMPTS, Candidate, Change};
+use crate::plans::{self, Prepared};
+use crate::types::LineError;
+use crate::{Control, Error, ErrorKind};
+
+pub struct Request {
+    pub name: String,
+    pub text: String,
+    pub syntax: Syntax,
+    pub vars: BTreeMap<String, String>,
+    /// The version to use where the file names none, in place of the latest.
+    pub pins: BTreeMap<String, u32>,
+    pub reset: bool,
+}
+
+/// The current revision afterwards, and whether this request made it.
+pub async fn deploy(control: &Control, request: Request) -> Result<(Revision, bool), Error> {
+    for _ in 0..ATTEMPTS {
+        let candidate = check(control, &request).await?;
+        let reason = Reason::Deploy { reset: request.reset && candidate.follows.is_some() };
+        let change = Change { name: &request.name, candidate, reason, start: None };
+        if let Some(outcome) = revise::attempt(control, change).await? {
+            return Ok(outcome);
+        }
+    }
+    Err(brooklet_catalog::Error::ConcurrentChange.into())
+}
+
+/// Pins what the file names, and plans it. It makes no revision, and touches nothing in Kafka.
+pub async fn check(control: &Control, request: &Request) -> Result<Candidate, Error> {
+    let (text, syntax, vars) = (request.text.clone(), request.syntax, request.vars.clone());
+    let draft = blocking(move || Draft::read(&text, syntax, &vars)).await;
+    let pipeline = &draft.pipeline;
+    let is_named = |module: &str| {
+        pipeline.function_names().any(|name| name.module == module)
+            || pipeline.modules.contains_key(module)
+            || request.pins.contains_key(module)
+    };
+    control.library.register_stock(is_named).await?;
+    let mut known_modules = control.catalog.module_names().await?;
+    known_modules.extend(brooklet_sandbox::stock::MODULES.iter().map(|(name, _)| (*name).into()));
+    let windows: BTreeMap<_, _> = control.catalog.windows(Range::ALL).await?.into_iter().collect();
+    let registered = |name: &str| Some((name.to_owned(), windows.get(name)?.to_json()));
+    let deployment = Deployment {
+        text: request.text.clone(),
+        syntax: request.syntax,
+        vars: request.vars.clone(),
+        modules: pin_modules(control, pipeline, &request.pins).await?,
+        windows: pipeline.window_names().filter_map(registered).collect(),
+        topics: topics_named(pipeline).map(Into::into).collect(),
+        sinks: pipeline.sinks.iter().map(|sink| (sink.name.clone(), sink.topic.clone())).collect(),
+        layout: serde_json::Value::Null,
+    };
+
+    let mut errors = mistakes_of_request(request, pipeline, &known_modules);
+    let mut modules = control.library.module_set(&deployment).await?;
+    modules.set_known_names(known_modules);
+    modules.set_known_windows(windows.into_keys().collect());
+    let follows = control.catalog.pipeline(&request.name).await?;
+    let heritage = match follows.as_ref().filter(|_| !request.reset) {
+        Some(current) => plans::heritage(control, current).await?,
+        None => None,
+    };
+    match blocking(move || Prepared::new(draft, heritage.as_ref(), modules)).await {
+        Ok(prepared) if errors.is_empty() => {
+            return Ok(Candidate { prepared, deployment, follows });
+        }
+        Ok(_) => {}
+        Err(problems) => errors.extend(problems.as_slice().iter().map(LineError::from)),
+    }
+    errors.sort_by_key(|error| error.line);
+    Err(Error::mistakes("the pipeline", errors))
+}
+
+/// A module that is missing is left out, for the planner to report at its line.
+async fn pin_modules(
+    control: &Control,
+    pipeline: &Pipeline,
+    pins: &BTreeMap<String, u32>,
+) -> Result<Vec<PinnedModule>, Error> {
+    for (name, version) in pins {
+        if control.catalog.module(name, Some(*version)).await?.is_none() {
+            let detail = format!("the pinned module {name}@{version} does not exist; upload it");
+            return Err(Error::new(ErrorKind::Invalid, detail));
+        }
+    }
+    let mut wanted: Vec<_> =
+        pipeline.function_names().map(|name| (name.module.clone(), name.version)).collect();
+    wanted.sort_unstable();
+    wanted.dedup();
+    let mut pinned = Vec::new();
+    for (name, written_version) in wanted {
+        let version = written_version.or(pins.get(&name).copied());
+        if let Some(found) = control.catalog.module(&name, version).await? {
+            let (version, sha256) = (found.version, found.sha256);
+            pinned.push(PinnedModule { name, written_version, version, sha256 });
+        }
+    }
+    Ok(pinned)
+}
+
+fn topics_named(pipeline: &Pipeline) -> impl Iterator<Item = &str> {
+    let read = pipeline.sources.iter().filter_map(|source| match &source.subscription {
+        Subscription::Topic(topic) => Some(topic),
+        Subscription::Pattern { .. } => None,
+    });
+    let written = pipeline.sinks.iter().map(|sink| &sink.topic);
+    read.chain(written).chain(pipeline.topics.keys()).map(String::as_str)
+}
+
+/// What is wrong only on a server, and so is unknown to the planner.
+fn mistakes_of_request(request: &Request, file: &Pipeline, modules: &[String]) -> Vec<LineError> {
+    const LISTED: usize = 100;
+    let at = |key: &str, message| LineError { line: line_of_key(&request.text, key), message };
+    let misnamed = (!file.name.is_empty() && file.name != request.name).then(|| {
+        let (file, route) = (&file.name, &request.name);
+        at(
+            "name",
+            format!("the file's name is {file:?} and the route's {route:?}; make them agree"),
+        )
+    });
+    let missing = file.modules.iter().filter(|(name, _)| !modules.contains(name)).take(LISTED);
+    let missing = missing.map(|(name, path)| {
+        let message = format!(
+            "the module {name:?} ({}) has not been uploaded; \
+             use `brooklet deploy`, or PUT it to /v1/modules/{name}",
+            quote(path.as_bytes())
+        );
+        at(name, message)
+    });
+    misnamed.into_iter().chain(missing).collect()
+}
+
+/// The first line that begins by setting `key`, or else 1.
+fn line_of_key(text: &str, key: &str) -> u32 {
+    let sets_key = |line: &str| {
+        let rest = line.trim_start_matches([' ', '\t', '"', '\'']).strip_prefix(key);
+        rest.is_some_and(|rest| rest.trim_start_matches([' ', '"', '\'']).starts_with(['=', ':']))
+    };
+    (1..).zip(text.lines()).find(|(_, line)| sets_key(line)).map_or(1, |(number, _)| number)
+}

@@ -1,0 +1,99 @@
+//! Why something that was asked of the control plane was not done.
+
+use std::fmt;
+
+use brooklet_plan::definition::Problems;
+
+use crate::types::LineError;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The request cannot be read.
+    Malformed,
+    NotFound,
+    /// It clashes with what there is.
+    Conflict,
+    /// It can be read, and has mistakes.
+    Invalid,
+    /// The node is doing as much of this as it may.
+    Busy,
+    /// The database or Kafka does not answer.
+    Unavailable,
+    Internal,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{detail}")]
+pub struct Error {
+    pub kind: ErrorKind,
+    /// What is wrong, and what to do about it.
+    pub detail: String,
+    /// Each mistake in a file.
+    pub errors: Vec<LineError>,
+    /// Why a changed pipeline cannot keep its state.
+    pub conflicts: Vec<String>,
+    /// The pipelines that use what was to be deleted.
+    pub used_by: Vec<String>,
+}
+
+impl Error {
+    pub fn new(kind: ErrorKind, detail: impl fmt::Display) -> Error {
+        let (errors, conflicts, used_by) = Default::default();
+        Error { kind, detail: detail.to_string(), errors, conflicts, used_by }
+    }
+
+    /// `kind` is such as `module` or `registered topic`.
+    pub fn not_found(kind: &str, name: &str) -> Error {
+        Error::new(ErrorKind::NotFound, format!("there is no {kind} {name:?}"))
+    }
+
+    /// `what` is such as `the pipeline`.
+    pub fn mistakes(what: &str, errors: Vec<LineError>) -> Error {
+        let detail = match errors.len() {
+            1 => format!("{what} has a mistake"),
+            count => format!("{what} has {count} mistakes"),
+        };
+        Error { errors, ..Error::new(ErrorKind::Invalid, detail) }
+    }
+
+    pub fn in_definition(what: &str, problems: &Problems) -> Error {
+        Error::mistakes(what, problems.as_slice().iter().map(LineError::from).collect())
+    }
+
+    pub(crate) fn conflicts(revision: u64, conflicts: Vec<String>) -> Error {
+        let detail = format!(
+            "the state of revision {revision} cannot be kept: {}. \
+             To clear it and read the input again, deploy with --reset (?reset=true)",
+            conflicts.join("; ")
+        );
+        Error { conflicts, ..Error::new(ErrorKind::Conflict, detail) }
+    }
+}
+
+impl From<&brooklet_plan::definition::Problem> for LineError {
+    fn from(problem: &brooklet_plan::definition::Problem) -> LineError {
+        LineError { line: problem.line, message: problem.message.clone() }
+    }
+}
+
+impl From<brooklet_catalog::Error> for Error {
+    fn from(error: brooklet_catalog::Error) -> Error {
+        use brooklet_catalog::Error::*;
+        let kind = match error {
+            InUse { .. } | Stock(_) | ConcurrentChange => ErrorKind::Conflict,
+            Unreachable { .. } | Refused { .. } | Silent | Database(_) => ErrorKind::Unavailable,
+            Url(_) | Newer(_) | Damaged(_) => ErrorKind::Internal,
+        };
+        let used_by = if let InUse { users, .. } = &error { users.clone() } else { Vec::new() };
+        Error { used_by, ..Error::new(kind, error) }
+    }
+}
+
+impl From<brooklet_kafka::Error> for Error {
+    fn from(error: brooklet_kafka::Error) -> Error {
+        Error::new(
+            if error.is_users_mistake() { ErrorKind::Invalid } else { ErrorKind::Unavailable },
+            error,
+        )
+    }
+}

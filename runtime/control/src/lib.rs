@@ -1,0 +1,26 @@
+//! The control plane: deploying, modules, supervision, status and inspection.
+//!
+//! A change only writes to the catalog. The supervisor of every node, this one included, follows
+//! the catalog and starts or stops workers. Heartbeats carry their reports back, so any node can
+//! answer for the whole cluster.
+
+pub mod blocking;
+pub mod change;
+mod context;
+pub mod data_dir;
+pub mod deploy;
+mod error;
+pub mod heartbeat;
+pub mod inspect;
+pub mod library;
+mod module_set;
+pub mod plans;
+pub mod retire;
+pub mod status;
+pub mod supervisor;
+mod topics;
+pub mod types;
+
+pub use context::Control;
+pub use error::{Error, ErrorKind};
+pub use module_set::ModuleSet;

@@ -1,0 +1,189 @@
+//! What state a pipeline is in, given what is wanted of it and what the nodes say.
+//!
+//! A report is a second old, and a node may still be compiling. So each says which revision and
+//! orders it had heard, and a failure from before a deployment or a resume is not news.
+
+use brooklet_catalog::Orders;
+
+use crate::heartbeat::{Member, RevisionReport};
+use crate::types::{PipelineState, TaskStatus};
+
+pub(super) struct Wanted<'a> {
+    pub(super) pipeline: &'a str,
+    pub(super) revision_id: i64,
+    pub(super) revision: u64,
+    /// The consumer group, which names the generation.
+    pub(super) group: String,
+    pub(super) task_count: usize,
+    pub(super) orders: &'a Orders,
+}
+
+/// The reports that bear on what is wanted.
+pub(super) struct Reports<'a> {
+    wanted: Wanted<'a>,
+    /// From nodes with workers in this generation, of whatever revision, freshest first.
+    pub(super) working: Vec<(&'a str, &'a RevisionReport)>,
+    /// Why the nodes that cannot load the revision cannot.
+    pub(super) unloadable: Vec<&'a String>,
+    node_count: usize,
+}
+
+impl Wanted<'_> {
+    fn has_been_tried(&self, said: &RevisionReport) -> bool {
+        said.revision_id >= self.revision_id && said.retries >= self.orders.retries
+    }
+
+    fn has_been_followed(&self, said: &RevisionReport) -> bool {
+        said.orders_serial >= self.orders.serial
+            && said.report.revision >= self.revision
+            && said.report.settled
+    }
+}
+
+impl<'a> Reports<'a> {
+    pub(super) fn new(wanted: Wanted<'a>, members: &'a [Member]) -> Reports<'a> {
+        let (mut working, mut unloadable) = (Vec::new(), Vec::new());
+        for member in members {
+            let Some(said) = member.reports.get(wanted.pipeline) else { continue };
+            if said.group.as_ref() == Some(&wanted.group) {
+                working.push((member.id.as_str(), said));
+            } else if said.is_unloadable && wanted.has_been_tried(said) {
+                unloadable.extend(&said.report.failure);
+            }
+        }
+        // A failed worker goes on reporting tasks that others have since taken further.
+        working.sort_by_key(|(_, said)| said.report.failure.is_some());
+        Reports { wanted, working, unloadable, node_count: members.len() }
+    }
+
+    fn all(&self) -> impl Iterator<Item = &RevisionReport> {
+        self.working.iter().map(|(_, said)| *said)
+    }
+
+    /// With its cause.
+    pub(super) fn state(&self, tasks: &[TaskStatus]) -> (PipelineState, Option<String>) {
+        let mut tried = self.all().filter(|said| self.wanted.has_been_tried(said));
+        let nowhere = self.unloadable.first().filter(|_| self.unloadable.len() == self.node_count);
+        if let Some(failure) =
+            tried.find_map(|said| said.report.failure.as_ref()).or(nowhere.copied())
+        {
+            return (PipelineState::Failed, Some(failure.clone()));
+        }
+        if self.all().any(|said| said.report.failure.is_some()) {
+            return (PipelineState::Starting, Some("starting again after a failure".into()));
+        }
+        let expected = self.wanted.task_count;
+        let restoring: Vec<u64> = tasks.iter().filter_map(|task| task.restore_remaining).collect();
+        if !restoring.is_empty() {
+            let (count, left) = (restoring.len(), restoring.iter().sum::<u64>());
+            let cause = format!("restoring {count} of {expected} tasks; {left} records to go");
+            return (PipelineState::Restoring, Some(cause));
+        }
+        let has_paused = self.all().all(|said| said.report.paused || said.report.tasks.is_empty());
+        let cause = match expected.saturating_sub(tasks.len()) {
+            _ if self.working.is_empty() => "waiting for a node to load this revision".into(),
+            0 if has_paused => return (PipelineState::Paused, None),
+            0 => return (PipelineState::Running, None),
+            unowned => format!("waiting for Kafka to assign {unowned} of {expected} tasks"),
+        };
+        (PipelineState::Starting, Some(cause))
+    }
+
+    pub(super) fn is_settled(&self, state: PipelineState) -> bool {
+        let ordered =
+            if self.wanted.orders.paused { PipelineState::Paused } else { PipelineState::Running };
+        state == ordered && self.all().all(|said| self.wanted.has_been_followed(said))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use PipelineState::*;
+    use brooklet_worker::{Report, TaskReport};
+
+    use super::*;
+    use crate::status::{merge_tasks, watermarks};
+
+    /// A node that runs one task, of revision 2, whose id is 20.
+    fn node(task: u32) -> RevisionReport {
+        let (watermark, held_by) = (Some(50 - i64::from(task)), Some(format!("partition {task}")));
+        let tasks = vec![TaskReport { task, watermark, held_by, ..TaskReport::default() }];
+        let report = Report { tasks, revision: 2, settled: true, ..Report::default() };
+        RevisionReport { revision_id: 20, group: Some("g".into()), report, ..Default::default() }
+    }
+
+    fn changed(task: u32, change: impl FnOnce(&mut RevisionReport)) -> RevisionReport {
+        let mut said = node(task);
+        change(&mut said);
+        said
+    }
+
+    fn look<T>(orders: &Orders, said: &[RevisionReport], at: impl Fn(&Reports<'_>) -> T) -> T {
+        let member = |(index, said): (usize, &RevisionReport)| Member {
+            id: index.to_string(),
+            reports: [("p".into(), said.clone())].into(),
+            ..Member::default()
+        };
+        let members: Vec<_> = said.iter().enumerate().map(member).collect();
+        let group = "g".into();
+        let wanted =
+            Wanted { pipeline: "p", revision_id: 20, revision: 2, group, task_count: 2, orders };
+        at(&Reports::new(wanted, &members))
+    }
+
+    fn verdict(orders: &Orders, said: &[RevisionReport]) -> (PipelineState, bool) {
+        look(orders, said, |reports| {
+            let state = reports.state(&merge_tasks(&reports.working)).0;
+            (state, reports.is_settled(state))
+        })
+    }
+
+    #[test]
+    fn only_the_freshest_report_of_the_current_generation_counts() {
+        let before_reset = changed(2, |it| it.group = Some("earlier".into()));
+        let stale = changed(0, |it| it.report.tasks.extend(node(1).report.tasks));
+        let said = [node(1), before_reset, stale];
+        let tasks = look(&Orders::default(), &said, |reports| merge_tasks(&reports.working));
+        let owners: Vec<_> = tasks.iter().map(|task| (task.task, task.node.as_str())).collect();
+        assert_eq!(owners, [(0, "2"), (1, "0")]);
+        assert_eq!(watermarks(&tasks)[0].held_by.as_deref(), Some("partition 1"));
+    }
+
+    #[test]
+    fn the_worst_node_decides_and_a_swap_is_running_but_not_settled() {
+        let beside = |other| verdict(&Orders::default(), &[node(0), other]);
+        assert_eq!(beside(node(1)), (Running, true));
+        assert_eq!(beside(node(0)), (Starting, false));
+        let compiling = changed(1, |it| (it.revision_id, it.report.revision) = (10, 1));
+        assert_eq!(beside(compiling), (Running, false));
+        let restoring = changed(1, |it| it.report.tasks[0].restore_remaining = Some(0));
+        assert_eq!(beside(restoring), (Restoring, false));
+        assert_eq!(beside(changed(1, |it| it.report.failure = Some("lost".into()))).0, Failed);
+    }
+
+    #[test]
+    fn what_was_said_before_an_order_is_not_its_outcome() {
+        let failed = changed(1, |it| it.report.failure = Some("lost".into()));
+        let resumed = Orders { serial: 1, retries: 1, ..Orders::default() };
+        assert_eq!(verdict(&resumed, &[node(0), failed.clone()]).0, Starting);
+        let replaced = RevisionReport { revision_id: 10, ..failed };
+        assert_eq!(verdict(&Orders::default(), &[node(0), replaced]).0, Starting);
+
+        let pause = Orders { serial: 3, paused: true, ..Orders::default() };
+        let paused = |task, serial| {
+            changed(task, |it| (it.orders_serial, it.report.paused) = (serial, true))
+        };
+        assert_eq!(verdict(&pause, &[paused(0, 3), node(1)]), (Running, false));
+        assert_eq!(verdict(&pause, &[paused(0, 3), paused(1, 1)]), (Paused, false));
+        assert_eq!(verdict(&pause, &[paused(0, 3), paused(1, 3)]), (Paused, true));
+    }
+
+    #[test]
+    fn a_revision_fails_to_load_only_if_it_does_so_on_every_node() {
+        let report = Report { failure: Some("no memory".into()), ..Report::default() };
+        let unable = RevisionReport { is_unloadable: true, group: None, report, ..node(0) };
+        let both = changed(0, |it| it.report.tasks.extend(node(1).report.tasks));
+        assert_eq!(verdict(&Orders::default(), &[unable.clone(), both]), (Running, true));
+        assert_eq!(verdict(&Orders::default(), &[unable.clone(), unable]).0, Failed);
+    }
+}

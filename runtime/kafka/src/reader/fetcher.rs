@@ -1,0 +1,248 @@
+//! A reader's thread that fetches from one broker. It hands over bytes, and decodes nothing.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, PoisonError, mpsc};
+use std::time::{Duration, Instant};
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
+use kafka_protocol::messages::fetch_response::PartitionData;
+use kafka_protocol::messages::{FetchRequest, FetchResponse};
+
+use super::chunk::Chunk;
+use super::state::{Arrival, FetchPosition, FetchState, ResponsePermit, Shared, spawn, unreadable};
+use crate::access::Address;
+use crate::brokers::{Brokers, Leader};
+use crate::connection::topic_name;
+use crate::error::RequestError;
+use crate::{Error, Partition, Result, lock};
+
+/// One to read, and one on its way.
+const RESPONSES_HELD: usize = 2;
+/// A fetch that may wait longer is cut off for a new partition, at the cost of a connection.
+const TOLERABLE_WAIT: Duration = Duration::from_millis(250);
+const SILENCE: Duration = Duration::from_secs(15);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(200);
+/// A thread ends once its broker has led nothing for this long.
+const LINGER: Duration = Duration::from_secs(60);
+const SMALLEST_FETCH_BYTES: i32 = 256 << 10;
+const READ_COMMITTED: i8 = 1;
+
+/// Sees that a broker has a thread, and that the thread soon looks at its partitions again.
+pub(super) fn ensure(
+    shared: &Arc<Shared>,
+    state: &mut FetchState,
+    address: &Address,
+) -> Result<()> {
+    state.interrupt(address);
+    if !state.fetchers.contains_key(address) {
+        let fetcher = Fetcher {
+            brokers: Brokers::new(shared.access.clone()),
+            shared: shared.clone(),
+            address: address.clone(),
+            stirred_at: Instant::now(),
+        };
+        spawn("fetcher", move || fetcher.run())?;
+        state.fetchers.insert(address.clone(), None);
+    }
+    Ok(())
+}
+
+struct Fetcher {
+    shared: Arc<Shared>,
+    address: Address,
+    brokers: Brokers,
+    /// When records last came. Fetches wait longer as that recedes, so that idling is cheap.
+    stirred_at: Instant,
+}
+
+/// The serial of each partition's start.
+type Asked = BTreeMap<Partition, u64>;
+
+impl Fetcher {
+    fn run(mut self) {
+        let (returns, permits) = mpsc::sync_channel(RESPONSES_HELD);
+        (0..RESPONSES_HELD).for_each(|_| drop(ResponsePermit(returns.clone())));
+        while permits.recv().is_ok() {
+            let permit = Arc::new(ResponsePermit(returns.clone()));
+            if !self.wait_for_partitions() {
+                return;
+            }
+            match self.fetch() {
+                Ok((asked, response)) => self.deliver(&asked, response, &permit),
+                Err(failure) => self.recover(failure),
+            }
+        }
+    }
+
+    /// False when the thread should end.
+    fn wait_for_partitions(&self) -> bool {
+        let Shared { state, changed, .. } = &*self.shared;
+        let has_nothing = |state: &mut FetchState| {
+            !state.is_closed && state.led_by(&self.address).next().is_none()
+        };
+        let waited = changed.wait_timeout_while(lock(state), LINGER, has_nothing);
+        let (mut state, waited) = waited.unwrap_or_else(PoisonError::into_inner);
+        let is_over = state.is_closed || waited.timed_out();
+        if is_over {
+            state.fetchers.remove(&self.address);
+            state.leaders.retain(|_, leader| leader.address != self.address);
+        }
+        !is_over
+    }
+
+    /// Gives nothing if it is interrupted.
+    fn fetch(&mut self) -> Result<(Asked, FetchResponse), RequestError> {
+        let (shared, address) = (&*self.shared, &self.address);
+        let wait =
+            (self.stirred_at.elapsed() / 4).clamp(*shared.waits.start(), *shared.waits.end());
+        let mut is_long = false;
+        let fetched = self.brokers.with(address, SILENCE, |connection| {
+            let mut state = lock(&shared.state);
+            let (asked, request) = request(shared, &state, address, wait);
+            if request.max_wait_ms > TOLERABLE_WAIT.as_millis() as i32 {
+                state.fetchers.insert(address.clone(), Some(connection.socket()?));
+                tracing::trace!(?wait, "resting");
+                is_long = true;
+            }
+            drop(state);
+            Ok((asked, connection.call(&request, wait + SILENCE)?))
+        });
+        let take_socket = || lock(&shared.state).fetchers.insert(address.clone(), None).flatten();
+        if is_long && take_socket().is_none() {
+            self.brokers.disconnect(address);
+            return Ok(Default::default());
+        }
+        let (asked, response) = fetched?;
+        RequestError::check(response.error_code, || format!("fetching from {address}"))?;
+        Ok((asked, response))
+    }
+
+    /// The broker may be gone, so its partitions' leaders are looked up again.
+    fn recover(&mut self, failure: RequestError) {
+        let cause = failure.into_error().to_string();
+        tracing::debug!("fetching again: {cause}");
+        let mut state = lock(&self.shared.state);
+        let FetchState { positions, leaders, .. } = &mut *state;
+        for (partition, _) in leaders.extract_if(.., |_, leader| leader.address == self.address) {
+            positions
+                .get_mut(&partition)
+                .into_iter()
+                .for_each(|position| position.note_trouble(&cause));
+        }
+        drop(state);
+        self.shared.changed.notify_all();
+        std::thread::sleep(PAUSE_AFTER_FAILURE);
+    }
+
+    fn deliver(&mut self, asked: &Asked, response: FetchResponse, permit: &Arc<ResponsePermit>) {
+        let mut state = lock(&self.shared.state);
+        let known = (state.leaders.len(), state.arrivals.len());
+        for topic in response.responses {
+            let name: Arc<str> = topic.topic.as_str().into();
+            for data in topic.partitions {
+                let partition = (name.clone(), data.partition_index.cast_unsigned());
+                let start = state.positions.get(&partition).map(|position| position.start);
+                if start.is_some() && start == asked.get(&partition).copied() {
+                    match take(&mut state, &partition, data, permit) {
+                        Ok(()) => {}
+                        Err(RequestError::Final(error)) => state.fail(partition, error),
+                        Err(failure) => {
+                            tracing::debug!("fetching again: {}", failure.into_error());
+                            state.leaders.remove(&partition);
+                        }
+                    }
+                }
+            }
+        }
+        let (has_lost, has_brought) =
+            (state.leaders.len() < known.0, state.arrivals.len() > known.1);
+        drop(state);
+        if has_lost {
+            self.shared.changed.notify_all();
+        }
+        if has_brought {
+            self.stirred_at = Instant::now();
+            self.shared.arrived.notify_all();
+        }
+    }
+}
+
+fn request(
+    shared: &Shared,
+    state: &FetchState,
+    address: &Address,
+    wait: Duration,
+) -> (Asked, FetchRequest) {
+    let mut led: Vec<_> = state.led_by(address).collect();
+    led.sort_by_key(|(_, position, _)| position.served);
+    // Where a partition stands is news even if it has no records.
+    let is_owed = led.is_empty() || led.iter().any(|(_, position, _)| position.is_at_end.is_none());
+    let of_topic = |same: &[(&Partition, &FetchPosition, &Leader)]| {
+        let partitions = same.iter().map(|((_, number), position, leader)| {
+            FetchPartition::default()
+                .with_partition(number.cast_signed())
+                .with_current_leader_epoch(leader.epoch)
+                .with_fetch_offset(position.offset)
+                .with_partition_max_bytes(shared.access.partition_fetch_bytes)
+        });
+        FetchTopic::default()
+            .with_topic(topic_name(&same[0].0.0))
+            .with_partitions(partitions.collect())
+    };
+    let (total, brokers) = (shared.access.fetch_bytes, state.fetchers.len().max(1) as i32);
+    let request = FetchRequest::default()
+        .with_max_wait_ms(if is_owed { 0 } else { wait.as_millis() as i32 })
+        .with_min_bytes(1)
+        .with_max_bytes((total / brokers).max(SMALLEST_FETCH_BYTES).min(total))
+        .with_isolation_level(READ_COMMITTED)
+        .with_topics(led.chunk_by(|one, other| one.0.0 == other.0.0).map(of_topic).collect());
+    (
+        led.iter().map(|(partition, position, _)| ((*partition).clone(), position.start)).collect(),
+        request,
+    )
+}
+
+/// Moves a partition's position past `data`, and passes that on if it holds any news.
+fn take(
+    state: &mut FetchState,
+    partition: &Partition,
+    data: PartitionData,
+    permit: &Arc<ResponsePermit>,
+) -> Result<(), RequestError> {
+    let (topic, number) = partition;
+    let Some(position) = state.positions.get_mut(partition) else { return Ok(()) };
+    if data.error_code == ResponseError::OffsetOutOfRange.code() {
+        return Err(RequestError::Final(Error::OutOfRange {
+            topic: topic.clone(),
+            partition: *number,
+        }));
+    }
+    let doing = || format!("reading partition {number} of {topic:?} at offset {}", position.offset);
+    if let Err(failure) = RequestError::check(data.error_code, doing) {
+        if let RequestError::Passing(cause) = &failure {
+            position.note_trouble(cause);
+        }
+        return Err(failure);
+    }
+    let aborts = data.aborted_transactions.iter().flatten();
+    let aborts = aborts.map(|aborted| (aborted.first_offset, aborted.producer_id.0)).collect();
+    let (chunk, end) = Chunk::new(data.records.unwrap_or_default(), position.offset, aborts)
+        .map_err(|damage| RequestError::Final(unreadable(partition, position.offset, &damage)))?;
+    let readable =
+        if data.last_stable_offset < 0 { data.high_watermark } else { data.last_stable_offset };
+    let (has_moved, reaches_end) = (end > position.offset, end >= readable);
+    let was_at_end = position.is_at_end.replace(reaches_end) == Some(true);
+    (position.offset, position.trouble) = (end, None);
+    if has_moved {
+        state.serial += 1;
+        position.served = state.serial;
+    }
+    let high_watermark = data.high_watermark;
+    let has_grown = std::mem::replace(&mut position.end, high_watermark) != high_watermark;
+    if has_moved || has_grown || (reaches_end && !was_at_end) {
+        let arrival = Arrival { chunk, reaches_end, high_watermark, _permit: permit.clone() };
+        state.arrivals.push_back((partition.clone(), Ok(arrival)));
+    }
+    Ok(())
+}

@@ -1,0 +1,223 @@
+//! Reads committed records by the thousand, straight into columns.
+//!
+//! A thread for each broker fetches ahead by one response. The caller's own thread decompresses and
+//! decodes, so records wait in their small form, and are in its cache when it works on them.
+
+mod chunk;
+mod fetcher;
+mod finder;
+mod state;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::RangeInclusive;
+use std::sync::{Arc, PoisonError};
+use std::time::Duration;
+
+use brooklet_record::batch::Batch;
+
+use self::state::{Arrival, FetchPosition, FetchState, Shared, spawn, unreadable};
+use crate::records::Records;
+use crate::{Access, Partition, Result, lock};
+
+pub use self::chunk::read_stored;
+
+/// A leader moves, or a broker restarts, in less time than this.
+const TROUBLE_AFTER: Duration = Duration::from_secs(10);
+
+/// Consecutive records of one partition. It has none if only the position moved.
+#[derive(Clone, Debug, Default)]
+pub struct Fetched {
+    pub topic: Arc<str>,
+    pub partition: u32,
+    pub batch: Batch,
+    /// Where reading goes on.
+    pub next_offset: i64,
+    /// The partition had nothing more to give just then.
+    pub reaches_end: bool,
+    /// Where the partition ended just then, committed or not.
+    pub high_watermark: i64,
+}
+
+/// Ends a [`Reader::read`] from another thread, or else the next one.
+pub struct Waker(Arc<Shared>);
+
+impl Waker {
+    pub fn wake(&self) {
+        lock(&self.0.state).is_woken = true;
+        self.0.arrived.notify_all();
+    }
+}
+
+/// A consumer of the partitions that it is told to read. It belongs to no group.
+pub struct Reader {
+    shared: Arc<Shared>,
+    /// What has come from each partition. They take turns.
+    turns: VecDeque<(Partition, VecDeque<Result<Arrival>>)>,
+    /// The open batch, which belongs to the first of the turns.
+    records: Records,
+}
+
+impl Reader {
+    /// While there is nothing to read, a broker is asked less and less often, within `waits`.
+    pub fn new(access: Arc<Access>, waits: RangeInclusive<Duration>) -> Result<Reader> {
+        let (state, changed, arrived) = Default::default();
+        let records = Records::new(access.is_embedded);
+        let shared = Arc::new(Shared { access, waits, state, changed, arrived });
+        let finders = shared.clone();
+        spawn("leader-finder", move || finder::run(&finders))?;
+        Ok(Reader { shared, turns: VecDeque::new(), records })
+    }
+
+    pub fn waker(&self) -> Waker {
+        Waker(self.shared.clone())
+    }
+
+    /// Reads these partitions from these offsets, beside the others that it reads already.
+    pub fn start(&mut self, starts: &BTreeMap<Partition, i64>) {
+        self.stop(starts.keys());
+        let mut state = lock(&self.shared.state);
+        state.serial += 1;
+        state.last_start = state.serial;
+        for (partition, offset) in starts {
+            let (offset, start) = (*offset, state.serial);
+            let position =
+                FetchPosition { offset, start, served: 0, is_at_end: None, end: 0, trouble: None };
+            state.positions.insert(partition.clone(), position);
+            if let Some(leader) = state.leaders.get(partition).cloned() {
+                state.interrupt(&leader.address);
+            }
+        }
+        self.shared.changed.notify_all();
+    }
+
+    /// What was fetched from these partitions, and not yet read, is dropped.
+    pub fn stop<'a>(&mut self, partitions: impl IntoIterator<Item = &'a Partition>) {
+        let mut state = lock(&self.shared.state);
+        for stopped in partitions {
+            state.positions.remove(stopped);
+            state.arrivals.retain(|(partition, _)| partition != stopped);
+            self.turns.retain(|(partition, _)| partition != stopped);
+        }
+    }
+
+    /// Why some partition has not been fetched for a while. The reader keeps trying.
+    pub fn trouble(&self) -> Option<String> {
+        let state = lock(&self.shared.state);
+        let mut troubles =
+            state.positions.values().filter_map(|position| position.trouble.as_ref());
+        troubles.find(|(since, _)| since.elapsed() > TROUBLE_AFTER).map(|(_, cause)| cause.clone())
+    }
+
+    /// Waits up to `wait` for news, and gives runs of at most `most` records each, and fewer than
+    /// twice that in all. An error is repeated until its partition is stopped or started again.
+    pub fn read(&mut self, wait: Duration, most: usize) -> Result<Vec<Fetched>> {
+        self.collect(if self.turns.is_empty() { wait } else { Duration::ZERO });
+        let (mut runs, mut rows, mut bytes) = (Vec::new(), 0, 0);
+        while rows < most.div_ceil(2) && bytes < 4 << 20 {
+            match self.take_turn(most) {
+                Some(Ok(run)) => {
+                    (rows, bytes) = (rows + run.batch.len(), bytes + run.batch.bytes());
+                    runs.push(run);
+                }
+                Some(Err(error)) if runs.is_empty() => return Err(error),
+                Some(Err(_)) | None => break,
+            }
+        }
+        Ok(runs)
+    }
+
+    fn collect(&mut self, wait: Duration) {
+        let is_empty = |state: &mut FetchState| {
+            state.arrivals.is_empty() && !std::mem::take(&mut state.is_woken)
+        };
+        let waited =
+            self.shared.arrived.wait_timeout_while(lock(&self.shared.state), wait, is_empty);
+        let arrivals =
+            std::mem::take(&mut waited.unwrap_or_else(PoisonError::into_inner).0.arrivals);
+        for (partition, arrival) in arrivals {
+            match self.turns.iter_mut().find(|(known, _)| *known == partition) {
+                Some((_, earlier)) => earlier.push_back(arrival),
+                None => self.turns.push_back((partition, [arrival].into())),
+            }
+        }
+    }
+
+    fn take_turn(&mut self, most: usize) -> Option<Result<Fetched>> {
+        let (partition, arrivals) = self.turns.front_mut()?;
+        let Arrival { chunk, reaches_end, high_watermark, .. } = match arrivals.front_mut()? {
+            Ok(arrival) => arrival,
+            Err(error) => return Some(Err(error.clone())),
+        };
+        let batch = match chunk.read(&mut self.records, most) {
+            Ok(batch) => batch,
+            Err(damage) => {
+                let error = unreadable(partition, chunk.next_offset, &damage);
+                arrivals[0] = Err(error.clone());
+                return Some(Err(error));
+            }
+        };
+        let (next_offset, is_finished) = (chunk.next_offset, chunk.is_finished());
+        let (keeps_turn, reaches_end) = (chunk.has_open_batch(), *reaches_end && is_finished);
+        let ((topic, partition), high_watermark) = (partition.clone(), *high_watermark);
+        if is_finished {
+            arrivals.pop_front();
+        }
+        // What has arrived since is more to give.
+        let reaches_end = reaches_end && arrivals.is_empty();
+        if arrivals.is_empty() {
+            self.turns.pop_front();
+        } else if !keeps_turn {
+            self.turns.rotate_left(1);
+        }
+        Some(Ok(Fetched { topic, partition, batch, next_offset, reaches_end, high_watermark }))
+    }
+}
+
+/// The threads end by themselves, at the latest when their requests do.
+impl Drop for Reader {
+    fn drop(&mut self) {
+        let mut state = lock(&self.shared.state);
+        state.is_closed = true;
+        (state.positions, state.arrivals) = Default::default();
+        let brokers: Vec<_> = state.fetchers.keys().cloned().collect();
+        brokers.iter().for_each(|address| state.interrupt(address));
+        self.shared.changed.notify_all();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Instant;
+
+    use brooklet_record::batch::Row;
+
+    use super::*;
+    use crate::Cluster;
+
+    /// The embedded broker holds a fetch for all of its wait, so only an interrupt can end this one.
+    #[test]
+    fn a_fetch_that_waits_long_gives_way_to_a_start() {
+        let (cluster, hour) = (Cluster::embedded().unwrap(), Duration::from_secs(3600));
+        cluster.ensure_topic("t", &Default::default()).unwrap();
+        let mut reader = Reader::new(cluster.access().clone(), hour..=hour).unwrap();
+        let (starts, began) = ([(("t".into(), 0), 0)].into(), Instant::now());
+        let read = |reader: &mut Reader| {
+            assert!(began.elapsed() < Duration::from_secs(60), "it never came");
+            reader
+                .read(Duration::from_millis(10), 1)
+                .unwrap()
+                .iter()
+                .any(|run| !run.batch.is_empty())
+        };
+        reader.start(&starts);
+        while !lock(&reader.shared.state).fetchers.values().any(Option::is_some) {
+            read(&mut reader);
+        }
+        // Its answer shows that the broker has seen the fetch, which was sent before.
+        cluster.topics().unwrap();
+        let mut writer = cluster.writer("t").unwrap();
+        writer.send(&Row::default(), None).and_then(|()| writer.flush()).unwrap();
+        reader.start(&starts);
+        while !read(&mut reader) {}
+    }
+}

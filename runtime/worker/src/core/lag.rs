@@ -1,0 +1,92 @@
+//! How far a task is behind its input, and how fast it goes.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use brooklet_kafka::Partition;
+use brooklet_record::time::Time;
+
+use super::protocol::{Now, Offsets};
+use super::task::ActiveTask;
+use crate::TaskReport;
+
+/// Rates are taken over this long, which is several commits.
+const RATE_WINDOW: Duration = Duration::from_secs(5);
+
+/// One task's figures. They outlive a failed task, whose lag goes on growing.
+pub(super) struct TaskFigures {
+    /// Stands in where nothing has been read yet.
+    began: Time,
+    /// Its committed offset in each input, and a time up to which it has read all that was written.
+    pub(super) positions: BTreeMap<Partition, (i64, Time)>,
+    history: VecDeque<(Duration, Totals)>,
+    pub(super) report: TaskReport,
+}
+
+struct Totals {
+    read: u64,
+    written: u64,
+    given: BTreeMap<String, u64>,
+}
+
+impl TaskFigures {
+    pub(super) fn new(report: TaskReport, now: Now) -> TaskFigures {
+        TaskFigures {
+            began: now.wall,
+            positions: BTreeMap::new(),
+            history: VecDeque::new(),
+            report,
+        }
+    }
+
+    pub(super) fn follow(&mut self, active: &ActiveTask, now: Now) {
+        for (partition, offset) in active.committed.positions() {
+            let Some(input) = active.inputs.get(&partition).filter(|it| !it.has_vanished) else {
+                self.positions.remove(&partition);
+                continue;
+            };
+            let position = self.positions.entry(partition).or_default();
+            *position = (offset, position.1.max(input.last_read.min(now.wall)));
+        }
+        let checkpoint = &active.committed.task;
+        let given = checkpoint.steps.iter().map(|(step, it)| (step.clone(), it.given)).collect();
+        let (read, written) = (checkpoint.counters.read, checkpoint.counters.written);
+        self.history.retain(|(then, _)| now.uptime - *then <= RATE_WINDOW);
+        self.history.push_back((now.uptime, Totals { read, written, given }));
+        let (then, earlier) = &self.history[0];
+        let seconds = (now.uptime - *then).as_secs_f64().max(1.0);
+        let rate = |total: u64, earlier: u64| total.saturating_sub(earlier) as f64 / seconds;
+        let step_rates = checkpoint.steps.iter().map(|(step, counters)| {
+            (step.clone(), rate(counters.given, earlier.given.get(step).copied().unwrap_or(0)))
+        });
+        let (watermark, held_by) = active.task.watermark();
+        self.report = TaskReport {
+            counters: checkpoint.counters,
+            steps: checkpoint.steps.clone(),
+            findings: checkpoint.findings.clone(),
+            read_per_second: rate(read, earlier.read),
+            written_per_second: rate(written, earlier.written),
+            given_per_second: step_rates.collect(),
+            watermark: watermark.finite(),
+            held_by,
+            ..std::mem::take(&mut self.report)
+        };
+    }
+
+    /// Sets the report's lag, by where the partitions are known to end.
+    pub(super) fn measure(&mut self, ends: &Offsets, now: Time) {
+        let (mut offsets, mut oldest) = (0, now);
+        for (partition, (offset, read_up_to)) in &mut self.positions {
+            match ends.get(partition).map(|end| end - *offset) {
+                Some(behind @ 1..) => {
+                    offsets += behind.unsigned_abs();
+                    oldest = oldest.min(read_up_to.finite().map_or(self.began, Time));
+                }
+                Some(0) => *read_up_to = now,
+                _ => {}
+            }
+        }
+        self.report.lag = offsets;
+        self.report.lag_seconds = (now - oldest).to_duration().as_secs_f64();
+    }
+}

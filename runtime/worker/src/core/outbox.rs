@@ -1,0 +1,88 @@
+//! What tasks have given, on its way into the transaction.
+
+use std::collections::BTreeSet;
+
+use brooklet_engine::Output;
+use brooklet_record::batch::{Row, headers};
+use brooklet_record::time::Time;
+
+use super::error::Result;
+use super::protocol::Produce;
+use super::tasks::Tasks;
+
+/// Output waits in memory until there is this much, or a commit. Most transactions are then open
+/// only for milliseconds, and a crash seldom leaves one hanging.
+const BUFFER_BYTES: usize = 512 << 10;
+
+#[derive(Default)]
+pub(super) struct Outbox {
+    pub(super) buffer: Output,
+    /// Something has been produced since the last commit.
+    pub(super) has_transaction: bool,
+    /// How many dead letters that was.
+    pub(super) dead_letters: u64,
+    /// The sinks that have been given results older than their topic's retention.
+    pub(super) expiring_sinks: BTreeSet<usize>,
+}
+
+impl Outbox {
+    pub(super) fn has_output(&self) -> bool {
+        self.has_transaction || self.buffered_bytes() > 0
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.buffered_bytes() >= BUFFER_BYTES
+    }
+
+    fn buffered_bytes(&self) -> usize {
+        const OVERHEAD: usize = 128;
+        let Output { sinks, messages, late, failed, .. } = &self.buffer;
+        let sinks = sinks.iter().map(|(_, batch)| batch.bytes() + OVERHEAD * batch.len());
+        let rejected = late.iter().chain(failed).map(|it| it.record.row().bytes() + OVERHEAD);
+        sinks.chain(rejected).chain(messages.iter().map(|it| it.bytes.len() + OVERHEAD)).sum()
+    }
+
+    pub(super) fn drain(&mut self, tasks: &Tasks, now: Time, produce: &mut Produce<'_>) -> Result {
+        let Output { sinks, messages, late, failed, .. } = std::mem::take(&mut self.buffer);
+        let (revision, declared) = (&tasks.revision, &tasks.revision.plan.pipeline.sinks);
+        self.has_transaction = true;
+        // Results come window by window, so most have the headers of the one before.
+        let (mut packed, mut of_window, mut last_window) = (Vec::new(), Vec::new(), None);
+        for (index, batch) in sinks {
+            let (sink, mut oldest) = (&declared[index], now);
+            for mut row in batch.rows() {
+                let timestamp =
+                    if sink.timestamp_now { now } else { row.stamp.time.clamp(Time(1), now) };
+                oldest = oldest.min(timestamp);
+                if let Some(window) = row.stamp.window {
+                    if last_window.replace(window) != Some(window) {
+                        of_window.clear();
+                        headers::push_window(&mut of_window, window);
+                    }
+                    row.headers.clone_into(&mut packed);
+                    packed.extend_from_slice(&of_window);
+                    row.headers = &packed;
+                }
+                produce(&sink.topic, None, timestamp, &row)?;
+            }
+            if tasks.configs[index].retention.is_some_and(|retention| now - oldest > retention) {
+                self.expiring_sinks.insert(index);
+            }
+        }
+        let key = revision.number.to_be_bytes();
+        for message in messages {
+            let inbox = revision.layout.inbox(revision.stage_name(message.stage));
+            let row = Row { key: Some(&key), value: Some(&message.bytes), ..Row::default() };
+            produce(&inbox, Some(message.task), now, &row)?;
+        }
+        self.dead_letters += failed.iter().filter(|failed| !failed.skipped).count() as u64;
+        let topics = [revision.layout.dead_letter_topic(), revision.layout.late_topic()];
+        let topics = topics.iter().zip(&tasks.configs[declared.len()..]);
+        for ((topic, config), rejected) in topics.zip([failed, late]) {
+            for rejected in rejected.iter().filter(|rejected| !rejected.skipped) {
+                produce(topic, None, now, &rejected.to_record(config.record_bytes()).row())?;
+            }
+        }
+        Ok(())
+    }
+}

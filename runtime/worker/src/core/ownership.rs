@@ -1,0 +1,127 @@
+//! Taking tasks on, and giving them up.
+//!
+//! Workers join one consumer group on the pipeline's changelog topics, and never read through that
+//! membership. Being assigned partition n of a stage's changelog means owning its task n:
+//!
+//! ```text
+//! assigned → its changelog's end is looked up → restoring → active → revoked
+//! ```
+//!
+//! The end must be asked for after the assignment. From then on the group refuses the last owner's
+//! offsets, so whatever that owner may still commit is in the log already, before the end.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use brooklet_kafka::Partition;
+use brooklet_record::time::Span;
+
+use super::error::Result;
+use super::interval::Interval;
+use super::protocol::{Answer, Now, Purpose, Query, Request};
+use super::requests::Requests;
+use super::restore::{ChangelogBounds, RestoringTask};
+use super::revision::TaskId;
+use super::store::LocalStore;
+use super::tasks::Tasks;
+use crate::layout::TOMBSTONE_RETENTION;
+
+/// A member keeps its place in the group for longer than this, even if it is frozen.
+const SURELY_OWNER: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub(super) struct Ownership {
+    /// Changelogs whose restore has not begun, with their bounds once those are known.
+    waiting: BTreeMap<Partition, Option<ChangelogBounds>>,
+    assigned_at: BTreeMap<Partition, Duration>,
+    retry: Interval<200>,
+}
+
+impl Ownership {
+    pub(super) fn assign(&mut self, changelogs: Vec<Partition>, requests: &mut Requests, now: Now) {
+        for changelog in changelogs {
+            self.assigned_at.insert(changelog.clone(), now.uptime);
+            self.waiting.insert(changelog, None);
+            requests.forget(Purpose::Restore);
+            self.retry.hasten();
+        }
+    }
+
+    pub(super) fn revoke(&mut self, changelog: &Partition, tasks: &mut Tasks) {
+        assert!(!tasks.is_dirty, "its next owner starts from the last commit");
+        self.waiting.remove(changelog);
+        self.assigned_at.remove(changelog);
+        if let Some(id @ (stage, task)) = tasks.revision.task_of(changelog) {
+            tracing::info!(stage = tasks.revision.stage_name(stage), task, "giving up a task");
+            tasks.give_up(id);
+        }
+    }
+
+    /// Otherwise the worker may have been frozen, and another may have taken the task further.
+    pub(super) fn is_sure_of(&self, changelog: &Partition, now: Now) -> bool {
+        self.assigned_at.get(changelog).is_some_and(|at| now.uptime < *at + SURELY_OWNER)
+    }
+
+    pub(super) fn is_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    pub(super) fn review(
+        &mut self,
+        requests: &mut Requests,
+        is_embedded: bool,
+        now: Now,
+    ) -> Result {
+        if let Some(answer) = requests.take_answer(Purpose::Restore)? {
+            for (changelog, bounds) in &mut self.waiting {
+                *bounds = bounds_of(changelog, &answer, is_embedded);
+                bounds.iter().for_each(|_| requests.push(Request::OpenStore(changelog.clone())));
+            }
+        } else if self.is_waiting()
+            && !requests.is_asking(Purpose::Restore)
+            && self.retry.is_due(now)
+        {
+            let ends = Vec::from_iter(self.waiting.keys().cloned());
+            let mut configs = Vec::from_iter(ends.iter().map(|(topic, _)| topic.to_string()));
+            configs.dedup();
+            let query = Query { beginnings: ends.clone(), ends, configs, ..Query::default() };
+            requests.ask(Purpose::Restore, query);
+        }
+        Ok(())
+    }
+
+    pub(super) fn begin_restore(
+        &mut self,
+        changelog: Partition,
+        store: Box<dyn LocalStore>,
+        tasks: &mut Tasks,
+    ) -> Result {
+        let bounds = self.waiting.remove(&changelog).flatten();
+        if let Some((id @ (stage, task), bounds)) = tasks.revision.task_of(&changelog).zip(bounds) {
+            let restoring = RestoringTask::begin(changelog, bounds, store)?;
+            let (stage, offsets) = (tasks.revision.stage_name(stage), restoring.remaining());
+            tracing::info!(stage, task, offsets, "restoring a task");
+            tasks.restoring.insert(id, restoring);
+        }
+        Ok(())
+    }
+}
+
+fn bounds_of(changelog: &Partition, answer: &Answer, is_embedded: bool) -> Option<ChangelogBounds> {
+    let deletes_kept = answer.configs.get(&*changelog.0)?.deletes_kept;
+    let deletes_kept = deletes_kept.map_or(TOMBSTONE_RETENTION, Span::to_duration);
+    Some(ChangelogBounds {
+        beginning: *answer.beginnings.get(changelog)?,
+        end: *answer.ends.get(changelog)?,
+        oldest_store: (!is_embedded).then_some(deletes_kept / 2),
+    })
+}
+
+/// A task that has read its whole changelog. One that a later revision has run waits until this
+/// worker has that revision too.
+pub(super) fn take_restored(tasks: &mut Tasks) -> Option<(TaskId, RestoringTask)> {
+    let is_ready = |_: &TaskId, task: &mut RestoringTask| {
+        task.remaining() == 0 && task.revision() <= tasks.revision.number
+    };
+    tasks.restoring.extract_if(.., is_ready).next()
+}

@@ -1,0 +1,52 @@
+//! How many workers a pipeline has on one node: one, and more while it stays behind.
+
+use std::time::Duration;
+
+use crate::Report;
+
+/// A worker is added once the lag has been more than this much work, for [`BEHIND_FOR`].
+const BEHIND_SECONDS: f64 = 20.0;
+const BEHIND_FOR: Duration = Duration::from_secs(10);
+/// One is retired after this long without lag, for its clients cost threads and connections.
+const CAUGHT_UP_FOR: Duration = Duration::from_secs(600);
+
+/// The uptimes at which the pipeline was last seen so.
+#[derive(Default)]
+pub(crate) struct Scaling {
+    keeping_up_at: Duration,
+    behind_at: Duration,
+}
+
+pub(crate) enum Step {
+    AddWorker,
+    RetireWorker,
+}
+
+impl Scaling {
+    pub(crate) fn review(
+        &mut self,
+        report: &Report,
+        workers: usize,
+        most: usize,
+        uptime: Duration,
+    ) -> Option<Step> {
+        let Report { failure, paused, tasks, .. } = report;
+        let lag: u64 = tasks.iter().map(|task| task.lag).sum();
+        let rate: f64 = tasks.iter().map(|task| task.read_per_second).sum();
+        let is_working =
+            failure.is_none() && !paused && tasks.iter().all(|it| it.restore_remaining.is_none());
+        let is_behind = is_working
+            && lag as f64 > rate * BEHIND_SECONDS
+            && tasks.iter().any(|task| task.lag_seconds > BEHIND_FOR.as_secs_f64());
+        *(if is_behind { &mut self.behind_at } else { &mut self.keeping_up_at }) = uptime;
+        if uptime > self.keeping_up_at + BEHIND_FOR && workers < most.min(tasks.len()) {
+            self.keeping_up_at = uptime;
+            Some(Step::AddWorker)
+        } else if uptime > self.behind_at + CAUGHT_UP_FOR && workers > 1 {
+            self.behind_at = uptime;
+            Some(Step::RetireWorker)
+        } else {
+            None
+        }
+    }
+}

@@ -1,0 +1,384 @@
+//! One life of a worker's clients, and the order in which its rules take their turns.
+//!
+//! ```text
+//! ┌→ follow directions → poll the group → review → read → work ─┬→ give updates → write → commit ─┐
+//! └─────────────────────────────────────────────────────────────┴─────────────────────────────────┘
+//! ```
+//!
+//! The group is polled only when all is committed, since another member may start on a revoked task
+//! at once. A new revision, a pause and a stop take effect there too.
+
+use std::time::Duration;
+
+use brooklet_engine::Counters;
+use brooklet_kafka::Fetched;
+
+use super::backpressure::Fetching;
+use super::cadence::{Cadence, Load};
+use super::commit::{self, Commit};
+use super::discovery::Discovery;
+use super::error::{Result, WorkerError};
+use super::gaps::Gap;
+use super::idleness::Idleness;
+use super::interval::Interval;
+use super::loading::Loading;
+use super::outbox::Outbox;
+use super::ownership::{Ownership, take_restored};
+use super::pacing::{Pacing, hold_those_ahead};
+use super::protocol::{
+    Channel, Directions, Event, Now, Offsets, Produce, Purpose, Query, Request, TimeSlice,
+};
+use super::redrive::Redrive;
+use super::requests::Requests;
+use super::status::Status;
+use super::tasks::Tasks;
+
+/// How long tasks may work, or the reader wait, before the worker looks at anything else.
+const TURN: Duration = Duration::from_millis(100);
+/// The same just before a commit. An update that is left owing costs two more changelog records.
+const UPDATES_TURN: Duration = Duration::from_millis(700);
+/// The same while it has no task, and so is listening for the group.
+const JOINING_TURN: Duration = Duration::from_millis(10);
+const RESTING_TURN: Duration = Duration::from_millis(400);
+/// With nothing to commit for this long, a worker rests.
+const REST_AFTER: Duration = Duration::from_secs(3);
+/// How long tasks may take to pass on the records inside them, which the next revision might have
+/// no step for.
+const DRAIN_PATIENCE: Duration = Duration::from_secs(5);
+
+/// What the session does next. The times are uptimes.
+enum Phase {
+    Direct,
+    Review,
+    Read,
+    Reading { since: Duration },
+    Work { until: Duration },
+    Update { until: Duration },
+    Write(Commit),
+    Seal(Commit),
+    Confirm(Commit),
+    Explain(Gap),
+}
+
+/// What a session has of its worker.
+pub(super) struct Context<'a> {
+    pub(super) directions: &'a Directions,
+    pub(super) requests: &'a mut Requests,
+    pub(super) status: &'a mut Status,
+    pub(super) is_stopping: bool,
+    pub(super) is_embedded: bool,
+    pub(super) now: Now,
+}
+
+/// What a step means for the worker.
+pub(super) enum Progress {
+    /// It has taken up the directions.
+    Directed,
+    Committed {
+        counters: Counters,
+        dead_letters: u64,
+    },
+    Stopped,
+}
+
+pub(super) struct Session {
+    pub(super) tasks: Tasks,
+    pub(super) outbox: Outbox,
+    phase: Phase,
+    ownership: Ownership,
+    discovery: Discovery,
+    fetching: Fetching,
+    idleness: Idleness,
+    loading: Loading,
+    pacing: Pacing,
+    redrive: Redrive,
+    cadence: Cadence,
+    commit_began: Duration,
+    /// Since when a new revision has been waiting for the tasks to finish what they have begun.
+    revision_waits_since: Option<Duration>,
+    purged: Offsets,
+    group_poll: Interval<10>,
+    health_check: Interval<1_000>,
+    purge: Interval<10_000>,
+}
+
+impl Session {
+    pub(super) fn new(tasks: Tasks, now: Now) -> Session {
+        let (outbox, ownership, discovery, fetching, idleness, loading, pacing) =
+            Default::default();
+        let (redrive, revision_waits_since, purged, group_poll, health_check, purge) =
+            Default::default();
+        let (phase, cadence, commit_began) = (Phase::Direct, Cadence::new(now.uptime), now.uptime);
+        Session {
+            tasks,
+            outbox,
+            phase,
+            ownership,
+            discovery,
+            fetching,
+            idleness,
+            loading,
+            pacing,
+            redrive,
+            cadence,
+            commit_began,
+            revision_waits_since,
+            purged,
+            group_poll,
+            health_check,
+            purge,
+        }
+    }
+
+    /// Takes the next step, now that the driver has carried out all requests of the last.
+    pub(super) fn advance(&mut self, cx: &mut Context<'_>) -> Result<Option<Progress>> {
+        let (now, mut progress) = (cx.now, None);
+        self.phase = match std::mem::replace(&mut self.phase, Phase::Direct) {
+            Phase::Direct => return Ok(self.follow_directions(cx)),
+            Phase::Review => self.review(cx)?,
+            Phase::Read => self.read(cx),
+            Phase::Reading { since } => self.begin_work(now.uptime - since, now),
+            Phase::Work { until } if self.keeps_working(true, until, cx) => Phase::Work { until },
+            Phase::Work { .. } if self.next_commit().is_some_and(|due| due <= now.uptime) => {
+                self.begin_commit(now)
+            }
+            Phase::Work { .. } => Phase::Direct,
+            Phase::Update { until } if self.keeps_working(false, until, cx) => {
+                Phase::Update { until }
+            }
+            Phase::Update { .. } => self.prepare(cx.requests)?,
+            Phase::Write(commit) => {
+                let answer = cx.requests.require_answer(Purpose::Partitioning)?;
+                commit::check_partitioning(&self.tasks.revision, &answer)?;
+                cx.requests.push(Request::Produce);
+                Phase::Seal(commit)
+            }
+            Phase::Seal(commit) => {
+                commit.seal(&self.tasks, cx.requests);
+                Phase::Confirm(commit)
+            }
+            Phase::Confirm(commit) => {
+                self.outbox.has_transaction = false;
+                let counters = commit.confirm(&mut self.tasks)?;
+                let dead_letters = std::mem::take(&mut self.outbox.dead_letters);
+                progress = Some(Progress::Committed { counters, dead_letters });
+                self.cadence.note_commit(self.commit_began, now.uptime);
+                self.group_poll.hasten();
+                Phase::Direct
+            }
+            Phase::Explain(gap) => {
+                let answer = cx.requests.require_answer(Purpose::Gap)?;
+                return Err(gap.explain(&answer, &self.tasks, &self.ownership, now));
+            }
+        };
+        Ok(progress)
+    }
+
+    pub(super) fn handle(&mut self, event: Event, cx: &mut Context<'_>) -> Result {
+        match event {
+            Event::Loaded(loaded) => {
+                self.tasks.revise(loaded, cx.now.wall)?;
+                tracing::info!(revision = self.tasks.revision.number, "running a new revision");
+                (self.outbox, self.idleness, self.discovery, self.revision_waits_since) =
+                    Default::default();
+                self.note_other_tasks(cx);
+            }
+            Event::Assigned(changelogs) => self.ownership.assign(changelogs, cx.requests, cx.now),
+            Event::Revoked(changelogs) => {
+                changelogs.iter().for_each(|it| self.ownership.revoke(it, &mut self.tasks));
+                self.note_other_tasks(cx);
+            }
+            Event::StoreOpened(changelog, store) => {
+                self.ownership.begin_restore(changelog, store, &mut self.tasks)?;
+                cx.status.interval.hasten();
+            }
+            Event::Fetched(Channel::Inputs, runs) => {
+                runs.into_iter().try_for_each(|run: Fetched| self.tasks.deliver(run))?;
+            }
+            Event::Fetched(Channel::DeadLetters, runs) => self.redrive.fetched.extend(runs),
+            Event::OutOfRange(Channel::Inputs, it) => self.phase = investigate(Gap::Input(it), cx),
+            Event::OutOfRange(Channel::DeadLetters, it) => {
+                Redrive::note_out_of_range(it, cx.requests)
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Tasks have come, gone or gone back, so what was asked about them no longer holds.
+    fn note_other_tasks(&mut self, cx: &mut Context<'_>) {
+        self.loading = Loading::default();
+        cx.requests.forget(Purpose::Loading);
+        self.discovery.interval.hasten();
+        cx.status.interval.hasten();
+    }
+
+    fn follow_directions(&mut self, cx: &mut Context<'_>) -> Option<Progress> {
+        let Directions { revision, orders, .. } = cx.directions;
+        let is_revised = revision.number != self.tasks.revision.number && !cx.is_stopping;
+        let must_drain = is_revised && self.tasks.has_work(false) && {
+            let since = *self.revision_waits_since.get_or_insert(cx.now.uptime);
+            cx.now.uptime < since + DRAIN_PATIENCE
+        };
+        let must_commit = self.tasks.is_dirty && (is_revised || orders.paused || cx.is_stopping);
+        if !self.tasks.is_dirty && !cx.is_stopping {
+            cx.requests.push(Request::ServeProbes);
+            if self.group_poll.is_due(cx.now) {
+                cx.requests.push(Request::PollGroup);
+            }
+        }
+        if must_commit || must_drain {
+            self.phase = self.begin_commit(cx.now);
+        } else if cx.is_stopping {
+            return Some(Progress::Stopped);
+        } else if is_revised {
+            cx.requests.push(Request::Load);
+        } else {
+            (self.tasks.orders, self.phase) = (orders.clone(), Phase::Review);
+            return Some(Progress::Directed);
+        }
+        None
+    }
+
+    fn review(&mut self, cx: &mut Context<'_>) -> Result<Phase> {
+        while let Some((id @ (stage, number), task)) = take_restored(&mut self.tasks) {
+            let (partition, end) = (task.changelog.clone(), task.end);
+            match task.finish() {
+                Err(WorkerError::Fatal(cause)) => {
+                    return Ok(investigate(Gap::Changelog { partition, end, cause }, cx));
+                }
+                restored => self.tasks.activate(id, restored?, cx.now.wall)?,
+            }
+            let stage = self.tasks.revision.stage_name(stage);
+            tracing::info!(stage, task = number, "running a task");
+            self.cadence.task_started = cx.now.uptime;
+            self.note_other_tasks(cx);
+        }
+        let (is_resting, now) = (self.is_resting(cx.now), cx.now);
+        let (tasks, requests) = (&mut self.tasks, &mut *cx.requests);
+        self.ownership.review(requests, cx.is_embedded, now)?;
+        if !tasks.orders.paused {
+            self.discovery.review(tasks, requests, is_resting, now)?;
+            self.idleness.review(tasks, requests, is_resting, now)?;
+            self.loading.review(tasks, requests, now)?;
+            self.pacing.review(tasks, requests, now)?;
+            self.redrive.review(tasks, requests)?;
+        }
+        if self.purge.is_due(now) && self.purged != commit::purgeable(tasks) {
+            self.purged = commit::purgeable(tasks);
+            requests.push(Request::Purge(self.purged.clone()));
+        }
+        if self.health_check.is_due(now) {
+            requests.push(Request::CheckHealth);
+        }
+        Ok(Phase::Read)
+    }
+
+    fn read(&mut self, cx: &mut Context<'_>) -> Phase {
+        let now = cx.now;
+        self.fetching.adjust(&mut self.tasks, cx.requests);
+        if !self.tasks.has_work(true) {
+            let awake = self.tasks.active.values().filter(|_| !self.tasks.orders.paused);
+            let next_timer = awake.filter_map(|active| active.task.deadline()).min();
+            let until_timer = next_timer.map(|due| (due - now.wall).to_duration());
+            let until_commit = self.next_commit().map(|due| due.saturating_sub(now.uptime));
+            let turn = match (self.is_resting(now), self.tasks.active.is_empty()) {
+                (true, _) => RESTING_TURN,
+                (false, true) => JOINING_TURN,
+                (false, false) => TURN,
+            };
+            let wait = until_timer.into_iter().chain(until_commit).fold(turn, Duration::min);
+            cx.requests.push(Request::Read(Channel::Inputs, wait));
+        }
+        Phase::Reading { since: now.uptime }
+    }
+
+    /// It then looks up less often, for every request and wake-up costs CPU. Input wakes it at once.
+    fn is_resting(&self, now: Now) -> bool {
+        !self.tasks.is_dirty
+            && self.tasks.restoring.is_empty()
+            && !self.ownership.is_waiting()
+            && !self.redrive.is_running()
+            && now.uptime > self.cadence.last_ended + REST_AFTER
+    }
+
+    fn begin_work(&mut self, waited: Duration, now: Now) -> Phase {
+        for active in self.tasks.active.values_mut() {
+            active.inputs.values_mut().for_each(|input| input.note_wait(waited));
+            if active.task.deadline().is_some_and(|due| due <= now.wall) {
+                active.task.wake();
+            }
+        }
+        hold_those_ahead(&mut self.tasks);
+        Phase::Work { until: now.uptime + TURN }
+    }
+
+    fn keeps_working(&mut self, feeds: bool, until: Duration, cx: &mut Context<'_>) -> bool {
+        if self.outbox.is_full() {
+            cx.requests.push(Request::Produce);
+        } else if cx.now.uptime < until && self.tasks.has_work(feeds) {
+            cx.requests.push(Request::Work { until });
+        }
+        !cx.requests.is_empty()
+    }
+
+    /// Lets the tasks work in turns until they have done, the slice is over or the outbox is full.
+    pub(super) fn work(&mut self, slice: &TimeSlice<'_>) -> Result {
+        let feeds = matches!(self.phase, Phase::Work { .. });
+        loop {
+            let round_goes_on = self.tasks.work(feeds, slice, &mut self.outbox.buffer)?;
+            if !round_goes_on {
+                hold_those_ahead(&mut self.tasks);
+            }
+            let has_done = !round_goes_on && !self.tasks.has_work(feeds);
+            if has_done || self.outbox.is_full() || (slice.is_over)() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn next_commit(&self) -> Option<Duration> {
+        let load = || Load::of(&self.tasks, self.outbox.has_output());
+        self.tasks.is_dirty.then(|| self.cadence.next_commit(load()))
+    }
+
+    fn begin_commit(&mut self, now: Now) -> Phase {
+        self.tasks.active.values_mut().for_each(|active| active.task.request_updates());
+        self.commit_began = now.uptime;
+        Phase::Update { until: now.uptime + UPDATES_TURN }
+    }
+
+    fn prepare(&mut self, requests: &mut Requests) -> Result<Phase> {
+        let commit = Commit::prepare(&mut self.tasks, &mut self.outbox.buffer)?;
+        if commit.is_empty() && !self.outbox.has_output() {
+            return Ok(Phase::Confirm(commit));
+        }
+        let topics = commit::keyed_topics(&self.tasks.revision).map(|it| it.0.into()).collect();
+        requests.ask_and_wait(Purpose::Partitioning, Query { topics, ..Query::default() });
+        Ok(Phase::Write(commit))
+    }
+
+    pub(super) fn produce(&mut self, now: Now, produce: &mut Produce<'_>) -> Result {
+        self.outbox.drain(&self.tasks, now.wall, produce)?;
+        match &mut self.phase {
+            Phase::Seal(commit) => commit.write_changelogs(&self.tasks, now.wall, produce),
+            _ => Ok(()),
+        }
+    }
+
+    /// Aborts, and takes every task back to the last commit.
+    pub(super) fn roll_back(&mut self, cx: &mut Context<'_>) -> Result {
+        cx.requests.cancel_commit();
+        cx.requests.push(Request::Abort);
+        let expiring_sinks = std::mem::take(&mut self.outbox.expiring_sinks);
+        (self.outbox, self.phase) = (Outbox { expiring_sinks, ..Outbox::default() }, Phase::Direct);
+        self.group_poll.hasten();
+        self.note_other_tasks(cx);
+        self.tasks.roll_back(cx.now.wall)
+    }
+}
+
+fn investigate(gap: Gap, cx: &mut Context<'_>) -> Phase {
+    cx.requests.ask_and_wait(Purpose::Gap, gap.query());
+    Phase::Explain(gap)
+}

@@ -1,0 +1,159 @@
+//! What a worker reports about its tasks.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use brooklet_kafka::Partition;
+use brooklet_record::fields::Spelling;
+
+use super::interval::Interval;
+use super::lag::TaskFigures;
+use super::outbox::Outbox;
+use super::protocol::{Now, Offsets, Purpose, Query};
+use super::requests::Requests;
+use super::revision::TaskId;
+use super::tasks::Tasks;
+use crate::{Report, TaskReport};
+
+/// Longer than a worker's transaction can last, and a broker take to abort it.
+const BLOCKED_AFTER: Duration = Duration::from_secs(25);
+
+#[derive(Default)]
+pub(super) struct Status {
+    pub(super) interval: Interval<250>,
+    /// By changelog, which unlike a task's id is the same in every revision.
+    figures: BTreeMap<Partition, TaskFigures>,
+    /// Where the inputs end, as fetches have told, or else as was asked.
+    ends: Offsets,
+    ends_interval: Interval<1_000>,
+    /// The offset at which each partition stands that an open transaction blocks, and since when.
+    blocked: BTreeMap<Partition, (i64, Duration)>,
+    pub(super) fetch_trouble: Option<String>,
+}
+
+impl Status {
+    /// Looks up the ends of `untold`, which no fetch tells.
+    fn follow_ends(&mut self, untold: BTreeSet<Partition>, requests: &mut Requests, now: Now) {
+        if let Ok(Some(answer)) = requests.take_answer(Purpose::Lag) {
+            self.ends.extend(answer.ends);
+        }
+        let is_new = untold.iter().any(|partition| !self.ends.contains_key(partition));
+        let may_ask = !untold.is_empty() && !requests.is_asking(Purpose::Lag);
+        if may_ask && (self.ends_interval.is_due(now) || is_new) {
+            untold.iter().for_each(|it| _ = self.ends.entry(it.clone()).or_insert(0));
+            requests.ask(
+                Purpose::Lag,
+                Query { ends: untold.into_iter().collect(), ..Query::default() },
+            );
+        }
+    }
+
+    /// The tasks that a failed worker had, with the lag that they have by now.
+    pub(super) fn stopped_tasks(&mut self, requests: &mut Requests, now: Now) -> Vec<TaskReport> {
+        let inputs = self.figures.values().flat_map(|figures| figures.positions.keys());
+        self.follow_ends(inputs.cloned().collect(), requests, now);
+        let stopped = |figures: &mut TaskFigures| {
+            figures.measure(&self.ends, now.wall);
+            let (read_per_second, written_per_second, given_per_second) = Default::default();
+            TaskReport {
+                read_per_second,
+                written_per_second,
+                given_per_second,
+                ..figures.report.clone()
+            }
+        };
+        self.figures.values_mut().map(stopped).collect()
+    }
+
+    pub(super) fn report(&mut self, tasks: &Tasks, requests: &mut Requests, now: Now) -> Report {
+        let mut untold = BTreeSet::new();
+        for (partition, input) in tasks.inputs().filter(|(_, input)| !input.has_vanished) {
+            match input.known_end.filter(|_| input.is_fetching) {
+                Some(end) => drop(self.ends.insert(partition.clone(), end)),
+                None => drop(untold.insert(partition.clone())),
+            }
+        }
+        self.follow_ends(untold, requests, now);
+        let named = |(stage, task): TaskId| TaskReport {
+            stage: tasks.revision.stage_name(stage).into(),
+            task,
+            ..TaskReport::default()
+        };
+        let mut earlier = std::mem::take(&mut self.figures);
+        for active in tasks.active.values() {
+            let figures = earlier.remove(&active.changelog);
+            let mut figures = figures.unwrap_or_else(|| TaskFigures::new(named(active.id), now));
+            figures.follow(active, now);
+            figures.measure(&self.ends, now.wall);
+            let to_look_at = tasks.orders.redrive_to.iter().map(|(partition, end)| {
+                (end - active.committed.redriven.get(partition).unwrap_or(&0)).max(0).unsigned_abs()
+            });
+            figures.report.redrive_remaining = to_look_at.sum();
+            self.figures.insert(active.changelog.clone(), figures);
+        }
+        let restoring = tasks.restoring.iter().map(|(id, task)| TaskReport {
+            restore_remaining: Some(task.remaining()),
+            ..named(*id)
+        });
+        let trouble = requests.trouble.as_ref().or(self.fetch_trouble.as_ref());
+        // While Kafka does not answer, that is why nothing is read.
+        let notices = match trouble.map(|cause| format!("retrying: {cause}")) {
+            Some(notice) => vec![notice],
+            None => self.open_transactions(tasks, now),
+        };
+        Report {
+            notices,
+            revision: tasks.revision.number,
+            paused: tasks.orders.paused,
+            tasks: self.figures.values().map(|it| it.report.clone()).chain(restoring).collect(),
+            ..Report::default()
+        }
+    }
+
+    /// Names the partitions that have long had records which a committed read cannot reach.
+    fn open_transactions(&mut self, tasks: &Tasks, now: Now) -> Vec<String> {
+        let restoring = tasks.restoring.values().filter(|task| task.remaining() > 0);
+        let inputs = tasks.inputs().filter(|(_, input)| {
+            input.is_fetching && !input.has_backlog() && input.known_end > Some(input.position)
+        });
+        let blocked = (restoring.map(|task| (&task.changelog, task.position)))
+            .chain(inputs.map(|(partition, input)| (partition, input.position)));
+        let since = |(partition, offset): (&Partition, i64)| {
+            let unmoved = self.blocked.get(partition).filter(|(was, _)| *was == offset);
+            (partition.clone(), unmoved.copied().unwrap_or((offset, now.uptime)))
+        };
+        self.blocked = blocked.map(since).collect();
+        let long =
+            self.blocked.iter().filter(|(_, (_, since))| now.uptime > *since + BLOCKED_AFTER);
+        let notice = |((topic, number), (offset, _)): (&Partition, &(i64, Duration))| {
+            format!(
+                "partition {number} of {topic:?} cannot be read past offset {offset}, where a \
+                 transaction is still open; if its producer has gone, end it with \
+                 `kafka-transactions.sh abort --topic {topic} --partition {number} --start-offset {offset}`"
+            )
+        };
+        long.map(notice).collect()
+    }
+}
+
+/// What an operator should know about the revision and its results.
+pub(super) fn notices(tasks: &Tasks, outbox: &Outbox, node: &str) -> Vec<String> {
+    let plan = &tasks.revision.plan;
+    let expiring = outbox.expiring_sinks.iter().map(|sink| {
+        let sink = &plan.pipeline.sinks[*sink];
+        format!(
+            "sink {:?} writes results that are older than the retention of {:?}, so Kafka will soon delete them; \
+             raise retention.ms, or set timestamp = \"now\"",
+            sink.name, sink.topic
+        )
+    });
+    let waiting = tasks.awaited_revision();
+    let waiting =
+        waiting.map(|it| format!("tasks on node {node} wait for it to load revision {it}"));
+    let as_written = (plan.keys.spelling == Spelling::AsWritten).then(|| {
+        "it has state from release 0.1.0 under keys such as 42.0 or {\"b\": 1}, so numbers and \
+         objects stay apart by how they are written until it is reset"
+            .to_owned()
+    });
+    expiring.chain(waiting).chain(as_written).collect()
+}

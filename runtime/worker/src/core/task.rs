@@ -1,0 +1,207 @@
+//! A task that runs: the engine's task, its store, its inputs, and what it last committed.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use brooklet_engine::function::Function;
+use brooklet_engine::{Output, Rejected, Resources, Setup, Task};
+use brooklet_kafka::{Fetched, Partition};
+use brooklet_record::time::Time;
+
+use super::error::Result;
+use super::input::Input;
+use super::protocol::TimeSlice;
+use super::restore::Restored;
+use super::revision::{Revision, TaskId};
+use super::store::LocalStore;
+use crate::Orders;
+use crate::changelog::{Committed, Note};
+
+pub(super) struct ActiveTask {
+    pub(super) id: TaskId,
+    pub(super) task: Task,
+    pub(super) store: Box<dyn LocalStore>,
+    pub(super) changelog: Partition,
+    inbox: Option<Partition>,
+    /// No lower than the changelog's end at the restore, and no higher than its end now.
+    pub(super) changelog_end: i64,
+    pub(super) committed: Committed,
+    /// What its peers were last told; none if they have heard nothing from this owner.
+    pub(super) committed_note: Option<Note>,
+    pub(super) inputs: BTreeMap<Partition, Input>,
+    /// The latest revision that wrote to its inbox. A worker that lacks it leaves the inbox alone.
+    pub(super) newest_input: u64,
+    pub(super) letters: Letters,
+    /// As in [`Committed`].
+    pub(super) released: bool,
+    pub(super) loaded: bool,
+}
+
+/// The dead letters that a task is taking back.
+#[derive(Default)]
+pub(super) struct Letters {
+    /// By partition of the dead-letter topic: it has been given all of its letters below these.
+    pub(super) positions: BTreeMap<u32, i64>,
+    /// The partition that the waiting letters are from, and the position once they have gone in.
+    pub(super) goal: Option<(u32, i64)>,
+    pub(super) offsets: VecDeque<i64>,
+    pub(super) waiting: VecDeque<Rejected>,
+}
+
+impl Letters {
+    pub(super) fn position(&self, partition: u32) -> i64 {
+        self.positions.get(&partition).copied().unwrap_or(0)
+    }
+}
+
+impl ActiveTask {
+    pub(super) fn new(
+        id: TaskId,
+        (revision, setup): (&Revision, &Arc<Setup>),
+        Restored { mut store, committed, changelog_end }: Restored,
+        now: Time,
+    ) -> Result<ActiveTask> {
+        let mut active = ActiveTask {
+            id,
+            task: Task::restore(setup.clone(), id, &committed.task, &mut *store, now)?,
+            store,
+            changelog: revision.changelog_of(id),
+            inbox: revision.inbox_of(id),
+            changelog_end,
+            committed,
+            committed_note: None,
+            inputs: BTreeMap::new(),
+            newest_input: 0,
+            letters: Letters::default(),
+            released: false,
+            loaded: false,
+        };
+        active.forget_other_revisions(revision);
+        active.rewind_inputs(now);
+        Ok(active)
+    }
+
+    /// Gives up all since the last commit.
+    pub(super) fn roll_back(&mut self, code: (&Revision, &Arc<Setup>), now: Time) -> Result {
+        self.store.roll_back();
+        self.rebuild_task(code, now)?;
+        self.rewind_inputs(now);
+        Ok(())
+    }
+
+    /// Goes on under another revision, with all that has been fetched. Nothing may be uncommitted.
+    pub(super) fn revise(&mut self, code: (&Revision, &Arc<Setup>), now: Time) -> Result {
+        // The earlier task counted offsets that were passed over, if it did so since its commit.
+        let lost = self.task.counters().since(self.committed.task.counters).lost;
+        self.rebuild_task(code, now)?;
+        self.task.count_lost(lost);
+        Ok(())
+    }
+
+    fn rebuild_task(&mut self, (revision, setup): (&Revision, &Arc<Setup>), now: Time) -> Result {
+        let mut task =
+            Task::restore(setup.clone(), self.id, &self.committed.task, &mut *self.store, now)?;
+        self.sources().for_each(|((topic, number), _)| task.add_partition(topic, *number, now));
+        task.inherit_quiet(&self.task);
+        self.task = task;
+        self.forget_other_revisions(revision);
+        Ok(())
+    }
+
+    /// What went wrong under an earlier revision says nothing about this one.
+    fn forget_other_revisions(&mut self, revision: &Revision) {
+        if self.committed.revision != revision.number {
+            self.task.forget_tallies();
+        }
+    }
+
+    fn rewind_inputs(&mut self, now: Time) {
+        (self.inputs, self.committed_note) = Default::default();
+        (self.released, self.loaded) = (self.committed.released, self.committed.loaded);
+        self.letters = Letters { positions: self.committed.redriven.clone(), ..Letters::default() };
+        for (partition, offset) in self.committed.positions() {
+            self.add_input(partition, offset, now);
+        }
+    }
+
+    pub(super) fn add_input(&mut self, partition: Partition, offset: i64, now: Time) {
+        let is_inbox = self.inbox.as_ref() == Some(&partition);
+        if !is_inbox {
+            self.task.add_partition(&partition.0, partition.1, now);
+        }
+        self.inputs.insert(partition, Input::at(offset, is_inbox));
+    }
+
+    pub(super) fn sources(&self) -> impl Iterator<Item = (&Partition, &Input)> {
+        self.inputs.iter().filter(|(_, input)| !input.is_inbox)
+    }
+
+    /// Passes over the input that an operator has given up on. Nothing may be fetched yet.
+    pub(super) fn skip_lost(&mut self, orders: &Orders) {
+        for (partition @ (topic, number), Input { position, .. }) in &mut self.inputs {
+            let next = orders.may_skip_to(partition);
+            if next > *position {
+                tracing::warn!(%topic, partition = number, "skipping offsets {position} to {}", next - 1);
+                self.task.count_lost((next - *position).unsigned_abs());
+                *position = next;
+            }
+        }
+    }
+
+    pub(super) fn enqueue(&mut self, partition: &Partition, run: Fetched) {
+        let Some(input) = self.inputs.get_mut(partition) else { return };
+        if input.is_inbox {
+            let keys = run.batch.keys().iter().flatten();
+            let revisions = keys.filter_map(|key| key.try_into().ok()).map(u64::from_be_bytes);
+            self.newest_input = revisions.fold(self.newest_input, u64::max);
+        }
+        input.push(run);
+    }
+
+    pub(super) fn has_input(&self) -> bool {
+        self.letters.goal.is_some() || self.inputs.values().any(Input::is_ready)
+    }
+
+    /// Hands the task its next input. It must have finished with the last.
+    pub(super) fn feed(&mut self, output: &mut Output) -> Result {
+        if let Some((partition, end)) = self.letters.goal {
+            let Letters { positions, goal, offsets, waiting } = &mut self.letters;
+            let taken = self.task.redrive(waiting.make_contiguous(), &mut *self.store, output)?;
+            waiting.drain(..taken);
+            offsets.drain(..taken);
+            positions.insert(partition, offsets.front().copied().unwrap_or(end));
+            goal.take_if(|_| waiting.is_empty());
+        } else if let Some(input) = self.inputs.values_mut().find(|input| input.is_ready())
+            && let Some(Fetched { topic, partition, batch, .. }) = input.pop()
+        {
+            if input.is_inbox {
+                self.task.receive_messages(batch.values().iter().flatten())?;
+            } else if !batch.is_empty() {
+                self.task.receive(&topic, partition, batch);
+            }
+        }
+        Ok(())
+    }
+
+    /// Has the task do a bounded amount of work, and less once the slice is over.
+    pub(super) fn work(
+        &mut self,
+        functions: &mut [Box<dyn Function>],
+        TimeSlice { now, is_over, observe }: &TimeSlice<'_>,
+        output: &mut Output,
+    ) -> Result {
+        let state = &mut *self.store;
+        let mut resources = Resources { state, functions, now: *now, interrupted: is_over };
+        Ok(self.task.work_observed(&mut resources, output, &mut |step, it| observe(step, it))?)
+    }
+
+    /// The lowest time among its source partitions that have more to read.
+    pub(super) fn behind(&self) -> Option<Time> {
+        let with_backlog = self.sources().filter(|(_, input)| input.has_backlog());
+        with_backlog.map(|((topic, number), _)| self.task.highest_time(topic, *number)).min()
+    }
+
+    pub(super) fn note(&self) -> Note {
+        Note { activity: self.task.activity(), behind: self.behind(), loaded: self.loaded }
+    }
+}

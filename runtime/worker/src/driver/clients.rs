@@ -1,0 +1,67 @@
+//! The Kafka clients of one session.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::time::Duration;
+
+use brooklet_kafka::{
+    Cluster, Error, GroupMember, GroupOffset, Producer, Reader, Result, Transactions,
+};
+
+use super::job::Job;
+use crate::core::protocol::{Channel, Event};
+
+/// A dead owner's open transaction holds up its successor for this long.
+const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(10);
+const READ_RECORDS: usize = 8192;
+
+pub(super) struct Clients {
+    cluster: Cluster,
+    pub(super) producer: Producer,
+    readers: BTreeMap<Channel, Reader>,
+    /// Dropped last: leaving the group hands the tasks over, and all else must be closed by then.
+    pub(super) member: GroupMember,
+}
+
+impl Clients {
+    /// This ends whatever transaction the worker left open in an earlier life.
+    pub(super) fn connect(
+        Job { cluster, revision, node_id, .. }: &Job,
+        worker: usize,
+    ) -> Result<Clients> {
+        let (group, layout) = (revision.layout.group(), &revision.layout);
+        // Says why, if Kafka cannot be reached, where the group would only stay silent.
+        let changelogs = Vec::from_iter(layout.stage_names().map(|stage| layout.changelog(&stage)));
+        cluster.partition_counts(Some(&changelogs))?;
+        let member = GroupMember::join(cluster, &group, &changelogs)?;
+        let transactions = Transactions { id: format!("{group}.{node_id}.{worker}"), group };
+        let producer =
+            Producer::new(cluster.access(), Some(&transactions), 0, TRANSACTION_TIMEOUT)?;
+        Ok(Clients { cluster: cluster.clone(), producer, readers: BTreeMap::new(), member })
+    }
+
+    pub(super) fn reader(&mut self, channel: Channel) -> Result<&mut Reader> {
+        Ok(match self.readers.entry(channel) {
+            Entry::Occupied(reader) => reader.into_mut(),
+            Entry::Vacant(room) => room.insert(self.cluster.reader()?),
+        })
+    }
+
+    pub(super) fn fetch_trouble(&self) -> Option<String> {
+        self.readers.values().find_map(Reader::trouble)
+    }
+
+    pub(super) fn read(&mut self, channel: Channel, wait: Duration) -> Result<Event> {
+        match self.reader(channel)?.read(wait, READ_RECORDS) {
+            Err(Error::OutOfRange { topic, partition }) => {
+                Ok(Event::OutOfRange(channel, (topic, partition)))
+            }
+            runs => Ok(Event::Fetched(channel, runs?)),
+        }
+    }
+
+    pub(super) fn send_offsets(&mut self, offsets: &[GroupOffset]) -> Result<()> {
+        let lost = || Error::Fenced("the worker has lost its place in the group".into());
+        self.producer.send_offsets(&self.member.member().ok_or_else(lost)?, offsets)
+    }
+}

@@ -1,0 +1,206 @@
+//! What a pipeline has in Kafka: its topics, its group, and how its stages are divided.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use brooklet_kafka::{Error, Partition, Result};
+use brooklet_plan::definition::{Source, Subscription, TopicSpec};
+use brooklet_plan::{Plan, Stage};
+use brooklet_record::limits::{RECORD_BYTES, STATE_VALUE_BYTES, TOPICS_PER_PATTERN};
+use serde::{Deserialize, Serialize};
+
+use crate::changelog::{CHANGELOG_FORMAT, Committed};
+
+/// How long a changelog remembers deletes. A local store must be younger than half of this.
+pub(crate) const TOMBSTONE_RETENTION: Duration = Duration::from_secs(24 * 3600);
+
+/// Fixed at first deployment, and again at each reset.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Layout {
+    prefix: String,
+    pipeline: String,
+    /// Part of every internal name, so that state from before a reset is never picked up.
+    generation: String,
+    stages: BTreeMap<String, StageLayout>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct StageLayout {
+    tasks: u32,
+    has_inbox: bool,
+    /// The most partitions among its source's topics.
+    partitions: u32,
+}
+
+impl Layout {
+    pub fn new(
+        plan: &Plan,
+        prefix: &str,
+        generation: String,
+        partitions: impl Fn(&Source) -> u32,
+    ) -> Layout {
+        let stages = plan.stages.iter().zip(plan.task_counts(&partitions)).enumerate().map(
+            |(index, (stage, tasks))| {
+                let partitions = plan.source_of(index).map_or(0, &partitions);
+                (
+                    stage.name.clone(),
+                    StageLayout { tasks, has_inbox: stage.has_inbox(), partitions },
+                )
+            },
+        );
+        Layout {
+            prefix: prefix.into(),
+            pipeline: plan.pipeline.name.clone(),
+            generation,
+            stages: stages.collect(),
+        }
+    }
+
+    pub fn stage_names(&self) -> impl Iterator<Item = String> {
+        self.stages.keys().cloned()
+    }
+
+    pub fn task_count(&self) -> u32 {
+        self.stages.values().map(|stage| stage.tasks).sum()
+    }
+
+    pub fn dead_letter_topic(&self) -> String {
+        format!("{}{}.dead-letters", self.prefix, self.pipeline)
+    }
+
+    pub fn late_topic(&self) -> String {
+        format!("{}{}.late", self.prefix, self.pipeline)
+    }
+
+    /// The consumer group, under which lag tools show the pipeline.
+    pub fn group(&self) -> String {
+        format!("{}brooklet.{}.{}", self.prefix, self.pipeline, self.generation)
+    }
+
+    pub fn generation(&self) -> &str {
+        &self.generation
+    }
+
+    pub fn changelog(&self, stage: &str) -> String {
+        format!("{}.{stage}.changelog", self.group())
+    }
+
+    pub(crate) fn inbox(&self, stage: &str) -> String {
+        format!("{}.{stage}.repartition", self.group())
+    }
+
+    pub fn tasks_of(&self, stage: &str) -> u32 {
+        self.stages.get(stage).map_or(1, |stage| stage.tasks)
+    }
+
+    /// How many partitions a stage's source had when its state began.
+    pub(crate) fn first_partition_count(&self, stage: &str) -> u32 {
+        self.stages.get(stage).map_or(0, |stage| stage.partitions)
+    }
+
+    /// The partitions that a source reads among `topics`.
+    pub fn partitions_of(
+        &self,
+        source: &Source,
+        plan: &Plan,
+        topics: &BTreeMap<String, u32>,
+    ) -> Result<Vec<Partition>> {
+        let rejects = [self.dead_letter_topic(), self.late_topic()];
+        let internal = format!("{}brooklet.", self.prefix);
+        let is_own = |topic: &String| {
+            topic.starts_with("__")
+                || (topic.starts_with(&internal)
+                    && (topic.ends_with(".changelog") || topic.ends_with(".repartition")))
+                || rejects.contains(topic)
+                || plan.pipeline.sinks.iter().any(|sink| sink.topic == *topic)
+        };
+        let is_pattern = matches!(source.subscription, Subscription::Pattern { .. });
+        let read: Vec<_> = topics
+            .iter()
+            .filter(|(topic, _)| {
+                source.subscription.matches(topic) && !(is_pattern && is_own(topic))
+            })
+            .collect();
+        if read.len() > TOPICS_PER_PATTERN.get() {
+            return Err(Error::Refused(format!(
+                "source {:?}: the pattern matches {} topics, past the limit of {TOPICS_PER_PATTERN}; \
+                 narrow it, or raise {}",
+                source.name,
+                read.len(),
+                TOPICS_PER_PATTERN.flag()
+            )));
+        }
+        Ok(read
+            .into_iter()
+            .flat_map(|(topic, count)| (0..*count).map(|number| (topic.as_str().into(), number)))
+            .collect())
+    }
+
+    /// The changelogs, and then the repartition topics.
+    pub fn internal_topic_names(&self) -> impl Iterator<Item = String> + use<> {
+        self.internal_topics().into_iter().map(|(name, _)| name)
+    }
+
+    /// The dead-letter and the late topic. A rejected record keeps its bytes, so these take whatever
+    /// the host does.
+    pub fn reject_topics(&self) -> [(String, TopicSpec); 2] {
+        let spec = topic_spec(1, &[("max.message.bytes", &internal_message_bytes().to_string())]);
+        [(self.dead_letter_topic(), spec.clone()), (self.late_topic(), spec)]
+    }
+
+    pub fn internal_topics(&self) -> Vec<(String, TopicSpec)> {
+        let (largest, tombstones) =
+            (internal_message_bytes().to_string(), TOMBSTONE_RETENTION.as_millis().to_string());
+        // Only closed segments are compacted or purged, so they are kept small.
+        let both = [
+            ("max.message.bytes", &*largest),
+            ("segment.bytes", "67108864"),
+            ("segment.ms", "3600000"),
+            ("retention.ms", "-1"),
+            ("retention.bytes", "-1"),
+        ];
+        let changelog =
+            [&both[..], &[("cleanup.policy", "compact"), ("delete.retention.ms", &tombstones)]]
+                .concat();
+        let inbox = [&both[..], &[("cleanup.policy", "delete")]].concat();
+        let changelogs = self
+            .stages
+            .iter()
+            .map(|(name, stage)| (self.changelog(name), topic_spec(stage.tasks, &changelog)));
+        let with_inbox = self.stages.iter().filter(|(_, stage)| stage.has_inbox);
+        changelogs
+            .chain(
+                with_inbox.map(|(name, stage)| (self.inbox(name), topic_spec(stage.tasks, &inbox))),
+            )
+            .collect()
+    }
+
+    /// One for each task of a stage whose source begins at `offsets`.
+    pub fn first_checkpoints(
+        &self,
+        stage: &Stage,
+        offsets: &BTreeMap<Partition, i64>,
+    ) -> Vec<Vec<u8>> {
+        let first = Committed { format: CHANGELOG_FORMAT, ..Committed::default() };
+        let mut checkpoints = vec![first; self.tasks_of(&stage.name) as usize];
+        for (partition, offset) in offsets {
+            let task = partition.1 as usize % checkpoints.len();
+            checkpoints[task].set_position(partition, *offset);
+        }
+        for (task, checkpoint) in (0..).zip(&mut checkpoints).filter(|_| stage.has_inbox()) {
+            checkpoint.set_position(&(self.inbox(&stage.name).into(), task), 0);
+        }
+        checkpoints.iter().map(Committed::encode).collect()
+    }
+}
+
+fn topic_spec(partitions: u32, config: &[(&str, &str)]) -> TopicSpec {
+    let config = config.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+    TopicSpec { partitions: Some(partitions), replication: None, config }
+}
+
+/// The largest message on Brooklet's own topics: a full record, with whatever it is packed beside.
+pub fn internal_message_bytes() -> usize {
+    // Never less than with the default limits, under which the topics may have been written.
+    2 * RECORD_BYTES.get().max(STATE_VALUE_BYTES.get()).max(16 << 20) + (2 << 20)
+}

@@ -1,0 +1,163 @@
+//! The model of a cluster, with the time and the seed that all share.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use brooklet_kafka::{Partition, TopicConfig};
+use brooklet_plan::Plan;
+use brooklet_record::Record;
+use brooklet_record::time::Time;
+use serde_json::json;
+
+use super::group::Group;
+use super::log::{Fate, Log};
+use crate::changelog::CHECKPOINT_KEY;
+use crate::core::protocol::{Answer, Directions, Offsets, Query};
+use crate::{Layout, Revision};
+
+const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const CONFIG: TopicConfig =
+    TopicConfig { message_bytes: 1 << 20, retention: None, deletes_kept: None };
+
+/// A safeguard taken away, to show that the checker needs it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Flaw {
+    /// The broker takes offsets from anyone.
+    NoFencing,
+    /// State keeps what an aborted transaction changed.
+    NoRollBack,
+    /// Offsets are sent while records are still on their way.
+    NoFlush,
+    /// A restore ends where an open transaction begins.
+    StableEnd,
+}
+
+pub(super) struct Kafka {
+    pub(super) now: Duration,
+    pub(super) random: fastrand::Rng,
+    pub(super) flaw: Option<Flaw>,
+    /// Faults happen only while this is so.
+    pub(super) is_stormy: bool,
+    pub(super) happened: BTreeMap<&'static str, u64>,
+    /// What the catalog says.
+    pub(super) directions: Directions,
+    pub(super) topics: BTreeMap<String, u32>,
+    pub(super) changelogs: Vec<Partition>,
+    pub(super) log: Log,
+    pub(super) group: Group,
+    /// When each open transaction began.
+    pub(super) transactions: BTreeMap<usize, Duration>,
+}
+
+impl Kafka {
+    /// With a pipeline just deployed on these topics.
+    pub(super) fn new(seed: u64, plan: &Arc<Plan>, topics: &[(&str, u32)]) -> Kafka {
+        let mut topics =
+            BTreeMap::from_iter(topics.iter().map(|(name, count)| (name.to_string(), *count)));
+        let layout = Layout::new(plan, "", "g".into(), |it| {
+            *topics.get(it.subscription.as_str()).unwrap_or(&2)
+        });
+        let (mut log, mut changelogs) = (Log::default(), Vec::new());
+        for (index, stage) in plan.stages.iter().enumerate() {
+            let inputs =
+                plan.source_of(index).map(|it| layout.partitions_of(it, plan, &topics).unwrap());
+            let offsets = inputs.into_iter().flatten().map(|partition| (partition, 0)).collect();
+            for (task, checkpoint) in (0..).zip(layout.first_checkpoints(stage, &offsets)) {
+                let (key, value) = (Some(CHECKPOINT_KEY.into()), Some(checkpoint));
+                let changelog: Partition = (layout.changelog(&stage.name).into(), task);
+                log.append(changelog.clone(), None, Record { key, value, ..Record::default() });
+                changelogs.push(changelog);
+            }
+        }
+        let own = layout.internal_topics().into_iter().chain(layout.reject_topics());
+        topics.extend(own.map(|(name, spec)| (name, spec.partitions.unwrap())));
+        let modules = vec!["t@1".into(); plan.functions.len()];
+        let revision = Arc::new(Revision { number: 1, plan: plan.clone(), layout, modules });
+        let directions = Directions { revision, orders: Arc::default(), attempt: 0, serial: 1 };
+        let (now, flaw, is_stormy, happened, group, transactions) = Default::default();
+        let random = fastrand::Rng::with_seed(seed);
+        Kafka {
+            now,
+            random,
+            flaw,
+            is_stormy,
+            happened,
+            directions,
+            topics,
+            changelogs,
+            log,
+            group,
+            transactions,
+        }
+    }
+
+    pub(super) fn wall(&self) -> Time {
+        Time(1_000_000 + self.now.as_millis() as i64)
+    }
+
+    /// True so many times in a thousand, and never once the storm is over.
+    pub(super) fn fault(&mut self, per_mille: u32) -> bool {
+        self.is_stormy && self.random.u32(..1000) < per_mille
+    }
+
+    pub(super) fn millis_below(&mut self, bound: u64) -> Duration {
+        Duration::from_millis(self.random.u64(..bound))
+    }
+
+    pub(super) fn note(&mut self, event: &'static str) {
+        *self.happened.entry(event).or_default() += 1;
+    }
+
+    pub(super) fn pass_to(&mut self, now: Duration) {
+        self.now = now;
+        self.group.expire(now);
+        let is_old = |_: &usize, began: &mut Duration| now > *began + TRANSACTION_TIMEOUT;
+        for (transaction, _) in Vec::from_iter(self.transactions.extract_if(.., is_old)) {
+            self.note("transaction timed out");
+            self.log.finish(transaction, Fate::Aborted);
+        }
+    }
+
+    pub(super) fn end_transaction(&mut self, transaction: usize, fate: Fate) {
+        self.transactions.remove(&transaction);
+        self.log.finish(transaction, fate);
+    }
+
+    pub(super) fn send(
+        &mut self,
+        partition: Partition,
+        (key, group, id): (u64, u64, u64),
+        time: Time,
+    ) {
+        let value = json!({ "id": id, "group": group }).to_string();
+        let record = Record {
+            key: Some(key.to_string().into()),
+            value: Some(value.into()),
+            time,
+            ..Record::default()
+        };
+        self.log.append(partition, None, record);
+    }
+
+    pub(super) fn has(&self, (topic, number): &Partition) -> bool {
+        self.topics.get(&**topic).is_some_and(|count| number < count)
+    }
+
+    pub(super) fn answer(&self, query: &Query) -> Answer {
+        let offsets = |partitions: &[Partition], of: &dyn Fn(&Partition) -> i64| -> Offsets {
+            partitions.iter().filter(|it| self.has(it)).map(|it| (it.clone(), of(it))).collect()
+        };
+        let end = if self.flaw == Some(Flaw::StableEnd) { Log::stable_end } else { Log::end };
+        let topics =
+            self.topics.iter().filter(|(it, _)| query.all_topics || query.topics.contains(it));
+        let note = |it: &Partition| Some((it.clone(), self.group.notes.get(it)?.clone()));
+        Answer {
+            topics: topics.map(|(name, count)| (name.clone(), *count)).collect(),
+            configs: query.configs.iter().map(|topic| (topic.clone(), CONFIG)).collect(),
+            beginnings: offsets(&query.beginnings, &|_| 0),
+            ends: offsets(&query.ends, &|partition| end(&self.log, partition)),
+            notes: query.notes.iter().filter_map(note).collect(),
+        }
+    }
+}
