@@ -86,7 +86,7 @@ need_test_tools() {
     need_build_tools
     need_services
     need_commands kcat=kcat curl=curl jq=jq psql=postgresql-client sqlite3=sqlite3 \
-        chromium=chromium chromedriver=chromium-driver openssl=openssl
+        chromium=chromium chromedriver=chromium-driver openssl=openssl socat=socat
     need_promtool
     python3 -c 'import ensurepip, tomllib' 2>/dev/null || install_packages python3 python3-venv
 }

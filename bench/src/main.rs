@@ -10,6 +10,7 @@ mod drain;
 mod feed;
 mod files;
 mod follower;
+mod frozen_broker;
 mod idle;
 mod keys;
 mod node;
@@ -56,6 +57,8 @@ enum Benchmark {
     Compare(compare::Args),
     /// Drain sensor readings from Kafka with the bare reader, then with the whole job
     Drain(drain::Args),
+    /// The pause in the output while one broker of three is frozen, beside a plain producer's
+    FrozenBroker(frozen_broker::Args),
     /// Compare the CPU a result of hopping 1 h and 1 min, both every 1 s
     Hopping(files::HoppingArgs),
     /// Compare the time and memory of a file and of one ten times as long
@@ -96,7 +99,9 @@ fn run(cli: Cli) -> Result<()> {
     };
     let on_site = |work: &dyn Fn(&Site) -> Result<()>| {
         stop::on_signals_and_panics()?;
-        Site::run(brooklet()?, cli.keep_logs, work)
+        let is_replicated =
+            matches!(cli.benchmark, Benchmark::Chaos(_) | Benchmark::FrozenBroker(_));
+        Site::run(brooklet()?, if is_replicated { 3 } else { 1 }, cli.keep_logs, work)
     };
     match &cli.benchmark {
         Benchmark::Compare(args) => {
@@ -104,6 +109,7 @@ fn run(cli: Cli) -> Result<()> {
             on_site(&|site| compare::run(site, args))
         }
         Benchmark::Drain(args) => on_site(&|site| drain::run(site, args)),
+        Benchmark::FrozenBroker(args) => on_site(&|site| frozen_broker::run(site, args)),
         Benchmark::Hopping(args) => files::hopping(brooklet()?, args),
         Benchmark::FileLength(args) => files::length(brooklet()?, args),
         Benchmark::StateSize(args) => on_site(&|site| state_size::run(site, args)),

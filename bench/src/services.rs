@@ -14,18 +14,23 @@ const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/services")
 /// Stopped and deleted when dropped.
 pub(crate) struct Services {
     folder: PathBuf,
+    pub(crate) broker_count: usize,
     pub(crate) brokers: String,
     pub(crate) database: String,
 }
 
 impl Services {
-    pub(crate) fn start(folder: PathBuf) -> Result<Services> {
-        let mut services = Services { folder, brokers: String::new(), database: String::new() };
+    pub(crate) fn start(folder: PathBuf, broker_count: usize) -> Result<Services> {
+        let mut services =
+            Services { folder, broker_count, brokers: String::new(), database: String::new() };
         let printed = services.order(&["up"])?;
         let variable = |name: &str| {
             let prefix = format!("export {name}=");
             let value = printed.lines().find_map(|line| line.strip_prefix(&prefix));
-            value.map(String::from).with_context(|| format!("scripts/services gave no {name}"))
+            // The shell's quoting puts a backslash before each comma.
+            value
+                .map(|it| it.replace('\\', ""))
+                .with_context(|| format!("scripts/services gave no {name}"))
         };
         services.brokers = variable("BROOKLET_TEST_BROKERS")?;
         services.database = variable("BROOKLET_TEST_POSTGRES")?;
@@ -36,6 +41,7 @@ impl Services {
     pub(crate) fn order(&self, args: &[&str]) -> Result<String> {
         let mut command = Command::new(SCRIPT);
         command.args(args).env("BROOKLET_SERVICES_DIR", &self.folder).stdin(Stdio::null());
+        command.env("BROOKLET_KAFKA_BROKERS", self.broker_count.to_string());
         for server in ["KAFKA", "CONTROLLER", "POSTGRES"] {
             command.env(format!("BROOKLET_{server}_PORT"), "free");
         }
@@ -69,8 +75,11 @@ impl Services {
     }
 
     pub(crate) fn copy_logs_to(&self, folder: &Path) -> Result<()> {
-        for log in ["kafka.log", "postgres.log"] {
-            fs::copy(self.folder.join(log), folder.join(log))?;
+        for file in self.folder.read_dir()? {
+            let file = file?;
+            if file.path().extension().is_some_and(|extension| extension == "log") {
+                fs::copy(file.path(), folder.join(file.file_name()))?;
+            }
         }
         Ok(())
     }

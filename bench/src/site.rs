@@ -30,6 +30,7 @@ impl Site {
     /// Leaves nothing behind but the logs, and those only if they are wanted or `work` fails.
     pub(crate) fn run(
         brooklet: &Path,
+        brokers: usize,
         keep_logs: bool,
         work: impl FnOnce(&Site) -> Result<()>,
     ) -> Result<()> {
@@ -38,7 +39,7 @@ impl Site {
         fs::set_permissions(folder.path(), Permissions::from_mode(0o711))?;
         let logs = tempfile::Builder::new().prefix("brooklet-logs.").tempdir()?;
         eprintln!("Starting Apache Kafka and Postgres");
-        let services = Services::start(folder.path().join("services"))?;
+        let services = Services::start(folder.path().join("services"), brokers)?;
         let site = Site {
             brooklet: brooklet.into(),
             cluster: Cluster::connect(&services.brokers, BTreeMap::new())?,
@@ -78,6 +79,13 @@ impl Site {
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", &self.services.brokers);
         config.set("reconnect.backoff.max.ms", "500").set("enable.metrics.push", "false");
+        if self.services.broker_count > 1 {
+            // By default it would wait a minute for a frozen broker, which would pass for our pause.
+            config
+                .set("socket.timeout.ms", "3000")
+                .set("topic.metadata.refresh.interval.ms", "1000");
+            config.set("socket.connection.setup.timeout.ms", "3000");
+        }
         for (name, value) in settings {
             config.set(*name, *value);
         }

@@ -7,6 +7,8 @@ tests:
     input_series:
       - series: brooklet_pipeline_state{pipeline="broken", state="failed", instance="a"}
         values: 1+0x30
+      - series: brooklet_pipeline_state{pipeline="stuck", state="stalled", instance="a"}
+        values: 1+0x30
       # It goes back and forth between the two.
       - series: brooklet_pipeline_state{pipeline="slow", state="starting", instance="a"}
         values: 1+0x20 0+0x9
@@ -31,6 +33,7 @@ tests:
         eval_time: 30m
         exp_samples:
           - { labels: '{alertname="BrookletPipelineFailed", pipeline="broken"}', value: 1 }
+          - { labels: '{alertname="BrookletPipelineStalled", pipeline="stuck"}', value: 1 }
           - { labels: '{alertname="BrookletPipelineNotStarting", pipeline="slow"}', value: 1 }
           - { labels: '{alertname="BrookletPipelineBehind", pipeline="busy"}', value: 1 }
           - { labels: '{alertname="BrookletWatermarkStuck", pipeline="busy"}', value: 1 }

@@ -9,6 +9,13 @@ groups:
         annotations:
           summary: "{{ $labels.pipeline }} has failed; brooklet status gives the cause."
 
+      - alert: BrookletPipelineStalled
+        expr: max by (pipeline) (brooklet_pipeline_state{state="stalled"}) == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.pipeline }} has work and commits nothing; brooklet status gives its last error."
+
       - alert: BrookletPipelineNotStarting
         expr: max by (pipeline) (brooklet_pipeline_state{state=~"starting|restoring"}) == 1
         for: 15m

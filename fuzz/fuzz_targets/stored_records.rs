@@ -15,7 +15,7 @@ use arbitrary::Unstructured;
 use brooklet_engine::function::Function;
 use brooklet_engine::state::{MemoryState, State};
 use brooklet_engine::{
-    Checkpoint, Output, RedrivePoint, Rejected, Resources, Setup, Task, TaskError,
+    Checkpoint, Output, RedrivePoint, Rejected, Resources, Setup, SinkRules, Task, TaskError,
 };
 use brooklet_fuzz::functions::Echo;
 use brooklet_fuzz::pipelines::{NOW, PLANS, records};
@@ -25,7 +25,6 @@ use brooklet_record::batch::{Row, Stamp};
 use brooklet_record::time::Span;
 
 use self::changelog::{CHANGELOG_FORMAT, Committed};
-
 
 const LARGEST_RECORD: usize = 1 << 20;
 /// Damaged state may hold far more windows than real state, so a task is not run to its end.
@@ -85,11 +84,11 @@ impl Running {
 
 /// Each later stage, stopped in the middle of its next-to-last message.
 fn run_halfway(plan: &Arc<Plan>) -> Result<Vec<Stored>, TaskError> {
-    let (task_counts, sink_bytes) = (vec![1; plan.stages.len()], vec![LARGEST_RECORD]);
+    let (task_counts, sinks) = (vec![1; plan.stages.len()], vec![SinkRules::up_to(LARGEST_RECORD)]);
     let setup = Arc::new(Setup {
         plan: plan.clone(),
         task_counts,
-        sink_bytes,
+        sinks,
         traced: Vec::new(),
         findings_memory: 1000,
     });
@@ -148,7 +147,8 @@ fn nodes_in(checkpoint: &[u8]) -> Vec<String> {
 fn dead_letter_at(node: String) -> Record {
     let record = Record { key: Some(b"1".into()), ..records().swap_remove(12).1 };
     let origin = Some(brooklet_engine::ReadAt { topic: "in".into(), partition: 0, offset: 7 });
-    let (place, partner) = (Some(RedrivePoint { node, ..RedrivePoint::default() }), record.value.clone());
+    let (place, partner) =
+        (Some(RedrivePoint { node, ..RedrivePoint::default() }), record.value.clone());
     Rejected { origin, record, place, partner, ..Rejected::default() }.to_record(LARGEST_RECORD)
 }
 

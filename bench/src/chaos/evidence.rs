@@ -83,17 +83,17 @@ impl Aborted {
 
 /// What one job's workers said in all the nodes' logs.
 #[derive(Default)]
-pub(super) struct Setbacks {
+pub(super) struct Recoveries {
     pub(super) aborts: u64,
     /// Those after which the worker was still a member, and so went on from rolled-back state.
     pub(super) aborts_in_group: u64,
     pub(super) new_sessions: u64,
 }
 
-impl Setbacks {
+impl Recoveries {
     /// Fails if a log has a panic or a failure, even one that a restart has since covered up.
-    pub(super) fn read(site: &Site, job: &Job) -> Result<Setbacks> {
-        let (mut setbacks, span) = (Setbacks::default(), format!("pipeline={:?}", job.name));
+    pub(super) fn read(site: &Site, job: &Job) -> Result<Recoveries> {
+        let (mut recoveries, span) = (Recoveries::default(), format!("pipeline={:?}", job.name));
         for file in site.logs.read_dir()? {
             let path = file?.path();
             for line in String::from_utf8_lossy(&fs::read(&path)?).lines() {
@@ -103,12 +103,12 @@ impl Setbacks {
                     continue;
                 }
                 if let Some((_, cause)) = line.split_once("transaction aborted: ") {
-                    setbacks.aborts += 1;
-                    setbacks.aborts_in_group += u64::from(cause.contains("illegal generation"));
+                    recoveries.aborts += 1;
+                    recoveries.aborts_in_group += u64::from(cause.contains("illegal generation"));
                 }
-                setbacks.new_sessions += u64::from(line.contains("starting again: "));
+                recoveries.new_sessions += u64::from(line.contains("starting again: "));
             }
         }
-        Ok(setbacks)
+        Ok(recoveries)
     }
 }

@@ -10,6 +10,7 @@ use anyhow::Result;
 use brooklet_record::time::Time;
 use rustix::process::Signal;
 
+use super::pauses::Pauses;
 use super::schedule::{Fault, Kind, NODES, Target};
 use crate::node::Node;
 use crate::readings::now;
@@ -17,7 +18,12 @@ use crate::site::Site;
 use crate::stop::{self, all_on_error, lock, pause, wait_for};
 
 /// Returns once all are mended.
-pub(super) fn inflict(site: &Site, nodes: &[Mutex<Node<'_>>], faults: &[Fault]) -> Result<()> {
+pub(super) fn inflict(
+    site: &Site,
+    nodes: &[Mutex<Node<'_>>],
+    faults: &[Fault],
+    pauses: &Mutex<Pauses>,
+) -> Result<()> {
     let (started, mut log) = (Instant::now(), File::create(site.logs.join("faults.log"))?);
     std::thread::scope(|scope| {
         let mut present: Vec<(Target, ScopedJoinHandle<'_, Result<()>>)> = Vec::new();
@@ -25,11 +31,12 @@ pub(super) fn inflict(site: &Site, nodes: &[Mutex<Node<'_>>], faults: &[Fault]) 
             wait_for("earlier faults to be mended", || {
                 present.retain(|(_, thread)| !thread.is_finished());
                 let targets = || present.iter().map(|(target, _)| *target).chain([fault.target]);
-                let is_free = targets().filter(|target| *target == fault.target).count() == 1;
+                let is_free = targets().filter(|target| target.excludes(fault.target)).count() == 1;
                 let nodes_hit =
                     targets().filter(|target| matches!(target, Target::Node(_))).count();
-                Ok((is_free && nodes_hit < NODES).then_some(()))
+                Ok((is_free && nodes_hit < NODES && lock(pauses).is_flowing()).then_some(()))
             })?;
+            lock(pauses).note_fault();
             eprintln!("{:5.0} s  fault {number}: {fault}", started.elapsed().as_secs_f64());
             writeln!(log, "{} fault {number}: {fault}", Time(now()?))?;
             let thread = scope.spawn(move || all_on_error(cause_and_mend(site, nodes, fault)));
@@ -46,13 +53,19 @@ pub(super) fn inflict(site: &Site, nodes: &[Mutex<Node<'_>>], faults: &[Fault]) 
 fn cause_and_mend(site: &Site, nodes: &[Mutex<Node<'_>>], fault: &Fault) -> Result<()> {
     let service = match fault.target {
         Target::Node(index) => return hit_node(&mut lock(&nodes[index]), fault),
-        Target::Broker => "kafka",
-        Target::Postgres => "postgres",
+        Target::Broker(number) => format!("broker-{number}"),
+        Target::Postgres => "postgres".into(),
     };
-    let order = if fault.kind == Kind::StopBroker { "stop" } else { "kill" };
-    site.services.order(&[order, service])?;
+    let (cause, mend) = match fault.kind {
+        Kind::Reassign => return site.services.order(&["reassign", &service]).map(drop),
+        Kind::StopBroker => ("stop", "start"),
+        Kind::FreezeBroker => ("freeze", "thaw"),
+        Kind::CutOffBroker => ("cut", "mend"),
+        _ => ("kill", "start"),
+    };
+    site.services.order(&[cause, &service])?;
     pause(fault.lasts)?;
-    site.services.order(&["start", service]).map(drop)
+    site.services.order(&[mend, &service]).map(drop)
 }
 
 fn hit_node(node: &mut Node<'_>, fault: &Fault) -> Result<()> {

@@ -1,10 +1,11 @@
-//! Three nodes under steady input and a schedule of faults. Every result is compared with a model
+//! Three nodes on three brokers, under steady input and a schedule of faults. Every result is compared with a model
 //! as it becomes visible to a reader of committed data.
 
 mod checker;
 mod evidence;
 mod faults;
 mod jobs;
+mod pauses;
 mod rebalances;
 mod schedule;
 
@@ -20,15 +21,16 @@ use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
 
 use self::checker::Checker;
-use self::evidence::{Aborted, Setbacks};
+use self::evidence::{Aborted, Recoveries};
 use self::jobs::{EVENTS, Input, JOBS, Model, PARTITIONS, REPLIES, Round};
+use self::pauses::Pauses;
 use self::schedule::{Fault, NODES};
 use crate::api::owners_in;
 use crate::follower::{Follower, Isolation};
 use crate::node::Node;
 use crate::readings::now;
 use crate::site::Site;
-use crate::stop::{all_on_error, lock, pause};
+use crate::stop::{all_on_error, lock, pause, wait_for};
 
 /// So long without a result after the input's end, no more are waited for.
 const LOST_AFTER: Duration = Duration::from_secs(60);
@@ -39,8 +41,8 @@ const FAULTS_FOR_A_ROLLBACK: usize = 20;
 #[derive(clap::Args)]
 #[group(skip)]
 pub(crate) struct Args {
-    /// How many faults to cause. The first nine are one of each kind
-    #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u16).range(1..=1000))]
+    /// How many faults to cause. The first twelve are one of each kind
+    #[arg(long, default_value_t = 12, value_parser = clap::value_parser!(u16).range(1..=1000))]
     faults: u16,
     /// Fixes the faults and the input, though not the timing of what they hit [default: any]
     #[arg(long)]
@@ -66,16 +68,27 @@ fn run_seeded(site: &Site, args: &Args, seed: u64) -> Result<()> {
     let members = rebalances::join_groups(site)?;
     let (checker, model) = (Mutex::new(Checker::default()), Model::new(seed, args.rate, now()?));
     let [faults_are_over, is_over] = [false; 2].map(AtomicBool::new);
-    let started = Instant::now();
+    let (started, pauses) = (Instant::now(), Mutex::new(Pauses::default()));
 
     let (rebalances, moves) = std::thread::scope(|scope| {
         let feeder = scope.spawn(|| all_on_error(feed(site, model, &checker, &faults_are_over)));
-        let checking = scope.spawn(|| all_on_error(keep_checking(&follower, &checker, &is_over)));
+        let checking = scope.spawn(|| {
+            all_on_error(keep_checking(
+                &follower,
+                (&checker, &pauses),
+                [&faults_are_over, &is_over],
+            ))
+        });
         let watcher = scope.spawn(|| all_on_error(evidence::watch(&nodes, &is_over)));
         let stirrer = scope.spawn(|| all_on_error(rebalances::cause(members, &faults_are_over)));
         let conduct = || {
             wait_until_all_work(&nodes)?;
-            faults::inflict(site, &nodes, &faults)?;
+            let sinks = JOBS.len() * PARTITIONS as usize;
+            wait_for("the first results", || {
+                Ok((lock(&pauses).partitions_seen() == sinks).then_some(()))
+            })?;
+            faults::inflict(site, &nodes, &faults, &pauses)?;
+            wait_for("results to come again", || Ok(lock(&pauses).has_recovered().then_some(())))?;
             eprintln!("All is mended; waiting for the last results");
             faults_are_over.store(true, Ordering::Relaxed);
             let rebalances = outcome_of(stirrer)?;
@@ -100,6 +113,10 @@ fn run_seeded(site: &Site, args: &Args, seed: u64) -> Result<()> {
         faults.len()
     );
     print_faults(&faults, rebalances);
+    println!(
+        "After a fault, every sink partition had results within {:.1} s.\n",
+        lock(&pauses).longest.as_secs_f64()
+    );
     weigh_evidence(site, &lock(&checker), moves, faults.len())
 }
 
@@ -166,11 +183,19 @@ fn feed(
 
 fn keep_checking(
     follower: &Follower<'_>,
-    checker: &Mutex<Checker>,
-    is_over: &AtomicBool,
+    (checker, pauses): (&Mutex<Checker>, &Mutex<Pauses>),
+    [faults_are_over, is_over]: [&AtomicBool; 2],
 ) -> Result<()> {
     while !is_over.load(Ordering::Relaxed) {
-        follower.poll(|record| check(checker, record))?;
+        follower.poll(|record| {
+            if ![EVENTS, REPLIES].contains(&record.topic()) {
+                lock(pauses).note_result(record.topic(), record.partition());
+            }
+            check(checker, record)
+        })?;
+        if !faults_are_over.load(Ordering::Relaxed) {
+            lock(pauses).check()?;
+        }
     }
     Ok(())
 }
@@ -225,7 +250,7 @@ fn weigh_evidence(
     let (mut all_results, mut all_state_changes, mut rollbacks) = (0, 0, 0);
     for (job, moves) in JOBS.iter().zip(moves) {
         let Aborted { results, state_changes } = Aborted::count(site, job)?;
-        let Setbacks { aborts, aborts_in_group, new_sessions } = Setbacks::read(site, job)?;
+        let Recoveries { aborts, aborts_in_group, new_sessions } = Recoveries::read(site, job)?;
         println!(
             "| {} | {} | {moves} | {results} | {state_changes} | {aborts} | {aborts_in_group} | {new_sessions} |",
             job.name,

@@ -17,14 +17,24 @@ pub(super) enum Kind {
     FreezePastTransaction,
     StopBroker,
     KillBroker,
+    FreezeBroker,
+    CutOffBroker,
+    Reassign,
     KillPostgres,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Target {
     Node(usize),
-    Broker,
+    Broker(u8),
     Postgres,
+}
+
+impl Target {
+    /// With two brokers away, nothing may be written.
+    pub(super) fn excludes(self, other: Target) -> bool {
+        self == other || matches!((self, other), (Target::Broker(_), Target::Broker(_)))
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -40,7 +50,7 @@ pub(super) struct Fault {
 }
 
 /// One of each, so that the shortest round has them all.
-const FIRST_DECK: [Kind; 8] = [
+const FIRST_DECK: [Kind; 11] = [
     Kind::Kill,
     Kind::Stop,
     Kind::Wipe,
@@ -48,10 +58,13 @@ const FIRST_DECK: [Kind; 8] = [
     Kind::FreezePastTransaction,
     Kind::StopBroker,
     Kind::KillBroker,
+    Kind::FreezeBroker,
+    Kind::CutOffBroker,
+    Kind::Reassign,
     Kind::KillPostgres,
 ];
 
-/// What later decks have besides. Nothing is committed while the broker is away, so it mostly is not.
+/// What later decks have besides. A broker takes long to come back, and these pass meanwhile.
 const MORE: [(Kind, usize); 5] = [
     (Kind::Kill, 2),
     (Kind::Stop, 1),
@@ -75,7 +88,11 @@ pub(super) fn faults(seed: u64, count: usize) -> Vec<Fault> {
     let mut node = 0;
     let mut fault = |(number, kind): (usize, Kind)| {
         let target = match kind {
-            Kind::StopBroker | Kind::KillBroker => Target::Broker,
+            Kind::StopBroker
+            | Kind::KillBroker
+            | Kind::FreezeBroker
+            | Kind::CutOffBroker
+            | Kind::Reassign => Target::Broker(random.u8(1..=3)),
             Kind::KillPostgres => Target::Postgres,
             _ => {
                 node = (node + random.usize(1..NODES)) % NODES;
@@ -86,7 +103,7 @@ pub(super) fn faults(seed: u64, count: usize) -> Vec<Fault> {
             kind,
             target,
             lasts: Duration::from_millis(random.u64(kind.milliseconds())),
-            is_awaited: number == 0 || (target == Target::Broker && random.u8(..4) > 0),
+            is_awaited: number == 0,
             then_quiet: Duration::from_millis(random.u64(1000..5000)),
         }
     };
@@ -102,6 +119,9 @@ impl Kind {
             Kind::FreezePastSession => 7500..9000,
             Kind::FreezePastTransaction => 11_500..13_000,
             Kind::StopBroker | Kind::KillBroker => 0..1000,
+            // The controller replaces a broker that it has not heard from for 9 s.
+            Kind::FreezeBroker | Kind::CutOffBroker => 11_000..16_000,
+            Kind::Reassign => 0..1,
         }
     }
 }
@@ -117,6 +137,9 @@ impl fmt::Display for Kind {
             Kind::FreezePastTransaction => "freeze past the transaction time-out",
             Kind::StopBroker => "broker restart",
             Kind::KillBroker => "broker SIGKILL",
+            Kind::FreezeBroker => "broker freeze",
+            Kind::CutOffBroker => "broker cut off from its controller",
+            Kind::Reassign => "reassignment of a broker's replicas",
             Kind::KillPostgres => "Postgres crash",
         })
     }
@@ -124,8 +147,10 @@ impl fmt::Display for Kind {
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Target::Node(index) = self.target {
-            write!(f, "node {}: ", index + 1)?;
+        match self.target {
+            Target::Node(index) => write!(f, "node {}: ", index + 1)?,
+            Target::Broker(number) => write!(f, "broker {number}: ")?,
+            Target::Postgres => {}
         }
         write!(f, "{}, for {:.1} s", self.kind, self.lasts.as_secs_f64())
     }

@@ -7,6 +7,7 @@ use sqlx::{Any, AnyConnection, Transaction};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
+use crate::time_out::InTime;
 use crate::{Catalog, Error, Kind};
 
 const CHANNEL: &str = "brooklet_changes";
@@ -34,6 +35,7 @@ impl Write<'_> {
         .bind(kind.name())
         .bind(name)
         .fetch_all(self.connection())
+        .in_time()
         .await?;
         if users.is_empty() { Ok(()) } else { Err(Error::InUse { kind, name: name.into(), users }) }
     }
@@ -43,9 +45,10 @@ impl Write<'_> {
             sqlx::query("SELECT pg_notify($1, '')::TEXT")
                 .bind(CHANNEL)
                 .execute(self.connection())
+                .in_time()
                 .await?;
         }
-        self.transaction.commit().await?;
+        self.transaction.commit().in_time().await?;
         self.catalog.local_writes.send_replace(());
         Ok(())
     }
@@ -53,22 +56,31 @@ impl Write<'_> {
 
 impl Catalog {
     pub(crate) async fn write(&self) -> Result<Write<'_>, Error> {
-        let mut transaction = self.pool.begin().await?;
+        let mut transaction = self.pool.begin().in_time().await?;
         if self.location.is_postgres {
             // A node that freezes in its turn must not keep the others out for ever.
             sqlx::query("SET LOCAL idle_in_transaction_session_timeout = '30s'")
                 .execute(&mut *transaction)
+                .in_time()
                 .await?;
         }
-        sqlx::query("UPDATE changes SET counter = counter + 1").execute(&mut *transaction).await?;
-        let change =
-            sqlx::query_scalar("SELECT counter FROM changes").fetch_one(&mut *transaction).await?;
+        sqlx::query("UPDATE changes SET counter = counter + 1")
+            .execute(&mut *transaction)
+            .in_time()
+            .await?;
+        let change = sqlx::query_scalar("SELECT counter FROM changes")
+            .fetch_one(&mut *transaction)
+            .in_time()
+            .await?;
         Ok(Write { catalog: self, transaction, change })
     }
 
     /// A number that rises with every write but a heartbeat.
     pub async fn change_counter(&self) -> Result<i64, Error> {
-        Ok(sqlx::query_scalar("SELECT counter FROM changes").fetch_one(&self.pool).await?)
+        Ok(sqlx::query_scalar("SELECT counter FROM changes")
+            .fetch_one(&self.pool)
+            .in_time()
+            .await?)
     }
 
     /// Starts to listen for writes, by this node and by others.

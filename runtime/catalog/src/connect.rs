@@ -7,14 +7,16 @@ use std::time::Duration;
 
 use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
 use sqlx::migrate::{MigrateError, Migrator};
+use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use sqlx::{AnyConnection, ConnectOptions, Connection};
 
 use crate::Error;
+use crate::time_out::CONNECT_TIMEOUT;
+use crate::tunnel::{self, Destination, Tunnel};
 
 static POSTGRES: Migrator = sqlx::migrate!("../../migrations/postgres");
 static SQLITE: Migrator = sqlx::migrate!("../../migrations/sqlite");
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const CONNECTIONS: u32 = 6;
 
 /// sqlx ignores any other parameter and logs its value, which may be a secret. A misspelt
@@ -28,6 +30,7 @@ pub(crate) struct Location {
     pub(crate) is_postgres: bool,
     /// For messages: it has no credentials.
     place: String,
+    _tunnel: Option<Tunnel>,
 }
 
 impl Location {
@@ -50,13 +53,13 @@ impl Location {
         }
         let options = format!("{url}?mode=rwc").parse().map_err(|_| Error::Url("is malformed"))?;
         let place = format!("the SQLite database {}", path.display());
-        Ok(Location { options, is_postgres: false, place })
+        Ok(Location { options, is_postgres: false, place, _tunnel: None })
     }
 
     fn postgres(url: &str) -> Result<Location, Error> {
         const MALFORMED: Error =
             Error::Url("is malformed (a password's punctuation must be percent-encoded)");
-        let options: AnyConnectOptions = url.parse().map_err(|_| MALFORMED)?;
+        let mut options: AnyConnectOptions = url.parse().map_err(|_| MALFORMED)?;
         let url = &options.database_url;
         // A bare "/", "?" or "#" in a password spills the rest of it into parts that get shown.
         let spilled = url.path().contains('@')
@@ -76,7 +79,10 @@ impl Location {
         }
         let host = url.host_str().unwrap_or("localhost");
         let place = format!("Postgres at {host}:{}{}", url.port().unwrap_or(5432), url.path());
-        Ok(Location { options, is_postgres: true, place })
+        let server = PgConnectOptions::from_url(url).map_err(|_| MALFORMED)?;
+        let _tunnel = through_tunnel(&mut options, &server)
+            .map_err(|cause| Error::Refused { place: place.clone(), cause: cause.to_string() })?;
+        Ok(Location { options, is_postgres: true, place, _tunnel })
     }
 
     async fn connect(&self) -> Result<AnyConnection, Error> {
@@ -114,7 +120,9 @@ impl Location {
             sqlx::Error::Database(error) => {
                 let cause = error.message().to_owned();
                 match error.code().as_deref() {
-                    Some(STARTING_UP | TOO_MANY_CONNECTIONS) => Error::Unreachable { place, cause },
+                    Some(STARTING_UP | TOO_MANY_CONNECTIONS | tunnel::UNREACHABLE) => {
+                        Error::Unreachable { place, cause }
+                    }
                     _ => Error::Refused { place, cause },
                 }
             }
@@ -135,6 +143,35 @@ impl Location {
         SQLITE.run_direct(None, &mut *transaction, false).await?;
         Ok(transaction.commit().await?)
     }
+}
+
+/// Where `sslrootcert` applies, opens a tunnel and points `options` at it.
+fn through_tunnel(
+    options: &mut AnyConnectOptions,
+    server: &PgConnectOptions,
+) -> std::io::Result<Option<Tunnel>> {
+    let parameters = Vec::from_iter(options.database_url.query_pairs().into_owned());
+    let given = |names: &[&str], variable: &str| {
+        let in_url = parameters.iter().rfind(|(name, _)| names.contains(&&**name));
+        in_url.map(|(_, value)| value.clone()).or_else(|| std::env::var(variable).ok())
+    };
+    let is_local = server.get_socket().is_some() || server.get_host().starts_with('/');
+    let uses_tls = !is_local && !matches!(server.get_ssl_mode(), PgSslMode::Disable);
+    let authorities = given(&["sslrootcert", "ssl-root-cert", "ssl-ca"], "PGSSLROOTCERT");
+    let Some(authorities) = authorities.filter(|_| uses_tls) else { return Ok(None) };
+    let chain = given(&["sslcert", "ssl-cert"], "PGSSLCERT");
+    let key = given(&["sslkey", "ssl-key"], "PGSSLKEY");
+    let tunnel = Tunnel::open(Destination {
+        host: server.get_host().trim_matches(['[', ']']).into(),
+        port: server.get_port(),
+        checks_name: matches!(server.get_ssl_mode(), PgSslMode::VerifyFull),
+        connector: tunnel::connector(&authorities, chain.as_deref().zip(key.as_deref()))?,
+    })?;
+    let others = parameters.iter().filter(|(name, _)| !name.starts_with("ssl"));
+    (options.database_url.query_pairs_mut().clear().extend_pairs(others))
+        .append_pair("sslmode", "disable")
+        .append_pair("host", &tunnel.folder().to_string_lossy());
+    Ok(Some(tunnel))
 }
 
 /// Lets readers run beside a writer. SQLite's own wait for a lock does not cover this switch.

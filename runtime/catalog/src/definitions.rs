@@ -2,6 +2,7 @@
 
 use brooklet_plan::definition::{TopicSpec, Window};
 
+use crate::time_out::InTime;
 use crate::{Catalog, Error, Kind, Range};
 
 struct Table {
@@ -77,24 +78,31 @@ impl Catalog {
 
     async fn put(&self, table: &Table, name: &str, json: String) -> Result<bool, Error> {
         let mut write = self.write().await?;
-        let replaced = sqlx::query(table.delete).bind(name).execute(write.connection()).await?;
-        sqlx::query(table.insert).bind(name).bind(json).execute(write.connection()).await?;
+        let replaced =
+            sqlx::query(table.delete).bind(name).execute(write.connection()).in_time().await?;
+        sqlx::query(table.insert)
+            .bind(name)
+            .bind(json)
+            .execute(write.connection())
+            .in_time()
+            .await?;
         write.commit().await?;
         Ok(replaced.rows_affected() == 0)
     }
 
     async fn get(&self, table: &Table, name: &str) -> Result<Option<String>, Error> {
-        Ok(sqlx::query_scalar(table.get).bind(name).fetch_optional(&self.pool).await?)
+        Ok(sqlx::query_scalar(table.get).bind(name).fetch_optional(&self.pool).in_time().await?)
     }
 
     async fn list(&self, table: &Table, range: Range<'_>) -> Result<Vec<(String, String)>, Error> {
         let query = sqlx::query_as(table.list).bind(range.after).bind(i64::from(range.limit));
-        Ok(query.fetch_all(&self.pool).await?)
+        Ok(query.fetch_all(&self.pool).in_time().await?)
     }
 
     async fn delete(&self, table: &Table, name: &str) -> Result<bool, Error> {
         let mut write = self.write().await?;
-        let deleted = sqlx::query(table.delete).bind(name).execute(write.connection()).await?;
+        let deleted =
+            sqlx::query(table.delete).bind(name).execute(write.connection()).in_time().await?;
         if deleted.rows_affected() == 0 {
             return Ok(false);
         }

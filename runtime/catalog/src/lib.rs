@@ -12,6 +12,8 @@ mod modules;
 mod nodes;
 mod orders;
 mod pipelines;
+mod time_out;
+mod tunnel;
 
 pub use changes::Changes;
 pub use connect::Catalog;

@@ -4,6 +4,7 @@ use brooklet_plan::FunctionInfo;
 use sqlx::AnyConnection;
 
 use crate::error::unsigned;
+use crate::time_out::InTime;
 use crate::{Catalog, Error, Kind, Range};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,7 +55,7 @@ fn read(row: Row) -> Result<ModuleVersion, Error> {
 
 async fn latest(database: &mut AnyConnection, name: &str) -> Result<Option<ModuleVersion>, Error> {
     let query = select_versions!("WHERE m.name = $1 ORDER BY m.version DESC LIMIT 1").bind(name);
-    query.fetch_optional(database).await?.map(read).transpose()
+    query.fetch_optional(database).in_time().await?.map(read).transpose()
 }
 
 impl Catalog {
@@ -78,6 +79,7 @@ impl Catalog {
         .bind(serde_json::to_string(upload.functions)?)
         .bind(upload.bytes)
         .execute(write.connection())
+        .in_time()
         .await?;
         sqlx::query(
             "INSERT INTO modules (name, version, sha256, stock, uploaded_at)
@@ -88,6 +90,7 @@ impl Catalog {
         .bind(upload.sha256)
         .bind(i64::from(upload.stock))
         .execute(write.connection())
+        .in_time()
         .await?;
         let stored = latest(write.connection(), upload.name).await?;
         let stored = stored.ok_or(sqlx::Error::RowNotFound)?;
@@ -105,13 +108,13 @@ impl Catalog {
         let Some(version) = version else { return latest(&mut connection, name).await };
         let query = select_versions!("WHERE m.name = $1 AND m.version = $2");
         let row = query.bind(name).bind(i64::from(version)).fetch_optional(&mut *connection);
-        row.await?.map(read).transpose()
+        row.in_time().await?.map(read).transpose()
     }
 
     /// Whether any version of the name has these bytes.
     pub async fn has_module(&self, name: &str, sha256: &str) -> Result<bool, Error> {
         let query = sqlx::query("SELECT version FROM modules WHERE name = $1 AND sha256 = $2");
-        Ok(query.bind(name).bind(sha256).fetch_optional(&self.pool).await?.is_some())
+        Ok(query.bind(name).bind(sha256).fetch_optional(&self.pool).in_time().await?.is_some())
     }
 
     /// The latest version of each.
@@ -121,17 +124,17 @@ impl Catalog {
              ORDER BY m.name LIMIT $2"
         );
         let rows = query.bind(range.after).bind(i64::from(range.limit)).fetch_all(&self.pool);
-        rows.await?.into_iter().map(read).collect()
+        rows.in_time().await?.into_iter().map(read).collect()
     }
 
     pub async fn module_names(&self) -> Result<Vec<String>, Error> {
         let query = sqlx::query_scalar("SELECT DISTINCT name FROM modules ORDER BY name");
-        Ok(query.fetch_all(&self.pool).await?)
+        Ok(query.fetch_all(&self.pool).in_time().await?)
     }
 
     pub async fn module_bytes(&self, sha256: &str) -> Result<Option<Vec<u8>>, Error> {
         let query = sqlx::query_scalar("SELECT bytes FROM module_bytes WHERE sha256 = $1");
-        Ok(query.bind(sha256).fetch_optional(&self.pool).await?)
+        Ok(query.bind(sha256).fetch_optional(&self.pool).in_time().await?)
     }
 
     /// Deletes every version. False if there was none.
@@ -146,9 +149,10 @@ impl Catalog {
             Some(_) => write.refuse_if_used(Kind::Module, name).await?,
         }
         let versions = sqlx::query("DELETE FROM modules WHERE name = $1").bind(name);
-        versions.execute(write.connection()).await?;
+        versions.execute(write.connection()).in_time().await?;
         sqlx::query("DELETE FROM module_bytes WHERE sha256 NOT IN (SELECT sha256 FROM modules)")
             .execute(write.connection())
+            .in_time()
             .await?;
         write.commit().await?;
         Ok(true)

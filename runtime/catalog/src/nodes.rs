@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::time_out::InTime;
 use crate::{Catalog, Error};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -43,6 +44,7 @@ impl Catalog {
         .bind(heartbeat.started_at)
         .bind(heartbeat.reports.to_string())
         .execute(&self.pool)
+        .in_time()
         .await?;
         Ok(())
     }
@@ -55,6 +57,7 @@ impl Catalog {
         )
         .bind(millis(age))
         .fetch_all(&self.pool)
+        .in_time()
         .await?;
         let mut nodes = Vec::new();
         for (id, address, version, started_at, reports, seen_at) in rows {
@@ -66,14 +69,18 @@ impl Catalog {
     }
 
     pub async fn remove_node(&self, id: &str) -> Result<(), Error> {
-        sqlx::query("DELETE FROM nodes WHERE id = $1").bind(id).execute(&self.pool).await?;
+        sqlx::query("DELETE FROM nodes WHERE id = $1")
+            .bind(id)
+            .execute(&self.pool)
+            .in_time()
+            .await?;
         Ok(())
     }
 
     /// Removes the nodes that died without a word at least `age` ago.
     pub async fn remove_silent_nodes(&self, age: Duration) -> Result<(), Error> {
         let query = sqlx::query("DELETE FROM nodes WHERE seen_at <= (SELECT now FROM clock) - $1");
-        query.bind(millis(age)).execute(&self.pool).await?;
+        query.bind(millis(age)).execute(&self.pool).in_time().await?;
         Ok(())
     }
 }

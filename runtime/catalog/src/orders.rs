@@ -7,11 +7,12 @@ use sqlx::AnyConnection;
 
 use crate::changes::Write;
 use crate::pipelines::current;
+use crate::time_out::InTime;
 use crate::{Catalog, DesiredState, Error, Orders};
 
 async fn read(database: &mut AnyConnection, name: &str) -> Result<Option<Orders>, Error> {
     let query = sqlx::query_scalar("SELECT orders FROM pipelines WHERE name = $1").bind(name);
-    let stored: Option<String> = query.fetch_optional(database).await?;
+    let stored: Option<String> = query.fetch_optional(database).in_time().await?;
     Ok(stored.map(|json| serde_json::from_str(&json)).transpose()?)
 }
 
@@ -24,7 +25,7 @@ impl Catalog {
     /// Of every pipeline, by name.
     pub async fn desired_states(&self) -> Result<BTreeMap<String, DesiredState>, Error> {
         let query = sqlx::query_as("SELECT name, revision, orders FROM pipelines");
-        let rows: Vec<(String, i64, String)> = query.fetch_all(&self.pool).await?;
+        let rows: Vec<(String, i64, String)> = query.fetch_all(&self.pool).in_time().await?;
         let read = |(name, revision_id, orders): (String, i64, String)| {
             Ok((name, DesiredState { revision_id, orders: serde_json::from_str(&orders)? }))
         };
@@ -72,6 +73,7 @@ impl Write<'_> {
             .bind(serde_json::to_string(&orders)?)
             .bind(name)
             .execute(self.connection())
+            .in_time()
             .await?;
         Ok(true)
     }

@@ -10,6 +10,7 @@ use sqlx::AnyConnection;
 use crate::changes::Write;
 use crate::definitions::read_window;
 use crate::error::unsigned;
+use crate::time_out::InTime;
 use crate::{Catalog, Error, Kind, Orders, Range};
 
 /// Of a stored [`Deployment`]. Raise it with any change that an earlier release would misread.
@@ -130,7 +131,7 @@ pub(crate) async fn current(
 ) -> Result<Option<Revision>, Error> {
     let query =
         select_revisions!("JOIN pipelines p ON p.revision = r.id WHERE p.name = $1").bind(name);
-    query.fetch_optional(database).await?.map(read).transpose()
+    query.fetch_optional(database).in_time().await?.map(read).transpose()
 }
 
 impl Catalog {
@@ -159,8 +160,8 @@ impl Catalog {
         if let Some(earlier) = earlier.filter(|it| it.deployment.layout != deployment.layout) {
             write.retire(&earlier).await?;
             let forget_offsets = |orders: &mut Orders| {
-                orders.skip_to.clear();
-                orders.redrive_to.clear();
+                let Orders { serial, paused, retries, .. } = *orders;
+                *orders = Orders { serial, paused, retries, ..Orders::default() };
             };
             write.change_orders(name, forget_offsets).await?;
         }
@@ -177,13 +178,13 @@ impl Catalog {
     /// The plan of the revision with this id. None if it has none yet, or is gone.
     pub async fn plan(&self, revision: i64) -> Result<Option<String>, Error> {
         let query = sqlx::query_scalar("SELECT plan FROM revisions WHERE id = $1").bind(revision);
-        Ok(query.fetch_optional(&self.pool).await?.flatten())
+        Ok(query.fetch_optional(&self.pool).in_time().await?.flatten())
     }
 
     /// Gives a revision of release 0.1.0 its plan. Of nodes that do so at once, the first counts.
     pub async fn supply_plan(&self, revision: i64, plan: &str) -> Result<(), Error> {
         let query = sqlx::query("UPDATE revisions SET plan = $1 WHERE id = $2 AND plan IS NULL");
-        query.bind(plan).bind(revision).execute(&self.pool).await?;
+        query.bind(plan).bind(revision).execute(&self.pool).in_time().await?;
         Ok(())
     }
 
@@ -193,13 +194,20 @@ impl Catalog {
             "JOIN pipelines p ON p.revision = r.id WHERE p.name > $1 ORDER BY p.name LIMIT $2"
         );
         let rows = query.bind(range.after).bind(i64::from(range.limit)).fetch_all(&self.pool);
-        rows.await?.into_iter().map(read).collect()
+        rows.in_time().await?.into_iter().map(read).collect()
     }
 
     pub async fn revision(&self, name: &str, number: u64) -> Result<Option<Revision>, Error> {
         let Ok(number) = i64::try_from(number) else { return Ok(None) };
         let query = select_revisions!("WHERE r.pipeline = $1 AND r.number = $2");
-        query.bind(name).bind(number).fetch_optional(&self.pool).await?.map(read).transpose()
+        query
+            .bind(name)
+            .bind(number)
+            .fetch_optional(&self.pool)
+            .in_time()
+            .await?
+            .map(read)
+            .transpose()
     }
 
     /// At most `limit` of a pipeline's revisions, newest first, from the first below `before`.
@@ -214,7 +222,7 @@ impl Catalog {
             "WHERE r.pipeline = $1 AND r.number < $2 ORDER BY r.number DESC LIMIT $3"
         );
         let rows = query.bind(name).bind(before).bind(i64::from(limit)).fetch_all(&self.pool);
-        rows.await?.into_iter().map(read).collect()
+        rows.in_time().await?.into_iter().map(read).collect()
     }
 
     /// Deletes a pipeline with all its revisions, and retires its layout. False if there was none.
@@ -225,7 +233,7 @@ impl Catalog {
         for statement in
             ["DELETE FROM pipelines WHERE name = $1", "DELETE FROM revisions WHERE pipeline = $1"]
         {
-            sqlx::query(statement).bind(name).execute(write.connection()).await?;
+            sqlx::query(statement).bind(name).execute(write.connection()).in_time().await?;
         }
         write.commit().await?;
         Ok(true)
@@ -235,6 +243,7 @@ impl Catalog {
         let rows: Vec<(i64, String, String)> =
             sqlx::query_as("SELECT id, pipeline, layout FROM retired_layouts ORDER BY id")
                 .fetch_all(&self.pool)
+                .in_time()
                 .await?;
         let read = |(id, pipeline, layout): (i64, String, String)| {
             Ok(RetiredLayout { id, pipeline, layout: serde_json::from_str(&layout)? })
@@ -245,7 +254,7 @@ impl Catalog {
     /// To be called once its topics are gone.
     pub async fn forget_retired_layout(&self, id: i64) -> Result<(), Error> {
         let query = sqlx::query("DELETE FROM retired_layouts WHERE id = $1").bind(id);
-        query.execute(&self.pool).await?;
+        query.execute(&self.pool).in_time().await?;
         Ok(())
     }
 }
@@ -257,6 +266,7 @@ impl Write<'_> {
             .bind(i64::from(module.version))
             .bind(&module.sha256)
             .fetch_optional(self.connection())
+            .in_time()
             .await?
             .map_or(Err(Error::ConcurrentChange), |_| Ok(()))
     }
@@ -283,6 +293,7 @@ impl Write<'_> {
         .bind(serde_json::to_string(reason)?)
         .bind(plan)
         .execute(self.connection())
+        .in_time()
         .await?;
         for (kind, used) in deployment.uses() {
             sqlx::query(
@@ -293,6 +304,7 @@ impl Write<'_> {
             .bind(kind.name())
             .bind(used)
             .execute(self.connection())
+            .in_time()
             .await?;
         }
         sqlx::query(
@@ -302,6 +314,7 @@ impl Write<'_> {
         .bind(name)
         .bind(id)
         .execute(self.connection())
+        .in_time()
         .await?;
         Ok(())
     }
@@ -312,6 +325,7 @@ impl Write<'_> {
             .bind(&revision.pipeline)
             .bind(revision.deployment.layout.to_string())
             .execute(self.connection())
+            .in_time()
             .await?;
         Ok(())
     }

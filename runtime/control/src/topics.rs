@@ -3,7 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use brooklet_kafka::{Cluster, Error, Mark, Partition, Producer, Result, now};
+use brooklet_catalog::Orders;
+use brooklet_kafka::{
+    Cluster, Error, Mark, NewTopic, Partition, Position, Producer, Result, TopicInfo, TopicUuid,
+    now,
+};
 use brooklet_plan::Plan;
 use brooklet_plan::definition::{Source, Start, Subscription, TopicSpec};
 use brooklet_record::batch::Row;
@@ -45,28 +49,68 @@ pub(crate) fn remove(layout: &Layout, cluster: &Cluster) -> Result<()> {
     cluster.delete_topics(&Vec::from_iter(layout.internal_topic_names()))
 }
 
-/// The oldest offset that each source partition still has, by topic.
-pub(crate) fn source_beginnings(
+/// Gives the change to a pipeline's orders by which it may go on from its sources as they now are.
+pub(crate) fn write_off_lost_input(
     layout: &Layout,
     cluster: &Cluster,
     plan: &Plan,
-) -> Result<BTreeMap<String, BTreeMap<u32, i64>>> {
-    let topics = cluster.topics()?;
-    let mut beginnings: BTreeMap<String, BTreeMap<u32, i64>> = BTreeMap::new();
+) -> Result<impl FnOnce(&mut Orders) + Send + use<>> {
+    let (topics, mut skipped) = (cluster.describe(None)?, Orders::default());
+    let counts = topics.iter().map(|(name, topic)| (name.clone(), topic.partitions)).collect();
     for source in &plan.pipeline.sources {
-        let partitions = layout.partitions_of(source, plan, &topics)?;
-        let offsets = cluster.offsets(&partitions, Mark::Beginning)?;
-        for ((topic, number), offset) in offsets.into_iter().filter(|(_, offset)| *offset > 0) {
-            beginnings.entry(topic.to_string()).or_default().insert(number, offset);
+        let partitions = layout.partitions_of(source, plan, &counts)?;
+        for ((name, number), offset) in cluster.offsets(&partitions, Mark::Beginning)? {
+            let TopicInfo { id, leader_epochs, .. } = &topics[&*name];
+            let seen = || (id.map(String::from), leader_epochs.clone());
+            skipped.skip_in.entry(name.to_string()).or_insert_with(seen);
+            skipped.skip_to.entry(name.to_string()).or_default().insert(number, offset);
         }
     }
-    Ok(beginnings)
+    Ok(move |orders: &mut Orders| {
+        (orders.skip_to, orders.skip_in) = (skipped.skip_to, skipped.skip_in);
+        orders.skipped_at = Some(now().0);
+    })
 }
 
-/// Where each partition of the dead-letter topic ends.
-pub(crate) fn dead_letter_ends(layout: &Layout, cluster: &Cluster) -> Result<BTreeMap<u32, i64>> {
-    let ends = cluster.offsets(&cluster.partitions(&layout.dead_letter_topic())?, Mark::End)?;
-    Ok(ends.into_iter().map(|((_, number), offset)| (number, offset)).collect())
+/// Whether the offsets of the redrives so far are those of an earlier topic.
+pub(crate) fn were_redrives_elsewhere(orders: &Orders, topic_id: Option<TopicUuid>) -> bool {
+    TopicUuid::differ(orders.redrive_in.clone().and_then(|id| id.try_into().ok()), topic_id)
+}
+
+/// Gives the change to a pipeline's orders that has its dead letters so far put back in.
+pub(crate) fn redrive_so_far(
+    layout: &Layout,
+    cluster: &Cluster,
+) -> Result<impl FnOnce(&mut Orders) + Send + use<>> {
+    let topic = layout.dead_letter_topic();
+    let (topic_id, partitions) = (cluster.topic_id(&topic)?, cluster.partitions(&topic)?);
+    let beginnings = cluster.offsets(&partitions, Mark::Beginning)?;
+    let ends = cluster.offsets(&partitions, Mark::End)?;
+    Ok(move |orders: &mut Orders| {
+        if were_redrives_elsewhere(orders, topic_id) {
+            orders.redrive_to.clear();
+        }
+        (orders.redrive_in, orders.redrive_gone) = (topic_id.map(String::from), 0);
+        for (partition, end) in ends {
+            let ordered = orders.redrive_to.entry(partition.1).or_default();
+            orders.redrive_gone += u64::try_from(beginnings[&partition] - *ordered).unwrap_or(0);
+            // Of two redrives at once, the one that looked first may write last.
+            *ordered = end.max(*ordered);
+        }
+    })
+}
+
+/// Makes again the topics that a pipeline writes to and that have been deleted.
+pub(crate) fn ensure_outputs(layout: &Layout, cluster: &Cluster, plan: &Plan) -> Result<()> {
+    let pipeline = &plan.pipeline;
+    let sinks = pipeline.sinks.iter().map(|it| NewTopic::new(&it.topic, &TopicSpec::default()));
+    let as_declared = |topic: NewTopic| match pipeline.topics.get(&topic.name) {
+        Some(spec) => NewTopic::new(&topic.name, spec),
+        None => topic,
+    };
+    cluster
+        .ensure_topics(&Vec::from_iter(sinks.chain(layout.reject_topics()).map(as_declared)))
+        .map(drop)
 }
 
 /// Creates the topics that outlive the pipeline, and returns all that there are.
@@ -76,7 +120,8 @@ pub(crate) fn ensure_users_topics(
     plan: &Plan,
 ) -> Result<BTreeMap<String, u32>> {
     let pipeline = &plan.pipeline;
-    let mut wanted: Vec<(String, TopicSpec)> = pipeline.topics.clone().into_iter().collect();
+    let declared = pipeline.topics.iter().map(|(name, spec)| NewTopic::new(name, spec));
+    let mut wanted = Vec::from_iter(declared);
     let existing = cluster.topics()?;
     for source in &pipeline.sources {
         let Subscription::Topic(topic) = &source.subscription else { continue };
@@ -91,9 +136,11 @@ pub(crate) fn ensure_users_topics(
                 source.name
             )));
         }
-        wanted.push((topic.clone(), TopicSpec::default()));
+        wanted.push(NewTopic::new(topic, &TopicSpec::default()));
     }
-    wanted.extend(pipeline.sinks.iter().map(|sink| (sink.topic.clone(), TopicSpec::default())));
+    wanted.extend(
+        pipeline.sinks.iter().map(|sink| NewTopic::new(&sink.topic, &TopicSpec::default())),
+    );
     wanted.extend(layout.reject_topics());
     cluster.ensure_topics(&wanted)
 }
@@ -105,19 +152,22 @@ fn write_first_checkpoints(
     inputs: &BTreeMap<&str, Vec<Partition>>,
     start: Option<Start>,
 ) -> Result<()> {
-    let timeout = Duration::from_secs(20);
+    let (timeout, topics) = (Duration::from_secs(20), cluster.describe(None)?);
     let mut producer = Producer::new(cluster.access(), None, internal_message_bytes(), timeout)?;
     for (index, stage) in plan.stages.iter().enumerate() {
-        let mut offsets = BTreeMap::new();
+        let mut starts = BTreeMap::new();
         if let Some(source) = plan.source_of(index) {
             let mark = match start.filter(|_| !source.table).unwrap_or(source.start) {
                 Start::Earliest => Mark::Beginning,
                 Start::Latest => Mark::End,
                 Start::At(time) => Mark::At(time),
             };
-            offsets = cluster.offsets(&inputs[source.name.as_str()], mark)?;
+            for (partition, offset) in cluster.offsets(&inputs[source.name.as_str()], mark)? {
+                let topic_id = topics.get(&*partition.0).and_then(|topic| topic.id);
+                starts.insert(partition, Position { offset, topic_id, leader_epoch: None });
+            }
         }
-        for (task, checkpoint) in (0..).zip(layout.first_checkpoints(stage, &offsets)) {
+        for (task, checkpoint) in (0..).zip(layout.first_checkpoints(stage, &starts)) {
             let row = Row { key: Some(CHECKPOINT_KEY), value: Some(&checkpoint), ..Row::default() };
             producer.send(&layout.changelog(&stage.name), Some(task), now().0, &row)?;
         }

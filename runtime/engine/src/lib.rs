@@ -27,6 +27,6 @@ pub use output::{Counters, Message, Output, StepCounters};
 pub use rejected::{ReadAt, RedrivePoint, Rejected, RejectedBy};
 use repartition::Envelope;
 pub use repartition::MESSAGE_FORMAT;
-pub use setup::Setup;
+pub use setup::{Setup, SinkRules};
 pub use skips::{Skip, Skips};
 pub use task::{Checkpoint, Resources, Task, TaskError};

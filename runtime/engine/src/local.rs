@@ -18,8 +18,8 @@ use crate::function::{Function, Records};
 use crate::operators::event_time;
 use crate::state::{MemoryState, State};
 use crate::{
-    Activity, Checkpoint, Counters, Findings, Output, Resources, Setup, StepCounters, Task,
-    TaskError,
+    Activity, Checkpoint, Counters, Findings, Output, Resources, Setup, SinkRules, StepCounters,
+    Task, TaskError,
 };
 
 #[derive(Clone, Debug)]
@@ -87,11 +87,11 @@ impl Local {
         states: Vec<Vec<MemoryState>>,
     ) -> Result<Local, TaskError> {
         let task_counts = states.iter().map(|tasks| tasks.len() as u32).collect();
-        let sink_bytes = vec![RECORD_BYTES.get(); plan.pipeline.sinks.len()];
+        let sinks = vec![SinkRules::up_to(RECORD_BYTES.get()); plan.pipeline.sinks.len()];
         let setup = Arc::new(Setup {
             plan,
             task_counts,
-            sink_bytes,
+            sinks,
             traced: options.traced,
             findings_memory: u64::MAX,
         });
@@ -217,8 +217,8 @@ impl Local {
         emit: Emit<'_>,
     ) -> Result<(), TaskError> {
         self.commit(emit)?;
-        let sink_bytes = vec![RECORD_BYTES.get(); plan.pipeline.sinks.len()];
-        self.setup = Arc::new(Setup { plan, sink_bytes, ..Setup::clone(&self.setup) });
+        let sinks = vec![SinkRules::up_to(RECORD_BYTES.get()); plan.pipeline.sinks.len()];
+        self.setup = Arc::new(Setup { plan, sinks, ..Setup::clone(&self.setup) });
         self.functions = functions;
         (0..self.local_tasks.len()).try_for_each(|slot| self.restore(slot))
     }

@@ -19,6 +19,12 @@ pub struct Output {
     pub traces: Vec<(String, Batch)>,
 }
 
+impl Output {
+    pub(crate) fn rejected(&self) -> usize {
+        self.late.len() + self.failed.len()
+    }
+}
+
 /// Records and a watermark for one task of a later stage. Order among them must be kept.
 #[derive(Debug)]
 pub struct Message {
@@ -84,6 +90,8 @@ pub struct StepCounters {
     pub skipped: Skips,
     /// Local times in the hour that repeats when clocks go back.
     pub ambiguous_times: u64,
+    /// Results that a sink gave a later timestamp, so that their topic keeps them.
+    pub raised_timestamps: u64,
 }
 
 impl AddAssign for StepCounters {
@@ -93,5 +101,6 @@ impl AddAssign for StepCounters {
         self.failed += other.failed;
         other.skipped.iter().for_each(|(reason, count)| self.skipped.add(reason, count));
         self.ambiguous_times += other.ambiguous_times;
+        self.raised_timestamps += other.raised_timestamps;
     }
 }

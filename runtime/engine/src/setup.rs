@@ -1,8 +1,10 @@
 //! What a task is told once, when it starts.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use brooklet_plan::Plan;
+use brooklet_record::time::Span;
 
 /// What all tasks of a pipeline have in common.
 #[derive(Clone, Debug)]
@@ -10,10 +12,27 @@ pub struct Setup {
     pub plan: Arc<Plan>,
     /// By stage.
     pub task_counts: Vec<u32>,
-    /// The largest record that each sink's topic takes.
-    pub sink_bytes: Vec<usize>,
+    /// By sink.
+    pub sinks: Vec<SinkRules>,
     /// The sources and steps whose records are copied to [`Output::traces`].
     pub traced: Vec<String>,
     /// About how many of a node's latest records its [`Findings`] tell of.
     pub findings_memory: u64,
+}
+
+/// What a sink's topic takes. Any other record would fail its transaction, and every retry of it.
+#[derive(Clone, Debug, Default)]
+pub struct SinkRules {
+    pub record_bytes: usize,
+    pub needs_key: bool,
+    /// A timestamp is raised so that it is no older than this.
+    pub oldest_timestamp: Option<Span>,
+    /// The fingerprints of records that a broker has refused, with its reasons.
+    pub refused: BTreeMap<u64, String>,
+}
+
+impl SinkRules {
+    pub fn up_to(record_bytes: usize) -> SinkRules {
+        SinkRules { record_bytes, ..SinkRules::default() }
+    }
 }

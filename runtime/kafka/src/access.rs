@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Mutex;
 
 use crate::connection::{Sasl, Tls};
+use crate::directory::Directory;
 use crate::records::Compression;
+use crate::settings::refuse_together;
 use crate::{Error, Result};
 
 const DEFAULT_PORT: u16 = 9092;
@@ -41,48 +44,66 @@ impl fmt::Display for Address {
 
 /// It holds passwords, and so cannot be printed.
 pub struct Access {
-    pub(crate) bootstrap: Vec<Address>,
+    pub(crate) directory: Mutex<Directory>,
     pub(crate) client_id: String,
     pub(crate) tls: Option<Tls>,
     pub(crate) sasl: Option<Sasl>,
     pub(crate) compression: Compression,
     pub(crate) fetch_bytes: i32,
     pub(crate) partition_fetch_bytes: i32,
+    pub(crate) request_bytes: i32,
     /// It leads to the embedded broker, which needs allowances that no other may have.
     pub(crate) is_embedded: bool,
 }
 
+fn addresses(brokers: &str) -> Vec<Address> {
+    brokers.split([',', ' ']).filter(|one| !one.is_empty()).filter_map(Address::parse).collect()
+}
+
+fn or_note<T>(outcome: Result<T>, problems: &mut Vec<String>) -> Option<T> {
+    outcome.map_err(|problem| problems.push(problem.to_string())).ok()
+}
+
 impl Access {
-    /// Refuses a security setting that it would otherwise have to ignore.
-    pub fn new(brokers: &str, settings: &BTreeMap<String, String>) -> Result<Access> {
+    /// What is wrong with the settings is refused together with the `problems` found earlier.
+    pub(crate) fn new(
+        brokers: &str,
+        settings: &BTreeMap<String, String>,
+        mut problems: Vec<String>,
+    ) -> Result<Access> {
         let get = |names: &[&str]| names.iter().find_map(|name| settings.get(*name));
-        let wrong = |name: &str, wanted: &str| {
-            Error::Refused(format!("the Kafka setting {name:?} is wrong: it must be {wanted}"))
+        let wrong = |name: &str, wanted: &str| Error::Refused(format!("{name:?} must be {wanted}"));
+        let mut bytes = |names: &[&str]| {
+            let given = get(names)?.parse().ok().filter(|it| (1..=0x0800_0000).contains(it));
+            let wanted = "a number of bytes up to 134217728";
+            or_note(given.ok_or_else(|| wrong(names[0], wanted)), &mut problems)
         };
-        let bytes = |names: &[&str], default| match get(names).map(|text| text.parse()) {
-            None => Ok(default),
-            Some(Ok(bytes @ 1..=0x0800_0000)) => Ok(bytes),
-            Some(_) => Err(wrong(names[0], "a number of bytes up to 134217728")),
-        };
+        let sizes = [
+            (&["fetch.max.bytes"][..], 4 << 20),
+            (&["max.partition.fetch.bytes", "fetch.message.max.bytes"], 1 << 20),
+            (&["max.request.size"], 8 << 20),
+        ];
+        let [fetch_bytes, partition_fetch_bytes, request_bytes] =
+            sizes.map(|(names, default)| bytes(names).unwrap_or(default));
         let protocol = get(&["security.protocol"]).map(|name| name.to_ascii_lowercase());
         let protocol = protocol.unwrap_or_default();
         let compression = get(&["compression.type", "compression.codec"]).map_or("lz4", |it| it);
-        let brokers = get(&["bootstrap.servers", "metadata.broker.list"]).map_or(brokers, |it| it);
-        let bootstrap = brokers.split([',', ' ']).filter(|one| !one.is_empty());
-        Ok(Access {
-            bootstrap: bootstrap.filter_map(Address::parse).collect(),
+        let compression = Compression::named(compression)
+            .ok_or_else(|| wrong("compression.type", "none, gzip, snappy, lz4 or zstd"));
+        let tls = protocol.ends_with("ssl").then(|| Tls::new(settings));
+        let sasl = protocol.starts_with("sasl").then(|| Sasl::new(settings));
+        let access = Access {
+            directory: Mutex::new(Directory::new(addresses(brokers))),
             client_id: get(&["client.id"]).map_or("brooklet", |id| id).into(),
-            tls: protocol.ends_with("ssl").then(|| Tls::new(settings)).transpose()?,
-            sasl: protocol.starts_with("sasl").then(|| Sasl::new(settings)).transpose()?,
-            compression: Compression::named(compression)
-                .ok_or_else(|| wrong("compression.type", "none, gzip, snappy, lz4 or zstd"))?,
-            fetch_bytes: bytes(&["fetch.max.bytes"], 4 << 20)?,
-            partition_fetch_bytes: bytes(
-                &["max.partition.fetch.bytes", "fetch.message.max.bytes"],
-                1 << 20,
-            )?,
+            tls: tls.and_then(|tls| or_note(tls, &mut problems)),
+            sasl: sasl.and_then(|sasl| or_note(sasl, &mut problems)),
+            compression: or_note(compression, &mut problems).unwrap_or(Compression::None),
+            fetch_bytes,
+            partition_fetch_bytes,
+            request_bytes,
             is_embedded: false,
-        })
+        };
+        refuse_together(&problems).map(|()| access)
     }
 }
 
@@ -92,23 +113,8 @@ mod tests {
 
     #[test]
     fn brokers_are_listed_as_librdkafka_lists_them() {
-        let access = Access::new("a:1, SSL://b:2,c,[::1]:3,::1", &BTreeMap::new()).unwrap();
-        let listed: Vec<_> = access.bootstrap.iter().map(|it| (&*it.host, it.port)).collect();
+        let addresses = addresses("a:1, SSL://b:2,c,[::1]:3,::1");
+        let listed: Vec<_> = addresses.iter().map(|it| (&*it.host, it.port)).collect();
         assert_eq!(listed, [("a", 1), ("b", 2), ("c", 9092), ("::1", 3), ("::1", 9092)]);
-    }
-
-    #[test]
-    fn a_setting_that_would_be_ignored_is_refused_by_name() {
-        for (protocol, name, value) in [
-            ("SSL", "ssl.crl.location", "revoked.pem"),
-            ("SASL_PLAINTEXT", "sasl.mechanism", "GSSAPI"),
-            ("PLAINTEXT", "compression.type", "brotli"),
-            ("PLAINTEXT", "fetch.max.bytes", "134217729"),
-        ] {
-            let settings = [("security.protocol", protocol), (name, value)];
-            let settings = settings.map(|(name, value)| (name.into(), value.into())).into();
-            let refusal = Access::new("", &settings).err().unwrap().to_string();
-            assert!(refusal.contains(name), "{refusal}");
-        }
     }
 }

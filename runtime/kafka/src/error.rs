@@ -17,14 +17,17 @@ pub enum Error {
     /// The group has moved on. The transaction must be aborted, and the producer can then go on.
     #[error("{0}")]
     Fenced(String),
-    /// The next record to read from a partition is not there.
+    /// The next record to read has expired, or its log has been truncated or made anew.
     #[error("partition {partition} of {topic:?} no longer has the next record to read")]
     OutOfRange { topic: std::sync::Arc<str>, partition: u32 },
+    /// A topic will not take some records. Each that the broker named is given by its fingerprint.
+    #[error("{cause}")]
+    RecordsRefused { topic: String, cause: String, records: Vec<(u64, String)> },
 }
 
 impl Error {
     pub fn is_users_mistake(&self) -> bool {
-        matches!(self, Error::Refused(_))
+        matches!(self, Error::Refused(_) | Error::RecordsRefused { .. })
     }
 
     pub fn no_topic(topic: &str) -> Error {
@@ -57,7 +60,9 @@ impl RequestError {
     ) -> Result<(), RequestError> {
         use ResponseError as Code;
         let Some(code) = Code::try_from_code(code) else { return Ok(()) };
-        let detail = detail.map(|text| format!(" ({})", text.escape_debug())).unwrap_or_default();
+        let detail = detail.filter(|text| !text.is_empty());
+        let detail = detail.map(|it| format!(" ({})", it.replace(char::is_control, " ")));
+        let detail = detail.unwrap_or_default();
         let message = format!("{} failed: {}{detail}", doing(), in_words(code));
         Err(match code {
             Code::ConcurrentTransactions => RequestError::Busy,
@@ -66,6 +71,19 @@ impl RequestError {
             }
             Code::InvalidRecord
             | Code::InvalidTimestamp
+            | Code::MessageTooLarge
+            | Code::RecordListTooLarge
+            | Code::InvalidRequiredAcks
+            | Code::InvalidGroupId
+            | Code::InvalidCommitOffsetSize
+            | Code::OffsetMetadataTooLarge
+            | Code::InvalidConfig
+            | Code::InvalidPartitions
+            | Code::InvalidReplicationFactor
+            | Code::InvalidRequest
+            | Code::PolicyViolation
+            | Code::TopicDeletionDisabled
+            | Code::UnsupportedVersion
             | Code::InvalidTopicException
             | Code::InvalidTransactionTimeout
             | Code::UnsupportedCompressionType

@@ -1,21 +1,24 @@
 //! All that talks to Kafka. Every call blocks.
 //!
-//! Consumer groups and the administration of topics are librdkafka's. Records are not: it allocates,
-//! locks and queues for each one, which costs more than all else that a simple job does with it. So
-//! the [`Reader`] and the [`Producer`] take whole batches from the wire to columns and back.
-//! Look-ups share their connection code, and `kafka-protocol` encodes the requests.
+//! Consumer groups are librdkafka's. Records are not: it allocates, locks and queues for each one,
+//! which costs more than all else that a simple job does with it. So the [`Reader`] and the
+//! [`Producer`] take whole batches from the wire to columns and back. Look-ups and the administration
+//! of topics share their connection code, and `kafka-protocol` encodes the requests.
 
 mod access;
 mod brokers;
 mod cluster;
 mod connection;
+mod directory;
 mod embedded;
 mod error;
 mod group;
 mod lookups;
+mod position;
 mod producer;
 mod reader;
 mod records;
+mod settings;
 #[cfg(test)]
 mod several_brokers;
 mod tail;
@@ -23,16 +26,18 @@ mod topics;
 mod writer;
 
 pub use access::Access;
-pub use cluster::Cluster;
+pub use cluster::{Cluster, Replication};
 pub use error::{Error, Result};
 pub use group::{GroupMember, Rebalanced};
-pub use lookups::Mark;
+pub use lookups::{Mark, TopicInfo};
+pub use position::{Position, TopicUuid};
 pub use producer::{GroupOffset, Member, Producer, Transactions};
 #[doc(hidden)]
 pub use reader::read_stored;
 pub use reader::{Fetched, Reader, Waker};
+pub use settings::parse_properties;
 pub use tail::{Backwards, LastRecords, StoredRecord, Tail};
-pub use topics::TopicConfig;
+pub use topics::{NewTopic, TopicConfig};
 pub use writer::Writer;
 
 /// A topic's name and a partition's number.

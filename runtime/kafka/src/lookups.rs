@@ -5,16 +5,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use brooklet_record::time::Time;
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestTopic;
-use kafka_protocol::messages::{GroupId, ListOffsetsRequest, OffsetFetchRequest};
+use kafka_protocol::messages::offset_for_leader_epoch_request::{
+    OffsetForLeaderPartition, OffsetForLeaderTopic,
+};
+use kafka_protocol::messages::{
+    GroupId, ListOffsetsRequest, OffsetFetchRequest, OffsetForLeaderEpochRequest,
+};
 
 use crate::access::Address;
 use crate::brokers::{Brokers, CoordinatorKind};
-use crate::cluster::{Cluster, REQUEST_TIMEOUT};
-use crate::connection::{text, topic_name};
+use crate::connection::{Call, text, topic_name};
 use crate::error::{RequestError, RetryBudget};
-use crate::{Error, Partition, Result};
+use crate::{Cluster, Error, GroupOffset, Partition, Result, TopicUuid};
 
 /// A place in a partition.
 #[derive(Clone, Copy)]
@@ -26,25 +31,49 @@ pub enum Mark {
     At(Time),
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TopicInfo {
+    pub partitions: u32,
+    pub id: Option<TopicUuid>,
+    /// The fewest that any partition has.
+    pub replicas: u32,
+    /// By partition; −1 where there is no leader.
+    pub leader_epochs: Vec<i32>,
+}
+
+/// One leader's share of a request: by topic, each partition's number and its leader's epoch.
+pub(crate) type Share<'a> = BTreeMap<&'a str, Vec<(i32, i32)>>;
+
 impl Cluster {
     /// Every topic, with its partition count.
     pub fn topics(&self) -> Result<BTreeMap<String, u32>> {
-        self.partition_counts(None)
+        Ok(self.describe(None)?.into_iter().map(|(name, it)| (name, it.partitions)).collect())
     }
 
-    /// The same for those of `names` that exist, or with none for all.
-    pub fn partition_counts(&self, names: Option<&[String]>) -> Result<BTreeMap<String, u32>> {
+    /// Those of `names` that exist, or with none all.
+    pub fn describe(&self, names: Option<&[String]>) -> Result<BTreeMap<String, TopicInfo>> {
+        let names = names.map(|names| Vec::from_iter(names.iter().map(String::as_str)));
         self.look_up(|brokers, budget| {
-            let names = names.map(|names| names.iter().map(String::as_str));
-            let found = brokers.leaders(names, budget.left())?.into_iter();
-            found.map(|(name, leaders)| Ok((name, leaders?.len() as u32))).collect()
+            let found = brokers.metadata(names.as_deref(), budget.left())?.into_iter();
+            let infos = found.map(|(name, topic)| {
+                let topic = topic?;
+                let partitions = topic.leaders.len() as u32;
+                let epochs = topic.leaders.iter().map(|it| it.as_ref().map_or(-1, |it| it.epoch));
+                let (id, replicas, leader_epochs) = (topic.id, topic.replicas, epochs.collect());
+                Ok((name, TopicInfo { partitions, id, replicas, leader_epochs }))
+            });
+            infos.collect()
         })
     }
 
+    pub fn topic_id(&self, topic: &str) -> Result<Option<TopicUuid>> {
+        Ok(self.describe(Some(&[topic.into()]))?.get(topic).and_then(|topic| topic.id))
+    }
+
     pub fn partitions(&self, topic: &str) -> Result<Vec<Partition>> {
-        let count = self.partition_counts(Some(&[topic.into()]))?.remove(topic);
-        let (count, topic) = (count.ok_or_else(|| Error::no_topic(topic))?, Arc::from(topic));
-        Ok((0..count).map(|number| (Arc::clone(&topic), number)).collect())
+        let found = self.describe(Some(&[topic.into()]))?.remove(topic);
+        let (found, topic) = (found.ok_or_else(|| Error::no_topic(topic))?, Arc::from(topic));
+        Ok((0..found.partitions).map(|number| (Arc::clone(&topic), number)).collect())
     }
 
     /// The offset of `mark` in each partition. They must all exist.
@@ -69,26 +98,76 @@ impl Cluster {
         mark: Mark,
     ) -> Result<BTreeMap<Partition, i64>> {
         let (mut offsets, timestamp) = match mark {
-            _ if partitions.is_empty() => return Ok(BTreeMap::new()),
             Mark::Beginning => (BTreeMap::new(), -2),
             Mark::End => (BTreeMap::new(), -1),
             // The ends come first, so that nothing written meanwhile is passed over.
             Mark::At(time) => (self.offsets_where_present(partitions, Mark::End)?, time.0.max(0)),
         };
-        offsets.extend(
-            self.look_up(|brokers, budget| list_offsets(brokers, partitions, timestamp, budget))?,
-        );
+        let request = |share: &Share<'_>| {
+            let topics = share.iter().map(|(name, partitions)| {
+                let partitions = partitions.iter().map(|(number, epoch)| {
+                    ListOffsetsPartition::default()
+                        .with_partition_index(*number)
+                        .with_current_leader_epoch(*epoch)
+                        .with_timestamp(timestamp)
+                });
+                ListOffsetsTopic::default()
+                    .with_name(topic_name(name))
+                    .with_partitions(partitions.collect())
+            });
+            ListOffsetsRequest::default().with_replica_id((-1).into()).with_topics(topics.collect())
+        };
+        let found = self.ask_leaders(partitions, "finding an offset", request, |answer| {
+            let topics = answer.topics.iter().flat_map(|topic| {
+                let (name, partitions) = (topic.name.as_str(), topic.partitions.iter());
+                partitions.map(|it| (name.into(), it.partition_index, it.error_code, it.offset))
+            });
+            topics.collect()
+        })?;
+        offsets.extend(found.into_iter().filter(|(_, offset)| *offset >= 0));
         Ok(offsets)
     }
 
-    /// The metadata that was last committed with each partition's offset in a group.
-    pub fn group_notes(
+    /// Where the records of a leader epoch end in each partition, or −1 if its log never had it.
+    pub fn epoch_ends(
+        &self,
+        epochs: &BTreeMap<Partition, i32>,
+    ) -> Result<BTreeMap<Partition, i64>> {
+        let request = |share: &Share<'_>| {
+            let topics = share.iter().map(|(name, partitions)| {
+                let partitions = partitions.iter().map(|(number, current)| {
+                    OffsetForLeaderPartition::default()
+                        .with_partition(*number)
+                        .with_current_leader_epoch(*current)
+                        .with_leader_epoch(epochs[&((*name).into(), number.cast_unsigned())])
+                });
+                OffsetForLeaderTopic::default()
+                    .with_topic(topic_name(name))
+                    .with_partitions(partitions.collect())
+            });
+            let request = OffsetForLeaderEpochRequest::default().with_replica_id((-1).into());
+            request.with_topics(topics.collect())
+        };
+        let partitions = Vec::from_iter(epochs.keys().cloned());
+        self.ask_leaders(&partitions, "finding an epoch's end", request, |answer| {
+            let topics = answer.topics.iter().flat_map(|topic| {
+                let (name, partitions) = (topic.topic.as_str(), topic.partitions.iter());
+                partitions.map(|it| (name.into(), it.partition, it.error_code, it.end_offset))
+            });
+            topics.collect()
+        })
+    }
+
+    /// What was last committed for each partition in a group; −1 where nothing was. With
+    /// `must_be_stable`, one for which a transaction has yet to end is left out.
+    pub fn group_offsets(
         &self,
         group: &str,
         partitions: &[Partition],
-    ) -> Result<BTreeMap<Partition, String>> {
+        must_be_stable: bool,
+    ) -> Result<Vec<GroupOffset>> {
         if partitions.is_empty() {
-            return Ok(BTreeMap::new());
+            return Ok(Vec::new());
         }
         let topics = partitions.chunk_by(|one, other| one.0 == other.0).map(|same| {
             let numbers = same.iter().map(|(_, number)| number.cast_signed()).collect();
@@ -98,43 +177,73 @@ impl Cluster {
         });
         let request = OffsetFetchRequest::default()
             .with_group_id(GroupId(text(group)))
+            .with_require_stable(must_be_stable && !self.is_embedded())
             .with_topics(Some(topics.collect()));
         self.look_up(|brokers, budget| {
-            let address = brokers.coordinator(CoordinatorKind::Group, group, budget.left())?;
+            let (kind, doing) =
+                (CoordinatorKind::Group, || format!("reading the offsets of {group:?}"));
+            let address = brokers.coordinator(kind, group, budget.left())?;
             let answer =
-                brokers.with(&address, budget.left(), |it| it.call(&request, budget.left()))?;
-            RequestError::check(answer.error_code, || format!("reading the offsets of {group:?}"))?;
-            let notes = answer.topics.iter().flat_map(|topic| {
-                topic.partitions.iter().filter_map(|it| {
-                    let partition =
-                        (topic.name.as_str().into(), it.partition_index.cast_unsigned());
-                    Some((partition, it.metadata.as_ref()?.to_string()))
-                })
-            });
-            Ok(notes.collect())
+                brokers.call_coordinator((kind, group, &address), &request, budget.left())?;
+            RequestError::check(answer.error_code, doing)?;
+            let mut offsets = Vec::new();
+            for topic in &answer.topics {
+                let unstable = ResponseError::UnstableOffsetCommit.code();
+                for it in topic.partitions.iter().filter(|it| it.error_code != unstable) {
+                    RequestError::check(it.error_code, doing)?;
+                    offsets.push(GroupOffset {
+                        partition: (topic.name.as_str().into(), it.partition_index.cast_unsigned()),
+                        offset: it.committed_offset,
+                        note: it.metadata.as_ref().map(ToString::to_string),
+                    });
+                }
+            }
+            Ok(offsets)
         })
     }
 
-    fn look_up<T>(
+    /// Asks each leader about its partitions, but for those that do not exist. `read` lists an
+    /// answer's topics, partitions, error codes and offsets.
+    pub(crate) fn ask_leaders<R: Call>(
         &self,
-        attempt: impl Fn(&mut Brokers, RetryBudget) -> Result<T, RequestError>,
-    ) -> Result<T> {
-        let budget = RetryBudget::of(REQUEST_TIMEOUT);
-        self.with_connections(|brokers| budget.repeat(|| attempt(brokers, budget)))
+        partitions: &[Partition],
+        doing: &str,
+        request: impl Fn(&Share<'_>) -> R,
+        read: impl Fn(R::Response) -> Vec<(Arc<str>, i32, i16, i64)>,
+    ) -> Result<BTreeMap<Partition, i64>> {
+        if partitions.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        self.look_up(|brokers, budget| {
+            let mut offsets = BTreeMap::new();
+            for (leader, share) in by_leader(brokers, partitions, budget)? {
+                let answer =
+                    brokers.call_while(&leader, &request(&share), budget.left(), |brokers| {
+                        !by_leader(brokers, partitions, budget)
+                            .is_ok_and(|it| !it.contains_key(&leader))
+                    })?;
+                for (topic, number, code, offset) in read(answer) {
+                    RequestError::check(code, || {
+                        format!("{doing} in partition {number} of {topic:?}")
+                    })?;
+                    offsets.insert((topic, number.cast_unsigned()), offset);
+                }
+            }
+            Ok(offsets)
+        })
     }
 }
 
-fn list_offsets(
+fn by_leader<'a>(
     brokers: &mut Brokers,
-    partitions: &[Partition],
-    timestamp: i64,
+    partitions: &'a [Partition],
     budget: RetryBudget,
-) -> Result<BTreeMap<Partition, i64>, RequestError> {
-    let names = BTreeSet::from_iter(partitions.iter().map(|(topic, _)| &**topic));
-    let found = brokers.leaders(Some(names), budget.left())?.into_iter();
-    let found = found.map(|(name, leaders)| Ok((name, leaders?)));
+) -> Result<BTreeMap<Address, Share<'a>>, RequestError> {
+    let names = Vec::from_iter(BTreeSet::from_iter(partitions.iter().map(|(topic, _)| &**topic)));
+    let found = brokers.metadata(Some(&names), budget.left())?.into_iter();
+    let found = found.map(|(name, topic)| Ok((name, topic?.leaders)));
     let found = found.collect::<Result<BTreeMap<_, _>, RequestError>>()?;
-    let mut by_leader: BTreeMap<&Address, BTreeMap<&str, Vec<_>>> = BTreeMap::new();
+    let mut shares: BTreeMap<Address, Share<'_>> = BTreeMap::new();
     for (topic, number) in BTreeSet::from_iter(partitions) {
         let Some(leader) = found.get(&**topic).and_then(|it| it.get(*number as usize)) else {
             continue;
@@ -142,33 +251,8 @@ fn list_offsets(
         let leaderless =
             || RequestError::Passing(format!("partition {number} of {topic:?} has no leader"));
         let leader = leader.as_ref().ok_or_else(leaderless)?;
-        let asked = ListOffsetsPartition::default()
-            .with_partition_index(number.cast_signed())
-            .with_current_leader_epoch(leader.epoch)
-            .with_timestamp(timestamp);
-        by_leader.entry(&leader.address).or_default().entry(topic).or_default().push(asked);
+        let share = shares.entry(leader.address.clone()).or_default();
+        share.entry(topic).or_default().push((number.cast_signed(), leader.epoch));
     }
-    let mut offsets = BTreeMap::new();
-    for (address, topics) in by_leader {
-        let topics = topics.into_iter().map(|(name, partitions)| {
-            ListOffsetsTopic::default().with_name(topic_name(name)).with_partitions(partitions)
-        });
-        let request = ListOffsetsRequest::default()
-            .with_replica_id((-1).into())
-            .with_topics(topics.collect());
-        for topic in
-            brokers.with(address, budget.left(), |it| it.call(&request, budget.left()))?.topics
-        {
-            let name = Arc::<str>::from(topic.name.as_str());
-            for answer in topic.partitions {
-                let number = answer.partition_index.cast_unsigned();
-                RequestError::check(answer.error_code, || {
-                    format!("finding an offset of partition {number} of {name:?}")
-                })?;
-                offsets
-                    .extend((answer.offset >= 0).then(|| ((name.clone(), number), answer.offset)));
-            }
-        }
-    }
-    Ok(offsets)
+    Ok(shares)
 }

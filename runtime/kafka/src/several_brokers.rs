@@ -30,7 +30,7 @@ impl Cluster {
 
     fn access(&self, compression: &str) -> Arc<Access> {
         let settings = [("compression.type".into(), compression.into())].into();
-        let access = Access::new(&self.0.bootstrap_servers(), &settings).unwrap();
+        let access = Access::new(&self.0.bootstrap_servers(), &settings, Vec::new()).unwrap();
         Arc::new(Access { is_embedded: true, ..access })
     }
 
@@ -40,9 +40,13 @@ impl Cluster {
 
     fn reader(&self) -> Reader {
         let mut reader = Reader::new(self.access("none"), SHORT..=SHORT).unwrap();
-        reader.start(&(0..PARTITIONS).map(|number| (("t".into(), number), 0)).collect());
+        reader.start(&starts(0));
         reader
     }
+}
+
+fn starts(offset: i64) -> BTreeMap<crate::Partition, i64> {
+    (0..PARTITIONS).map(|number| (("t".into(), number), offset)).collect()
 }
 
 /// The same numbers to every partition.
@@ -98,9 +102,9 @@ fn records_follow_their_leaders_and_keep_their_order() {
 
 /// This cluster gives its markers no checksum, which is allowed of the embedded broker alone.
 fn expect_unsealed_markers_to_be_refused(cluster: &Cluster) {
-    let access = Access::new(&cluster.0.bootstrap_servers(), &BTreeMap::new()).unwrap();
+    let access = Access::new(&cluster.0.bootstrap_servers(), &BTreeMap::new(), Vec::new()).unwrap();
     let mut reader = Reader::new(Arc::new(access), SHORT..=SHORT).unwrap();
-    reader.start(&[(("t".into(), 0), 0)].into());
+    reader.start(&BTreeMap::from([(("t".into(), 0), 0)]));
     let refusal = (0..1000).find_map(|_| reader.read(SHORT, 1000).err()).unwrap();
     assert!(refusal.to_string().ends_with("its checksum is wrong"), "{refusal}");
 }
@@ -131,10 +135,14 @@ fn a_transaction_outlasts_passing_errors_and_stops_at_others() {
 
     cluster.0.request_errors(Api::TxnOffsetCommit, &[Code::RD_KAFKA_RESP_ERR_ILLEGAL_GENERATION]);
     assert!(matches!(producer.send_offsets(&member, &offsets), Err(Error::Fenced(_))));
-    producer.abort().unwrap();
+    producer.abort(PATIENCE).unwrap();
     cluster.0.request_errors(Api::Produce, &[Code::RD_KAFKA_RESP_ERR_INVALID_RECORD]);
     send(&mut producer, 0..1);
-    let Err(Error::Refused(cause)) = producer.commit() else { panic!("it was not refused") };
+    let Err(Error::RecordsRefused { cause, records, .. }) = producer.commit() else {
+        panic!("it was not refused")
+    };
+    let sent = Row { value: Some(&[b'0'; 20]), ..Row::default() };
+    assert_eq!(records, [(sent.fingerprint(), cause.clone())]);
     assert_eq!(cause, "writing to the topic \"t\" failed: invalid record");
 }
 
@@ -144,7 +152,6 @@ fn a_partition_that_is_started_again_gives_nothing_of_its_earlier_start() {
     let (mut producer, mut reader) = (cluster.producer(None), cluster.reader());
     send(&mut producer, 0..500);
     producer.flush().unwrap();
-    let starts = |offset| (0..PARTITIONS).map(|number| (("t".into(), number), offset)).collect();
     for from in [400, 130, 499] {
         reader.start(&starts(0));
         reader.read(PATIENCE, 1).unwrap();

@@ -15,7 +15,9 @@ use axum::response::IntoResponse;
 use brooklet_catalog::Range;
 use brooklet_control::heartbeat::{self, Member};
 use brooklet_control::status;
-use brooklet_control::types::PipelineState::{self, Failed, Paused, Restoring, Running, Starting};
+use brooklet_control::types::PipelineState::{
+    self, Failed, Paused, Restoring, Running, Stalled, Starting,
+};
 use brooklet_worker::{Report, TaskReport};
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
@@ -43,7 +45,7 @@ const COUNTERS: [Figure<u64>; 6] = [
     ("failed_records", "Records that failed here, whether kept or skipped", |it| {
         it.committed_here.failed
     }),
-    ("lost_records", "Offsets that this node passed over on resume --skip-lost", |it| {
+    ("lost_records", "Offsets of deleted input that this node passed over", |it| {
         it.committed_here.lost
     }),
 ];
@@ -152,7 +154,7 @@ fn register_watermarks(registry: &mut Registry, reports: &BTreeMap<String, Repor
 fn register_states(registry: &mut Registry, states: Vec<(String, PipelineState)>) {
     let gauges = Gauges::default();
     for (pipeline, current) in states {
-        for state in [Starting, Restoring, Running, Paused, Failed] {
+        for state in [Starting, Restoring, Running, Stalled, Paused, Failed] {
             let labels = vec![("pipeline", pipeline.clone()), ("state", state.to_string())];
             gauges.get_or_create(&labels).set(f64::from(state == current));
         }
@@ -164,6 +166,8 @@ fn register_states(registry: &mut Registry, states: Vec<(String, PipelineState)>
 fn state_here(report: &Report) -> PipelineState {
     if report.failure.is_some() {
         Failed
+    } else if report.stall.is_some() {
+        Stalled
     } else if report.tasks.iter().any(|task| task.restore_remaining.is_some()) {
         Restoring
     } else if report.paused {

@@ -7,11 +7,9 @@
 use std::collections::BTreeMap;
 
 use brooklet_engine::{Activity, Checkpoint};
+use brooklet_kafka::{Partition, Position, TopicUuid};
 use brooklet_record::time::Time;
 use serde::{Deserialize, Serialize};
-
-/// As in `brooklet_kafka`. This file stands alone, so that a fuzz target can include it.
-type Partition = (std::sync::Arc<str>, u32);
 
 /// The version of the changelog's records and of the state entries in them.
 pub const CHANGELOG_FORMAT: u32 = 2;
@@ -26,6 +24,15 @@ pub struct Committed {
     pub revision: u64,
     /// The next offset to read, by topic and partition.
     pub offsets: BTreeMap<String, BTreeMap<u32, i64>>,
+    /// The topic's id and the leader epoch that go with each of those offsets, where Kafka told.
+    #[serde(default)]
+    pub logs: BTreeMap<String, BTreeMap<u32, (Option<TopicUuid>, Option<i32>)>>,
+    /// For a table's source: it has read all that had been written by then.
+    #[serde(default)]
+    pub level_at: Option<Time>,
+    /// The id of the dead-letter topic.
+    #[serde(default)]
+    pub redriven_in: Option<TopicUuid>,
     /// By partition of the dead-letter topic: it has taken back its letters below this offset.
     pub redriven: BTreeMap<u32, i64>,
     /// How many entries its state has, by which a restore knows that none is missing.
@@ -60,18 +67,24 @@ impl Committed {
         }
     }
 
-    pub fn positions(&self) -> BTreeMap<Partition, i64> {
-        let of_topic = |(topic, offsets): (&String, &BTreeMap<u32, i64>)| {
-            offsets
-                .iter()
-                .map(|(number, offset)| ((topic.as_str().into(), *number), *offset))
-                .collect::<Vec<_>>()
-        };
-        self.offsets.iter().flat_map(of_topic).collect()
+    pub fn positions(&self) -> impl Iterator<Item = (Partition, Position)> {
+        self.offsets.iter().flat_map(|(topic, offsets)| {
+            let (name, logs) = (std::sync::Arc::<str>::from(&**topic), self.logs.get(topic));
+            offsets.iter().map(move |(number, &offset)| {
+                let log = logs.and_then(|logs| logs.get(number));
+                let (topic_id, leader_epoch) = log.copied().unwrap_or_default();
+                ((name.clone(), *number), Position { offset, topic_id, leader_epoch })
+            })
+        })
     }
 
-    pub fn set_position(&mut self, (topic, number): &Partition, offset: i64) {
+    pub fn set_position(&mut self, (topic, number): &Partition, position: Position) {
+        let Position { offset, topic_id, leader_epoch } = position;
         self.offsets.entry(topic.to_string()).or_default().insert(*number, offset);
+        if topic_id.is_some() || leader_epoch.is_some() {
+            let logs = self.logs.entry(topic.to_string()).or_default();
+            logs.insert(*number, (topic_id, leader_epoch));
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use brooklet_kafka::{Error, Partition, Result};
+use brooklet_kafka::{Error, NewTopic, Partition, Position, Result};
 use brooklet_plan::definition::{Source, Subscription, TopicSpec};
 use brooklet_plan::{Plan, Stage};
 use brooklet_record::limits::{RECORD_BYTES, STATE_VALUE_BYTES, TOPICS_PER_PATTERN};
@@ -12,7 +12,10 @@ use serde::{Deserialize, Serialize};
 use crate::changelog::{CHANGELOG_FORMAT, Committed};
 
 /// How long a changelog remembers deletes. A local store must be younger than half of this.
-pub(crate) const TOMBSTONE_RETENTION: Duration = Duration::from_secs(24 * 3600);
+const TOMBSTONE_RETENTION: Duration = Duration::from_secs(24 * 3600);
+/// How the names of every pipeline's topics of rejected records end.
+const REJECTS: [&str; 2] = ["dead-letters", "late"];
+const UNLIMITED: &str = "-1";
 
 /// Fixed at first deployment, and again at each reset.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,11 +109,16 @@ impl Layout {
         topics: &BTreeMap<String, u32>,
     ) -> Result<Vec<Partition>> {
         let rejects = [self.dead_letter_topic(), self.late_topic()];
-        let internal = format!("{}brooklet.", self.prefix);
+        // What other pipelines reject is read only by a pattern that spells it out.
+        let words =
+            source.subscription.as_str().split(|it: char| !it.is_alphanumeric() && it != '-');
+        let unwanted =
+            Vec::from_iter(REJECTS.into_iter().filter(|it| !words.clone().any(|word| word == *it)));
         let is_own = |topic: &String| {
+            let ending = topic.rsplit_once('.').map_or("", |(_, ending)| ending);
             topic.starts_with("__")
-                || (topic.starts_with(&internal)
-                    && (topic.ends_with(".changelog") || topic.ends_with(".repartition")))
+                || (topic.contains("brooklet.") && ["changelog", "repartition"].contains(&ending))
+                || unwanted.contains(&ending)
                 || rejects.contains(topic)
                 || plan.pipeline.sinks.iter().any(|sink| sink.topic == *topic)
         };
@@ -138,65 +146,68 @@ impl Layout {
 
     /// The changelogs, and then the repartition topics.
     pub fn internal_topic_names(&self) -> impl Iterator<Item = String> + use<> {
-        self.internal_topics().into_iter().map(|(name, _)| name)
+        self.internal_topics().into_iter().map(|topic| topic.name)
     }
 
     /// The dead-letter and the late topic. A rejected record keeps its bytes, so these take whatever
-    /// the host does.
-    pub fn reject_topics(&self) -> [(String, TopicSpec); 2] {
-        let spec = topic_spec(1, &[("max.message.bytes", &internal_message_bytes().to_string())]);
-        [(self.dead_letter_topic(), spec.clone()), (self.late_topic(), spec)]
+    /// the host does. A dead letter waits for a fix, however long that takes.
+    pub fn reject_topics(&self) -> [NewTopic; 2] {
+        let for_ever = [("retention.ms", UNLIMITED), ("retention.bytes", UNLIMITED)];
+        [new_topic(&self.dead_letter_topic(), 1, &for_ever), new_topic(&self.late_topic(), 1, &[])]
     }
 
-    pub fn internal_topics(&self) -> Vec<(String, TopicSpec)> {
-        let (largest, tombstones) =
-            (internal_message_bytes().to_string(), TOMBSTONE_RETENTION.as_millis().to_string());
+    pub fn internal_topics(&self) -> Vec<NewTopic> {
+        let tombstones = TOMBSTONE_RETENTION.as_millis().to_string();
         // Only closed segments are compacted or purged, so they are kept small.
         let both = [
-            ("max.message.bytes", &*largest),
+            ("retention.ms", UNLIMITED),
+            ("retention.bytes", UNLIMITED),
             ("segment.bytes", "67108864"),
             ("segment.ms", "3600000"),
-            ("retention.ms", "-1"),
-            ("retention.bytes", "-1"),
         ];
-        let changelog =
-            [&both[..], &[("cleanup.policy", "compact"), ("delete.retention.ms", &tombstones)]]
-                .concat();
-        let inbox = [&both[..], &[("cleanup.policy", "delete")]].concat();
-        let changelogs = self
-            .stages
-            .iter()
-            .map(|(name, stage)| (self.changelog(name), topic_spec(stage.tasks, &changelog)));
+        let of_changelog = [&both[..], &[("delete.retention.ms", &*tombstones)]].concat();
+        let topic = |name: String, stage: &StageLayout, policy: &str, preferred: &[_]| {
+            let mut topic = new_topic(&name, stage.tasks, preferred);
+            topic.spec.config.insert("cleanup.policy".into(), policy.into());
+            topic
+        };
+        let changelogs = (self.stages.iter())
+            .map(|(name, stage)| topic(self.changelog(name), stage, "compact", &of_changelog));
         let with_inbox = self.stages.iter().filter(|(_, stage)| stage.has_inbox);
-        changelogs
-            .chain(
-                with_inbox.map(|(name, stage)| (self.inbox(name), topic_spec(stage.tasks, &inbox))),
-            )
-            .collect()
+        let inboxes =
+            with_inbox.map(|(name, stage)| topic(self.inbox(name), stage, "delete", &both));
+        changelogs.chain(inboxes).collect()
     }
 
-    /// One for each task of a stage whose source begins at `offsets`.
+    /// One for each task of a stage whose source begins at `starts`.
     pub fn first_checkpoints(
         &self,
         stage: &Stage,
-        offsets: &BTreeMap<Partition, i64>,
+        starts: &BTreeMap<Partition, Position>,
     ) -> Vec<Vec<u8>> {
         let first = Committed { format: CHANGELOG_FORMAT, ..Committed::default() };
         let mut checkpoints = vec![first; self.tasks_of(&stage.name) as usize];
-        for (partition, offset) in offsets {
+        for (partition, start) in starts {
             let task = partition.1 as usize % checkpoints.len();
-            checkpoints[task].set_position(partition, *offset);
+            checkpoints[task].set_position(partition, *start);
         }
         for (task, checkpoint) in (0..).zip(&mut checkpoints).filter(|_| stage.has_inbox()) {
-            checkpoint.set_position(&(self.inbox(&stage.name).into(), task), 0);
+            checkpoint.set_position(&(self.inbox(&stage.name).into(), task), Position::default());
         }
         checkpoints.iter().map(Committed::encode).collect()
     }
 }
 
-fn topic_spec(partitions: u32, config: &[(&str, &str)]) -> TopicSpec {
-    let config = config.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-    TopicSpec { partitions: Some(partitions), replication: None, config }
+/// It gets as large a message as the cluster allows, and those of `preferred` that it allows.
+fn new_topic(name: &str, partitions: u32, preferred: &[(&'static str, &str)]) -> NewTopic {
+    let sizes = [internal_message_bytes(), 20 << 20, 8 << 20, 4 << 20, 2 << 20];
+    let sizes = ("max.message.bytes", sizes.map(|bytes| bytes.to_string()).into());
+    let others = preferred.iter().map(|(name, value)| (*name, vec![value.to_string()]));
+    NewTopic {
+        name: name.into(),
+        spec: TopicSpec { partitions: Some(partitions), ..TopicSpec::default() },
+        preferred: others.chain([sizes]).collect(),
+    }
 }
 
 /// The largest message on Brooklet's own topics: a full record, with whatever it is packed beside.

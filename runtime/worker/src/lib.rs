@@ -18,5 +18,5 @@ mod simulation;
 pub use crate::core::{Revision, TaskId};
 pub use crate::driver::{Functions, Job, Probe, Tap, WorkerPool};
 pub use crate::layout::{Layout, internal_message_bytes};
-pub use crate::orders::Orders;
+pub use crate::orders::{Orders, WrittenOff};
 pub use crate::report::{Report, TaskReport};

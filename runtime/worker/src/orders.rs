@@ -1,22 +1,27 @@
 use std::collections::BTreeMap;
 
-use brooklet_kafka::Partition;
-use serde::{Deserialize, Serialize};
+use brooklet_kafka::TopicUuid;
+use brooklet_record::time::Time;
 
 /// What an operator has asked of a pipeline. Giving the same orders again does nothing more.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Orders {
     /// Workers keep their tasks and state, and read nothing.
     pub paused: bool,
-    /// By topic and partition: input below this offset, if it is gone, may be passed over.
-    pub skip_to: BTreeMap<String, BTreeMap<u32, i64>>,
+    /// By source topic.
+    pub written_off: BTreeMap<String, WrittenOff>,
+    pub written_off_at: Time,
     /// By partition of the dead-letter topic: letters below this offset go back in, each once.
     pub redrive_to: BTreeMap<u32, i64>,
+    /// The id of that topic.
+    pub redrive_in: Option<TopicUuid>,
 }
 
-impl Orders {
-    pub(crate) fn may_skip_to(&self, (topic, number): &Partition) -> i64 {
-        self.skip_to.get(&**topic).and_then(|offsets| offsets.get(number)).copied().unwrap_or(0)
-    }
+/// A topic as it was when an operator gave up what it had lost. A later loss needs another order.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct WrittenOff {
+    pub topic_id: Option<TopicUuid>,
+    /// By partition. A log is truncated only under a new leader epoch.
+    pub leader_epochs: Vec<i32>,
+    pub beginnings: BTreeMap<u32, i64>,
 }

@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 pub struct Report {
     /// Why the pipeline has stopped, and will not go on by itself.
     pub failure: Option<String>,
+    /// Why a worker has long had work and committed nothing.
+    pub stall: Option<String>,
     /// What an operator should know, such as that Kafka is being retried.
     pub notices: Vec<String>,
     /// The lowest that any worker runs.
@@ -32,7 +34,7 @@ pub struct TaskReport {
     pub task: u32,
     /// While it restores: how many changelog offsets are left.
     pub restore_remaining: Option<u64>,
-    /// Offsets of its input that it has not committed.
+    /// Offsets of its input that it has not committed, and records that it has yet to handle.
     pub lag: u64,
     /// How long ago it was last level with its input.
     pub lag_seconds: f64,
@@ -54,6 +56,7 @@ pub struct TaskReport {
 impl Report {
     pub(crate) fn and(mut self, other: Report) -> Report {
         self.failure = self.failure.or(other.failure);
+        self.stall = self.stall.or(other.stall);
         self.revision = self.revision.min(other.revision);
         self.paused &= other.paused;
         self.committed_here += other.committed_here;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
-use brooklet_kafka::Cluster;
+use brooklet_kafka::{Cluster, parse_properties};
 use brooklet_plan::definition::{TopicSpec, check_topic_name};
 
 use crate::output::{counted, note};
@@ -14,7 +14,7 @@ pub(super) struct BrokerArgs {
     /// Kafka's brokers, separated by commas
     #[arg(long, value_name = "HOST:PORT", env = "BROOKLET_BROKERS", hide_env_values = true)]
     brokers: String,
-    /// A file of librdkafka properties, for TLS and SASL
+    /// A file of Java's or librdkafka's client properties, for TLS and SASL
     #[arg(long, value_name = "FILE", env = "BROOKLET_KAFKA_CONFIG", hide_env_values = true)]
     kafka_config: Option<PathBuf>,
 }
@@ -38,20 +38,6 @@ pub(super) fn connect(brokers: &str, config: Option<&Path>) -> anyhow::Result<Cl
     Ok(Cluster::connect(brokers, settings)?)
 }
 
-/// The error is the number of a line that is no setting.
-fn parse_properties(text: &str) -> Result<BTreeMap<String, String>, usize> {
-    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..);
-    lines
-        .filter(|(line, _)| !line.is_empty() && !line.starts_with(['#', '!']))
-        .map(|(line, number)| match line.split_once('=') {
-            Some((name, value)) if !name.is_empty() && !line.contains('\0') => {
-                Ok((name.trim_end().into(), value.trim_start().into()))
-            }
-            _ => Err(number),
-        })
-        .collect()
-}
-
 /// Reads a topic's name from the command line.
 pub(super) fn topic_name(name: &str) -> Result<String, String> {
     check_topic_name(name).map(|()| name.into())
@@ -73,22 +59,4 @@ pub(super) fn find_or_create(
         counted(partitions as usize, "partition")
     ));
     Ok(partitions)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn values_keep_their_equals_and_comment_signs() {
-        let settings = parse_properties("# TLS\r\n\r\n sasl.password = a=b#c \r\nempty=").unwrap();
-        let expected = [("sasl.password", "a=b#c"), ("empty", "")];
-        assert_eq!(settings, expected.map(|(name, value)| (name.into(), value.into())).into());
-    }
-
-    #[test]
-    fn a_line_that_is_no_setting_is_named() {
-        assert_eq!(parse_properties("a=1\n\nsecret"), Err(3));
-        assert_eq!(parse_properties("=1"), Err(1));
-    }
 }

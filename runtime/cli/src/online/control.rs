@@ -19,7 +19,7 @@ pub(crate) enum Command {
     Resume {
         #[command(flatten)]
         change: Change,
-        /// Go on past input that retention removed before it was read
+        /// Go on past input that was deleted unread, and read a topic that was truncated or made anew
         #[arg(long)]
         skip_lost: bool,
     },

@@ -2,13 +2,14 @@
 
 use std::io::{self, IsTerminal};
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU16, NonZeroUsize};
 use std::path::PathBuf;
 
 use anyhow::Context;
-use brooklet_kafka::Cluster;
+use brooklet_kafka::{Cluster, Replication};
 use brooklet_plan::definition::check_topic_name;
 use brooklet_server::{Node, NodeConfig, Tokens};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::Runtime;
 use tracing_subscriber::EnvFilter;
 
@@ -33,6 +34,13 @@ pub(super) struct NodeArgs {
     #[arg(long, default_value = "", hide_default_value = true, value_parser = prefix)]
     #[arg(env = "BROOKLET_PREFIX", hide_env_values = true)]
     pub(super) prefix: String,
+    /// Replicas of each topic that Brooklet creates [default: the cluster's, and at least 3 where
+    /// there are brokers for that]
+    #[arg(long, value_name = "N", env = "BROOKLET_REPLICATION_FACTOR", hide_env_values = true)]
+    replication_factor: Option<NonZeroU16>,
+    /// The min.insync.replicas of those topics [default: the cluster's, and at least 2 of 3]
+    #[arg(long, value_name = "N", env = "BROOKLET_MIN_INSYNC_REPLICAS", hide_env_values = true)]
+    min_insync_replicas: Option<NonZeroU16>,
     /// What to log: a level such as `debug`, or a filter such as `info,brooklet_kafka=debug`
     #[arg(long, value_name = "FILTER", value_parser = log_filter)]
     #[arg(env = "BROOKLET_LOG", hide_env_values = true)]
@@ -100,8 +108,11 @@ impl NodeArgs {
         let threads = self.threads.or_else(|| std::thread::available_parallelism().ok());
         let tokens =
             self.token.as_ref().map(|token| Tokens::new(token, self.read_token.as_deref()));
+        let [replicas, min_in_sync] = [self.replication_factor, self.min_insync_replicas]
+            .map(|count| count.map(|count| count.get().into()));
+        let cluster = cluster.with_replication(Replication { replicas, min_in_sync });
         Ok(NodeConfig {
-            cluster,
+            cluster: cluster.map_err(|error| WrongUsage(error.to_string()))?,
             database,
             listen,
             advertise: None,
@@ -114,6 +125,19 @@ impl NodeArgs {
     }
 }
 
+/// Each worker has several connections to each broker, so the usual 1,024 suits few pipelines.
+fn raise_open_files_limit() {
+    /// For where the hard limit is "unlimited", which macOS does not accept as the soft one.
+    const PLENTY: u64 = 10_240;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.unwrap_or(PLENTY);
+    if current.is_some_and(|current| current < wanted)
+        && let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum })
+    {
+        tracing::warn!("the limit on open files cannot be raised: {error}");
+    }
+}
+
 pub(super) struct RunningNode {
     runtime: Runtime,
     node: Node,
@@ -122,6 +146,7 @@ pub(super) struct RunningNode {
 
 impl RunningNode {
     pub(super) fn start(config: NodeConfig) -> anyhow::Result<RunningNode> {
+        raise_open_files_limit();
         // These threads only serve the API. Records are handled by the workers' own.
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(2)

@@ -89,11 +89,18 @@ fn in_detail(pipeline: &PipelineStatus) -> Vec<String> {
             add("", &format!("{count} at {name}, {}", reason.describe()));
         }
     }
+    for (name, step) in pipeline.steps.iter().filter(|(_, step)| step.raised_timestamps > 0) {
+        let count = step.raised_timestamps;
+        add(
+            "raised",
+            &format!("{count} timestamps at {name}, so that its topic keeps those results"),
+        );
+    }
     if missed > 0 {
         add("missed", &format!("{missed} lookups"));
     }
     if lost > 0 {
-        add("lost", &format!("{lost} offsets that retention removed before they were read"));
+        add("lost", &format!("{lost} offsets that were deleted before they were read"));
     }
     if pipeline.redrive_remaining > 0 {
         add("redriving", &format!("{} dead-letter offsets to go", pipeline.redrive_remaining));

@@ -38,7 +38,7 @@ fn a_commit_that_arrives_during_the_takeover_is_counted_by_the_successor() {
     let job = Counting::new("in_time", 1);
     let (relay, mut owner) = job.freeze_before_commit();
     let mut successor = job.site.start_node();
-    successor.process.wait_until_it_says("restoring a task");
+    successor.process.wait_until_it_says("taking on a task");
     relay.release();
     owner.thaw();
     job.send(0, "a", [9]);

@@ -4,15 +4,16 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Process, an_hour_ago, brooklet, repository, run, wait_for};
+use crate::harness::{Process, Services, an_hour_ago, brooklet, run, wait_for};
+use crate::hosted;
 
 // Every secret here ends in these letters, and nothing that Brooklet says may.
 const SECRET: &str = "-secret";
-const TOKEN: &str = "write-secret";
+pub(crate) const TOKEN: &str = "write-secret";
 const READ_TOKEN: &str = "read-secret";
 
 /// Re-keyed and stateful, so that it needs every kind of topic and every ACL.
-const PIPELINE: &str = r#"
+pub(crate) const PIPELINE: &str = r#"
     name = "counts"
     topics."team.in".partitions = 2
     sources.events = { topic = "team.in", time = "at", grace = "0s", idle = "1h" }
@@ -24,43 +25,7 @@ const PIPELINE: &str = r#"
     window = { tumbling = "10s" }
 "#;
 
-/// A private broker and database, from `scripts/secure-services`.
-struct Services {
-    brokers: String,
-    postgres: String,
-    folder: tempfile::TempDir,
-}
-
 impl Services {
-    fn start() -> Services {
-        let folder = tempfile::tempdir().unwrap();
-        let mut services = Services { brokers: String::new(), postgres: String::new(), folder };
-        let said = run(&mut services.script("up"), "");
-        let setting = |name| said.split_once(name).unwrap().1.lines().next().unwrap().to_owned();
-        services.brokers = setting("BROOKLET_TEST_BROKERS=");
-        services.postgres = setting("BROOKLET_TEST_POSTGRES=");
-        services
-    }
-
-    fn script(&self, action: &str) -> Command {
-        let mut script = Command::new(repository().join("scripts/secure-services"));
-        let ports = ["KAFKA", "CONTROLLER", "POSTGRES"];
-        script.envs(ports.map(|service| (format!("BROOKLET_{service}_PORT"), "free")));
-        script.env("BROOKLET_SERVICES_DIR", self.folder.path()).arg(action);
-        script
-    }
-
-    fn path(&self, name: &str) -> String {
-        self.folder.path().join(name).to_str().unwrap().into()
-    }
-
-    /// Writes a file, and returns its path.
-    fn write(&self, contents: &str) -> String {
-        let path = self.path(&format!("file-{:08x}", fastrand::u32(..)));
-        std::fs::write(&path, contents).unwrap();
-        path
-    }
-
     fn kafka_config(&self, mechanism: &str, password: &str, authority: &str) -> String {
         self.write(&format!(
             "security.protocol=SASL_SSL\nssl.ca.location={}\nsasl.mechanism={mechanism}\n\
@@ -79,7 +44,7 @@ impl Services {
     }
 
     /// A node on an empty disk, with a detailed log.
-    fn serve(&self, kafka_config: &str, database: &str) -> Process {
+    pub(crate) fn serve(&self, kafka_config: &str, database: &str) -> Process {
         let mut serve = brooklet(&["serve", "--listen", "127.0.0.1:0", "--prefix", "team."]);
         serve.args(["--brokers", &self.brokers, "--kafka-config", kafka_config]);
         serve.args(["--data-dir", &self.path(&format!("disk-{:08x}", fastrand::u32(..)))]);
@@ -88,13 +53,13 @@ impl Services {
         Process::start(serve.env("BROOKLET_DATABASE", database), "")
     }
 
-    fn kcat(&self, flags: &[&str], stdin: &str) -> String {
+    pub(crate) fn kcat(&self, flags: &[&str], stdin: &str) -> String {
         let mut kcat = Command::new("kcat");
         run(kcat.args(["-q", "-b", &self.brokers, "-F", &self.kafka("PLAIN")]).args(flags), stdin)
     }
 
     /// Sends one user's events, at these seconds after `start`, to both partitions.
-    fn send(&self, start: i64, seconds: &[i64]) {
+    pub(crate) fn send(&self, start: i64, seconds: &[i64]) {
         let event = |second| format!("{}\n", json!({"user": "a", "at": start + second * 1000}));
         let events: String = seconds.iter().map(event).collect();
         for partition in ["0", "1"] {
@@ -103,14 +68,8 @@ impl Services {
     }
 }
 
-impl Drop for Services {
-    fn drop(&mut self) {
-        self.script("down").status().ok();
-    }
-}
-
 #[track_caller]
-fn without_secrets(text: String) -> String {
+pub(crate) fn without_secrets(text: String) -> String {
     assert_eq!(text.lines().find(|line| line.contains(SECRET)), None);
     text
 }
@@ -123,7 +82,7 @@ fn get(url: &str, path: &str) -> String {
 }
 
 #[track_caller]
-fn wait_until_read(url: &str, records: u64) {
+pub(crate) fn wait_until_read(url: &str, records: u64) {
     let status = || serde_json::from_str(&get(url, "/v1/pipelines/counts")).unwrap();
     let is_over = |status: &Value| {
         status["state"] == "failed" || (status["counters"]["read"] == records && status["lag"] == 0)
@@ -146,11 +105,12 @@ fn assert_says(said: &str, words: &str) {
 
 #[test]
 fn a_pipeline_runs_on_services_that_demand_tls_and_passwords() {
-    let services = Services::start();
+    let services = Services::secured();
     let database = services.database("postgres-secret", "verify-full", "ca.pem");
     a_pipeline_runs(&services, &database);
     kafka_says_why_it_refuses(&services, &database);
     postgres_says_why_it_refuses(&services);
+    hosted::a_pipeline_runs_on_files_as_providers_hand_them_out(&services, &database);
 }
 
 fn a_pipeline_runs(services: &Services, database: &str) {
@@ -242,6 +202,16 @@ fn postgres_says_why_it_refuses(services: &Services) {
         (serve("postgres-secret", "require&sslpassword=key-secret", "ca.pem"), "parameter"),
     ] {
         assert_says(&refusal(node, 1), words);
+    }
+    // An authority of the system's counts for nothing beside `sslrootcert`.
+    for mode in ["verify-full", "prefer"] {
+        let mut serve =
+            brooklet(&["serve", "--listen", "127.0.0.1:0", "--brokers", &services.brokers]);
+        serve.env("BROOKLET_DATABASE", services.database("postgres-secret", mode, "other-ca.pem"));
+        serve
+            .env("SSL_CERT_FILE", services.path("ca.pem"))
+            .args(["--data-dir", &services.path("disk")]);
+        assert_says(&refusal(Process::start(&mut serve, ""), 1), "certificate verify failed");
     }
 }
 

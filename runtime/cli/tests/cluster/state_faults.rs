@@ -5,7 +5,7 @@ use std::time::Duration;
 use rdkafka::admin::NewPartitions;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
-use crate::harness::{Node, brooklet, run, wait_for};
+use crate::harness::{brooklet, run, wait_for};
 use crate::time_faults::{Counting, TUMBLING};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -44,13 +44,6 @@ impl Counting {
         producer.flush(PATIENCE).unwrap();
         producer
     }
-}
-
-fn cause_of_failure(node: &Node) -> String {
-    node.wait_for_status("it to fail", |status| status["state"] == "failed")["cause"]
-        .as_str()
-        .unwrap()
-        .into()
 }
 
 #[test]
@@ -131,7 +124,7 @@ fn input_that_was_deleted_unread_fails_the_pipeline_and_is_named() {
     job.site.delete_records(&job.site.topic("in"), 50);
 
     let node = job.site.start_node();
-    let cause = cause_of_failure(&node);
+    let cause = node.cause_of_failure();
     assert!(cause.contains("offsets 10 to 49 of partition 0"), "{cause}");
     assert!(cause.contains("resume --skip-lost"), "{cause}");
     node.order("resume");
@@ -140,7 +133,7 @@ fn input_that_was_deleted_unread_fails_the_pipeline_and_is_named() {
         || node.process.stderr().matches("has failed").count(),
         |n| *n > 1,
     );
-    assert_eq!(cause_of_failure(&node), cause);
+    assert_eq!(node.cause_of_failure(), cause);
     node.wait_for_status("its lag", |status| status["lag"] == 50);
 
     run(&mut brooklet(&["resume", &job.site.name, "--skip-lost", "--server", &node.url]), "");
@@ -162,7 +155,7 @@ fn a_changelog_that_is_truncated_fails_the_pipeline() {
     job.site.configure_topic(&changelog, &[("cleanup.policy", "compact,delete")]);
     job.site.delete_records(&changelog, after_old);
 
-    let cause = cause_of_failure(&job.site.start_node());
+    let cause = job.site.start_node().cause_of_failure();
     assert!(
         cause.starts_with("state is lost") && cause.contains("entries of partition"),
         "{cause}"
@@ -179,14 +172,14 @@ fn a_changelog_that_is_deleted_or_made_anew_fails_the_pipeline() {
     job.site.administer(async |admin, options| {
         admin.delete_topics(&[&changelog], options).await.unwrap()
     });
-    assert!(cause_of_failure(&node).starts_with("state is lost"));
+    assert!(node.cause_of_failure().starts_with("state is lost"));
     node.stop();
 
     job.site.create_topic_named(&changelog, 1, &[]);
-    assert!(cause_of_failure(&job.site.start_node()).contains("has no checkpoint"));
+    assert!(job.site.start_node().cause_of_failure().contains("has no checkpoint"));
 }
 
-fn grow(job: &Counting) {
+pub(crate) fn grow(job: &Counting) {
     let topic = job.site.topic("in");
     job.site.administer(async |admin, options| {
         admin.create_partitions([&NewPartitions::new(&topic, 3)], options).await.unwrap()
@@ -211,6 +204,6 @@ fn an_input_that_grows_under_state_keyed_in_place_fails_before_a_wrong_result() 
     job.wait_for_total(2);
     grow(&job);
     job.send(1, "a", [3]);
-    assert!(cause_of_failure(&node).contains("grown from 2 partitions to 3"));
+    assert!(node.cause_of_failure().contains("grown from 2 partitions to 3"));
     job.wait_for_total(2);
 }

@@ -127,28 +127,3 @@ fn each_source_starts_where_it_says_even_on_a_shared_topic() {
         assert_eq!(copied, numbers.map(Value::from).collect::<Vec<_>>(), "{name}");
     }
 }
-
-#[test]
-fn results_older_than_their_topics_retention_bring_a_notice_unless_stamped_now() {
-    let (site, time) = (Site::new("stamps"), an_hour_ago());
-    site.create_topic("in", 1, &[]);
-    ["event", "now"]
-        .into_iter()
-        .for_each(|sink| site.create_topic(sink, 1, &[("retention.ms", "600000")]));
-    let node = site.start_node();
-    node.deploy(&site.pipeline(
-        r#"
-        sources.in = { topic = "${site}.in" }
-        sinks.event = { from = "in", topic = "${site}.event" }
-        sinks.now = { from = "in", topic = "${site}.now", timestamp = "now" }
-        "#,
-    ));
-    site.produce("in", [record("a", time, "1")]);
-    assert!(site.wait_for_records("now", 1)[0].time >= Some(time + 3_600_000));
-    let status = node.wait_for_status("a notice", |status| status["notices"] != json!([]));
-    let notices = status["notices"].as_array().unwrap();
-    assert!(
-        notices.len() == 1 && notices[0].as_str().unwrap().contains("sink \"event\""),
-        "{notices:?}"
-    );
-}

@@ -1,8 +1,6 @@
 //! Keys written with `window_key = true`, read by Kafka Streams itself.
 
-use std::process::Command;
-
-use crate::harness::{Site, an_hour_ago, record, run, setting};
+use crate::harness::{Site, an_hour_ago, record};
 
 #[test]
 fn kafka_streams_reads_the_keys_of_time_windows_and_sessions() {
@@ -23,27 +21,13 @@ fn kafka_streams_reads_the_keys_of_time_windows_and_sessions() {
         "#,
     ));
 
-    let (libs, classes) = (setting("BROOKLET_TEST_KAFKA_LIBS"), site.path("classes"));
-    // The broker's own jars would add warnings about their manifests and annotation processors.
-    let jars = std::fs::read_dir(&libs).unwrap().map(|jar| jar.unwrap().path()).filter(|jar| {
-        let name = jar.file_name().unwrap().to_string_lossy();
-        name.starts_with("kafka-clients-") || name.starts_with("kafka-streams-")
-    });
-    let mut javac = Command::new("javac");
-    javac.args(["-Xlint:all", "-Werror", "-d"]).arg(&classes);
-    javac.arg("-cp").arg(std::env::join_paths(jars).unwrap());
-    run(javac.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/ReadWindowedKeys.java")), "");
-
     let tumbling = [("a", 0, 10_000), ("bé", 0, 10_000), ("bé", 10_000, 20_000)];
     let sessions = [("a", 1000, 4000), ("bé", 9000, 12_000)];
     for (topic, kind, windows) in
         [("tumbling", "10000", &tumbling[..]), ("sessions", "session", &sessions)]
     {
         site.wait_for_records(topic, windows.len());
-        let mut java = Command::new("java");
-        java.args(["-Dfile.encoding=UTF-8", "-Dstdout.encoding=UTF-8", "-XX:TieredStopAtLevel=1"]);
-        java.args(["-cp", &format!("{}:{libs}/*", classes.display()), "ReadWindowedKeys"]);
-        let read = run(java.args([&site.brokers, &site.topic(topic), kind]), "");
+        let read = site.java("ReadWindowedKeys", &[&site.topic(topic), kind]);
         let lines = windows
             .iter()
             .map(|(key, from, to)| format!("{key} {} {}\n", start + from, start + to));

@@ -24,18 +24,19 @@ pub async fn pause(control: &Control, name: &str) -> Result<Revision, Error> {
 /// Ends a pause, and starts a failed pipeline again.
 pub async fn resume(control: &Control, name: &str, skip_lost: bool) -> Result<Revision, Error> {
     let revision = current(control, name).await?;
-    let mut beginnings = None;
+    let mut write_off = None;
     if skip_lost {
         let plan = plans::stored(control, &revision).await?;
         let layout = layout_of(&revision.deployment.layout)?;
-        let ask = control.kafka(move |cluster| topics::source_beginnings(&layout, cluster, &plan));
-        beginnings = Some(ask.await?);
+        let ask =
+            control.kafka(move |cluster| topics::write_off_lost_input(&layout, cluster, &plan));
+        write_off = Some(ask.await?);
     }
     order(control, revision, "resume", |orders| {
         orders.paused = false;
         orders.retries += 1;
-        if let Some(beginnings) = beginnings {
-            orders.skip_to = beginnings;
+        if let Some(write_off) = write_off {
+            write_off(orders);
         }
     })
     .await
@@ -45,15 +46,8 @@ pub async fn resume(control: &Control, name: &str, skip_lost: bool) -> Result<Re
 pub async fn redrive(control: &Control, name: &str) -> Result<Revision, Error> {
     let revision = current(control, name).await?;
     let layout = layout_of(&revision.deployment.layout)?;
-    let ends = control.kafka(move |cluster| topics::dead_letter_ends(&layout, cluster)).await?;
-    order(control, revision, "redrive", |orders| {
-        for (partition, end) in ends {
-            // Of two redrives at once, the one that looked first may write last.
-            let ordered = orders.redrive_to.entry(partition).or_default();
-            *ordered = end.max(*ordered);
-        }
-    })
-    .await
+    let change = control.kafka(move |cluster| topics::redrive_so_far(&layout, cluster)).await?;
+    order(control, revision, "redrive", change).await
 }
 
 async fn order(

@@ -40,14 +40,17 @@ pub(crate) async fn attempt(
     match current.filter(|_| !reason.clears_state()) {
         Some(current) => {
             deployment.layout = current.deployment.layout.clone();
+            let layout = layout_of(&deployment.layout)?;
             if deployment == current.deployment {
+                control
+                    .kafka(move |cluster| topics::ensure_outputs(&layout, cluster, &plan))
+                    .await?;
                 return start_again(control, current).await;
             }
             let conflicts = conflicts(control, &current, &prepared).await?;
             if !conflicts.is_empty() {
                 return Err(Error::conflicts(current.number, conflicts));
             }
-            let layout = layout_of(&deployment.layout)?;
             control
                 .kafka(move |cluster| topics::ensure_users_topics(&layout, cluster, &plan))
                 .await?;

@@ -53,7 +53,13 @@ pub async fn late(
 impl Letters {
     pub(super) async fn dead(control: &Control, pipeline: &str) -> Result<Letters, Error> {
         let layout = layout_of(&crate::plans::current(control, pipeline).await?.deployment.layout)?;
-        let done_before = control.catalog.orders(pipeline).await?.unwrap_or_default().redrive_to;
+        let (orders, topic) = (
+            control.catalog.orders(pipeline).await?.unwrap_or_default(),
+            layout.dead_letter_topic(),
+        );
+        let topic_id = control.kafka(move |cluster| cluster.topic_id(&topic)).await?;
+        let is_new_topic = crate::topics::were_redrives_elsewhere(&orders, topic_id);
+        let done_before = if is_new_topic { BTreeMap::new() } else { orders.redrive_to };
         let redrives = Redrives { generation: layout.generation().to_owned(), done_before };
         Ok(Letters { topic: layout.dead_letter_topic(), redrives: Some(redrives) })
     }

@@ -81,6 +81,7 @@ fn status(
         lag: total(|task| task.lag),
         lag_seconds: tasks.iter().map(|task| task.lag_seconds).fold(0.0, f64::max),
         redrive_remaining: redrives.max().unwrap_or(0),
+        redrive_gone: orders.redrive_gone,
         rates: Rates {
             read_per_second: rate(|task| task.rates.read_per_second),
             written_per_second: rate(|task| task.rates.written_per_second),
@@ -142,10 +143,10 @@ fn task_status(node: &str, report: &Report, task: &TaskReport) -> TaskStatus {
 
 fn steps(working: &Working<'_>) -> BTreeMap<String, StepStatus> {
     let status = |(name, counters): (String, StepCounters)| {
-        let StepCounters { given, late, failed, skipped, .. } = counters;
+        let StepCounters { given, late, failed, skipped, raised_timestamps, .. } = counters;
         let rates = freshest_tasks(working).filter_map(|(_, _, it)| it.given_per_second.get(&name));
         let given_per_second = rates.fold(0.0, |sum, rate| sum + rate);
-        (name, StepStatus { given, given_per_second, late, failed, skipped })
+        (name, StepStatus { given, given_per_second, late, failed, skipped, raised_timestamps })
     };
     step_counters(working).into_iter().map(status).collect()
 }

@@ -73,6 +73,13 @@ impl<'a> Reports<'a> {
             return (PipelineState::Starting, Some("starting again after a failure".into()));
         }
         let expected = self.wanted.task_count;
+        // A node that has handed all of its tasks over holds nothing up.
+        let holds_up =
+            |said: &&RevisionReport| !said.report.tasks.is_empty() || tasks.len() < expected;
+        if let Some(cause) = self.all().filter(holds_up).find_map(|said| said.report.stall.clone())
+        {
+            return (PipelineState::Stalled, Some(cause));
+        }
         let restoring: Vec<u64> = tasks.iter().filter_map(|task| task.restore_remaining).collect();
         if !restoring.is_empty() {
             let (count, left) = (restoring.len(), restoring.iter().sum::<u64>());
@@ -159,6 +166,16 @@ mod tests {
         let restoring = changed(1, |it| it.report.tasks[0].restore_remaining = Some(0));
         assert_eq!(beside(restoring), (Restoring, false));
         assert_eq!(beside(changed(1, |it| it.report.failure = Some("lost".into()))).0, Failed);
+    }
+
+    #[test]
+    fn a_stall_counts_only_where_it_holds_up_a_task() {
+        let stalled = changed(1, |it| it.report.stall = Some("no leader".into()));
+        assert_eq!(verdict(&Orders::default(), &[node(0), stalled.clone()]), (Stalled, false));
+        let mut idle = stalled;
+        idle.report.tasks.clear();
+        assert_eq!(verdict(&Orders::default(), &[node(0), idle.clone()]).0, Stalled);
+        assert_eq!(verdict(&Orders::default(), &[node(0), node(1), idle]).0, Running);
     }
 
     #[test]

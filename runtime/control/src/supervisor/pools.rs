@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use brooklet_catalog::{DesiredState, Orders};
 use brooklet_plan::Plan;
-use brooklet_worker::{Job, Probe, Report, WorkerPool};
+use brooklet_record::time::Time;
+use brooklet_worker::{Job, Probe, Report, WorkerPool, WrittenOff};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
@@ -58,8 +59,19 @@ pub struct RevisionReport {
 }
 
 pub(super) fn for_workers(orders: &Orders) -> brooklet_worker::Orders {
-    let Orders { paused, skip_to, redrive_to, .. } = orders.clone();
-    brooklet_worker::Orders { paused, skip_to, redrive_to }
+    let Orders { paused, skip_to, mut skip_in, skipped_at, redrive_to, redrive_in, .. } =
+        orders.clone();
+    let id = |text: Option<String>| text?.try_into().ok();
+    let mut written_off = BTreeMap::<String, WrittenOff>::new();
+    while let Some((topic, (topic_id, leader_epochs))) = skip_in.pop_first() {
+        let beginnings = BTreeMap::new();
+        written_off.insert(topic, WrittenOff { topic_id: id(topic_id), leader_epochs, beginnings });
+    }
+    for (topic, beginnings) in skip_to {
+        written_off.entry(topic).or_default().beginnings = beginnings;
+    }
+    let (written_off_at, redrive_in) = (skipped_at.map_or(Time::NONE, Time), id(redrive_in));
+    brooklet_worker::Orders { paused, written_off, written_off_at, redrive_to, redrive_in }
 }
 
 impl LocalPipeline {

@@ -109,6 +109,8 @@ pub enum PipelineState {
     /// Some task is reading its state back from Kafka.
     Restoring,
     Running,
+    /// Some task has had work, and committed nothing, for a minute. It keeps trying.
+    Stalled,
     /// Every task has committed, and reads nothing.
     Paused,
     Failed,
@@ -120,6 +122,7 @@ impl fmt::Display for PipelineState {
             PipelineState::Starting => "starting",
             PipelineState::Restoring => "restoring",
             PipelineState::Running => "running",
+            PipelineState::Stalled => "stalled",
             PipelineState::Paused => "paused",
             PipelineState::Failed => "failed",
         })
@@ -142,12 +145,14 @@ pub struct PipelineStatus {
     pub pause_ordered: bool,
     /// Every task runs `revision`, and these figures follow the last pause, resume or redrive.
     pub settled: bool,
-    /// Records not yet read, over all tasks.
+    /// Records not yet read or not yet handled, over all tasks.
     pub lag: u64,
     /// How far the task that is furthest behind is from the end of its input.
     pub lag_seconds: f64,
     /// The most offsets of the dead-letter topic that a task has still to look at for a redrive.
     pub redrive_remaining: u64,
+    /// Offsets of that topic which had been deleted when the last redrive came to them.
+    pub redrive_gone: u64,
     pub rates: Rates,
     pub counters: Counters,
     /// By the name of each source, step and sink.
@@ -178,7 +183,7 @@ pub struct Counters {
     pub skipped: u64,
     /// Records that found no row in a table.
     pub missed: u64,
-    /// Offsets that retention removed before they were read, and that `skip_lost` passed over.
+    /// Offsets that were deleted before they were read, and passed over.
     pub lost: u64,
 }
 
@@ -194,6 +199,8 @@ pub struct StepStatus {
     #[serde(default)]
     #[schema(value_type = BTreeMap<String, u64>)]
     pub skipped: brooklet_engine::Skips,
+    /// Results that a sink gave a later timestamp than their time, so that their topic keeps them.
+    pub raised_timestamps: u64,
 }
 
 /// The lowest watermark among a stage's tasks.

@@ -25,6 +25,8 @@ pub(crate) struct Context<'a> {
     pub(crate) tally: Tally,
     pub(crate) output: &'a mut Output,
     pub(crate) now: Time,
+    /// Whether the task's time is up. It may read a clock, so it is not asked for each record.
+    pub(crate) interrupted: &'a dyn Fn() -> bool,
     pub(crate) wants_updates: bool,
     /// The records that this piece of work gives to the next nodes.
     pub(crate) given: Batch,

@@ -93,7 +93,8 @@ impl Context<'_> {
             for list in &lists[merged.len()..] {
                 list.iter().for_each(|part| parts.push(Some(part)));
                 ends.push(parts.len() as u32);
-                if parts.data().len() >= self.call_bytes() {
+                // Many merges together may pass a time limit that each keeps.
+                if self.isolating || parts.data().len() >= self.call_bytes() {
                     break;
                 }
             }

@@ -85,9 +85,7 @@ pub(crate) fn build(nodes: &[Node], index: usize, setup: &Setup, task: u32) -> B
             setup.task_counts[stage],
             broadcast,
         )),
-        Operation::Sink { sink } => {
-            Box::new(sink::Sink { index: sink, max_bytes: setup.sink_bytes[sink] })
-        }
+        Operation::Sink { sink } => Box::new(sink::Sink { index: sink }),
         Operation::Call { call, table, .. } => {
             let tables = if table { outputs_read(nodes, index) } else { Vec::new() };
             Box::new(call::Caller { call, tables })

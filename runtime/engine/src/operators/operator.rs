@@ -16,6 +16,8 @@ pub(crate) enum Stop {
     /// and given nothing for the records of the call that crashed.
     Crash(Crash),
     State(StateError),
+    /// Going on would give wrong results.
+    Halt(String),
 }
 
 impl From<StateError> for Stop {

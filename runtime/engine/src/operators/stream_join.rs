@@ -3,17 +3,21 @@
 //! With `before` 1 s and `after` 5 s, a left record at 10 s meets right ones from 9 s to 15 s, and
 //! waits until the watermark passes 15 s. A right record at 10 s waits until it passes 11 s.
 
+use std::ops::RangeInclusive;
+
 use brooklet_plan::definition::JoinKind;
 use brooklet_record::batch::codec::{decode_row, encode_row};
 use brooklet_record::batch::{Batch, Row, Stamp};
 use brooklet_record::limits::{OUTPUT_BYTES_PER_INPUT, OUTPUTS_PER_INPUT};
 use brooklet_record::time::{Span, Time};
+use brooklet_record::wire::sortable;
 
 use super::discards::Discards;
 use super::schedule::Schedule;
 use super::{Context, Operator, Stop};
 use crate::Progress;
-use crate::state::space::{Area, Space, StateKey, reserve_sequence};
+use crate::state::space::{Area, Found, Space, StateKey, reserve_sequence};
+use crate::state::{State, StateError};
 
 pub(super) struct StreamJoin {
     space: Space,
@@ -49,15 +53,13 @@ impl StreamJoin {
         let wait_ends = time + self.waits[usize::from(side)];
         let earliest = time.max(watermark) - self.waits[usize::from(other)];
         let partners = match row.key {
-            Some(key) => self.prefix(Area::Waiting, key, other).range(
-                cx.state,
-                earliest.0..=wait_ends.0,
-                OUTPUTS_PER_INPUT.get() + 1,
-            )?,
-            None => Vec::new(),
+            Some(key) => {
+                let waiting = self.prefix(Area::Waiting, key, other);
+                find_partners(&waiting, earliest.0..=wait_ends.0, row.bytes(), cx.state)?
+            }
+            None => Some(Vec::new()),
         };
-        let bytes: usize = partners.iter().map(|(_, found)| found.value.len() + row.bytes()).sum();
-        if partners.len() > OUTPUTS_PER_INPUT.get() || bytes > OUTPUT_BYTES_PER_INPUT.get() {
+        let Some(partners) = partners else {
             let reason = format!(
                 "its pairs pass the limit of {OUTPUTS_PER_INPUT} records or {OUTPUT_BYTES_PER_INPUT}; \
                  narrow the join's window or key, or raise {} or {}",
@@ -66,7 +68,7 @@ impl StreamJoin {
             );
             cx.fail(index, &row, reason);
             return Ok(None);
-        }
+        };
         cx.tally.note_search(0, 2 * partners.len());
         for (partner_time, found) in &partners {
             let partner = decode_row(&found.value, cx.topics)?;
@@ -146,6 +148,28 @@ impl StreamJoin {
     }
 }
 
+/// The waiting records whose times are in `times`. None if their pairs would pass a limit.
+fn find_partners(
+    waiting: &StateKey,
+    times: RangeInclusive<i64>,
+    own_bytes: usize,
+    state: &mut dyn State,
+) -> Result<Option<Vec<(i64, Found)>>, StateError> {
+    let (mut partners, mut bytes, mut is_within_limits) = (Vec::new(), 0, true);
+    waiting.scan(state, &sortable(*times.start()), |mut rest, value| {
+        let time = rest.sortable()?;
+        if time > *times.end() {
+            return Ok(false);
+        }
+        bytes += value.len() + own_bytes;
+        partners.push((time, Found { rest: rest.0.to_vec(), value: value.to_vec() }));
+        is_within_limits =
+            partners.len() <= OUTPUTS_PER_INPUT.get() && bytes <= OUTPUT_BYTES_PER_INPUT.get();
+        Ok(is_within_limits)
+    })?;
+    Ok(is_within_limits.then_some(partners))
+}
+
 fn unmatched(row: Row<'_>, side: u16, stamp: Stamp) -> Row<'_> {
     if side == 0 {
         Row { stamp, ..row }
@@ -168,7 +192,8 @@ impl Operator for StreamJoin {
                 self.end_waits(row.stamp.watermark, row.stamp.order, cx)?;
                 earliest = self.schedule.earliest(cx.state)?;
             }
-            if index > 0 && (is_owed(earliest) || cx.is_full()) {
+            // A record that fails has been through as many partners as one may have, and gave nothing.
+            if index > 0 && (is_owed(earliest) || cx.is_full() || !cx.failures.is_empty()) {
                 break;
             }
             let waits_until = self.arrive(index, row, first + index as i64, &mut discards, cx)?;

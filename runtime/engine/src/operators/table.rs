@@ -101,15 +101,16 @@ impl Lookup {
 
 impl Operator for Lookup {
     fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop> {
-        each_row(input, cx, |index, row, cx| {
+        each_row(input, cx, |_, row, cx| {
             if row.stamp.side == 1 {
                 if !self.set_row(&row, cx.state)? {
-                    let reason = format!(
-                        "the broadcast table would pass the limit of {BROADCAST_TABLE_BYTES}; \
+                    // Without the row, every lookup of its key would miss.
+                    return Err(Stop::Halt(format!(
+                        "step {:?}: the broadcast table would pass the limit of {BROADCAST_TABLE_BYTES}; \
                          leave out \"broadcast\", so that it is divided among the tasks, or raise {}",
+                        cx.node.step,
                         BROADCAST_TABLE_BYTES.flag()
-                    );
-                    cx.fail(index, &row, reason);
+                    )));
                 }
                 return Ok(());
             }

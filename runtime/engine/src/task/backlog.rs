@@ -26,6 +26,10 @@ impl Backlog {
         self.batch.stamps.get(self.handled)
     }
 
+    pub(super) fn waiting(&self) -> usize {
+        self.batch.len() - self.handled
+    }
+
     /// Adds what arrived from each input, merged in the order of the records that caused it.
     /// No record keeps a watermark above a later one's, which it could otherwise make late.
     pub(super) fn accept(&mut self, mut arrivals: Vec<Batch>) {

@@ -15,6 +15,9 @@ pub struct Checkpoint {
     pub steps: BTreeMap<String, StepCounters>,
     #[serde(default)]
     pub findings: Findings,
+    /// Records that were read, and had not been handled.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub waiting: usize,
     /// The source's watermark.
     pub(super) watermark: Time,
     /// The highest time read, by topic and partition.
@@ -40,7 +43,13 @@ impl Checkpoint {
         let Counters { read, written, late, failed, skipped, missed, lost } = self.counters;
         let of_steps = self.steps.values().flat_map(|step| {
             let skipped = step.skipped.iter().map(|(_, count)| count);
-            skipped.chain([step.given, step.late, step.failed, step.ambiguous_times])
+            skipped.chain([
+                step.given,
+                step.late,
+                step.failed,
+                step.ambiguous_times,
+                step.raised_timestamps,
+            ])
         });
         let counts = of_steps.chain([read, written, late, failed, skipped, missed, lost]);
         match counts.max().is_some_and(|count| count > 1 << 56) {

@@ -26,7 +26,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use brooklet_plan::Operation;
-use brooklet_record::batch::{Batch, Origin, Topics};
+use brooklet_record::batch::{Batch, Origin, Topics, event_time};
 use brooklet_record::time::Time;
 use brooklet_record::wire::{Malformed, Reader};
 
@@ -51,7 +51,8 @@ pub struct Resources<'a> {
     /// One for each of the plan's functions.
     pub functions: &'a mut [Box<dyn Function>],
     pub now: Time,
-    /// Asked between pieces of work. Once it says yes, each node does at most one more.
+    /// Asked between pieces of work, and within long ones. Once it says yes, each node does at most
+    /// one more.
     pub interrupted: &'a dyn Fn() -> bool,
 }
 
@@ -143,6 +144,7 @@ impl Task {
         assert!(!self.has_work(), "input must wait until the last has been handled");
         let source = self.setup.plan.stages[self.stage].source.unwrap_or_default() as u16;
         let topic = self.topics.id(topic);
+        event_time::restore(&mut batch);
         for (order, stamp) in (0..).zip(&mut batch.stamps) {
             stamp.order = order;
             let origin = stamp.origin.get_or_insert(Origin::at(source, topic, partition, 0));
@@ -277,6 +279,7 @@ impl Task {
                 tally: Tally::default(),
                 output,
                 now: resources.now,
+                interrupted: resources.interrupted,
                 wants_updates: self.wants_updates,
                 given: Batch::default(),
                 failures: Vec::new(),
@@ -284,7 +287,7 @@ impl Task {
                 isolating: false,
                 timed_out: false,
             };
-            given[index] = runner.run(incoming, &mut cx, resources.interrupted)?;
+            given[index] = runner.run(incoming, &mut cx)?;
             let Context { step, tally, .. } = cx;
             let Counters { written, late, failed, .. } = self.counters.since(before);
             runner.findings.count(Tally { late, failed, ..tally }, setup.findings_memory);
@@ -341,6 +344,7 @@ impl Task {
                     .map(|((sender, task), progress)| (*sender, *task, *progress))
                     .collect(),
             };
+            checkpoint.waiting += runner.backlog.waiting();
             checkpoint.nodes.insert(node.name.clone(), saved);
             checkpoint.findings.0.insert(node.name.clone(), runner.findings.clone());
         }

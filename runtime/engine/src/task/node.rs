@@ -100,11 +100,10 @@ impl RunningNode {
         &mut self,
         incoming: Frontier,
         cx: &mut Context<'_>,
-        interrupted: &dyn Fn() -> bool,
     ) -> Result<Batch, TaskError> {
         self.backlog.admit(incoming.floor, self.watermark, incoming.progress.watermark);
         let mut given = Batch::default();
-        let mut has_worked = false;
+        let (mut has_worked, rejected_before) = (false, cx.output.rejected());
         loop {
             // What is due before the next record comes first. Finding nothing due is also what
             // moves the outgoing watermark, so the node yields only after this.
@@ -113,8 +112,9 @@ impl RunningNode {
             has_worked |= had_due_work;
             self.unfinished = had_due_work
                 || self.backlog.next().is_some_and(|next| next.order <= incoming.floor);
-            let has_given_enough = given.len() >= OUTPUT_ROWS || given.bytes() >= OUTPUT_BYTES;
-            if !self.unfinished || (has_worked && (has_given_enough || interrupted())) {
+            let has_given_enough = given.bytes() >= OUTPUT_BYTES
+                || given.len() + (cx.output.rejected() - rejected_before) >= OUTPUT_ROWS;
+            if !self.unfinished || (has_worked && (has_given_enough || (cx.interrupted)())) {
                 self.outgoing.floor = self.floor(incoming);
                 return Ok(given);
             }
@@ -194,10 +194,11 @@ impl RunningNode {
         match &result {
             Ok(done) => self.pace.succeeded(tried, *done),
             Err(Stop::Crash(crash)) => self.pace.crashed(tried, crash.timed_out),
-            Err(Stop::State(_)) => {}
+            Err(Stop::State(_) | Stop::Halt(_)) => {}
         }
         let done = match result {
             Err(Stop::State(error)) => return Err(error.into()),
+            Err(Stop::Halt(cause)) => return Err(TaskError::Halted(cause)),
             other => other.unwrap_or(0),
         };
         let policy =

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use brooklet_engine::function::Function;
 use brooklet_engine::state::{MemoryState, State};
 use brooklet_engine::{
-    Checkpoint, Output, RedrivePoint, Rejected, Resources, Setup, Task, TaskError,
+    Checkpoint, Output, RedrivePoint, Rejected, Resources, Setup, SinkRules, Task, TaskError,
 };
 use brooklet_record::batch::{Row, Stamp};
 use brooklet_record::time::Time;
@@ -26,7 +26,7 @@ fn go_on(
     let setup = Setup {
         plan,
         task_counts: vec![1],
-        sink_bytes: vec![1 << 20],
+        sinks: vec![SinkRules::up_to(1 << 20)],
         traced: Vec::new(),
         findings_memory: 1000,
     };
@@ -92,7 +92,7 @@ fn a_redriven_record_that_has_lost_its_time_is_a_dead_letter_again() {
         let setup = Setup {
             plan,
             task_counts: vec![1],
-            sink_bytes: vec![1 << 20],
+            sinks: vec![SinkRules::up_to(1 << 20)],
             traced: Vec::new(),
             findings_memory: 1000,
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use brooklet_engine::function::Function;
 use brooklet_engine::state::MemoryState;
 use brooklet_engine::{
-    Checkpoint, Output, RedrivePoint, Rejected, RejectedBy, Resources, Setup, Task,
+    Checkpoint, Output, RedrivePoint, Rejected, RejectedBy, Resources, Setup, SinkRules, Task,
 };
 use brooklet_record::Record;
 use brooklet_record::batch::{Batch, Row, Stamp, headers};
@@ -33,7 +33,7 @@ impl Driven {
         let setup = Setup {
             plan,
             task_counts: vec![1],
-            sink_bytes: vec![1 << 20; 2],
+            sinks: vec![SinkRules::up_to(1 << 20); 2],
             traced: vec![],
             findings_memory: 1000,
         };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use brooklet_engine::state::MemoryState;
-use brooklet_engine::{Checkpoint, Output, Resources, Setup, Task};
+use brooklet_engine::{Checkpoint, Output, Resources, Setup, SinkRules, Task};
 use brooklet_record::Record;
 use brooklet_record::time::Time;
 use serde_json::json;
@@ -144,7 +144,7 @@ fn tasks_that_get_no_records_hear_of_the_watermark_between_commits() {
     let setup = Setup {
         plan,
         task_counts: vec![1, 4],
-        sink_bytes: vec![1000],
+        sinks: vec![SinkRules::up_to(1000)],
         traced: Vec::new(),
         findings_memory: 1000,
     };

@@ -1,4 +1,4 @@
-//! Signing in with SASL: PLAIN (RFC 4616) and SCRAM (RFC 5802).
+//! Signing in with SASL: PLAIN (RFC 4616), SCRAM (RFC 5802) and OAUTHBEARER (RFC 7628).
 //!
 //! The `rsasl` crate is not used: it gives its proof to a server that asks for a single iteration.
 
@@ -10,6 +10,7 @@ use openssl::hash::{MessageDigest, hash};
 use openssl::pkey::PKey;
 use openssl::sign::Signer;
 
+use super::Tokens;
 use crate::{Error, Result};
 
 /// Kafka allows 4,096 to 16,384. Fewer would make the password easier to guess from a proof.
@@ -17,7 +18,9 @@ const ITERATIONS: std::ops::RangeInclusive<usize> = 4096..=1_000_000;
 
 pub(crate) struct Sasl {
     pub(super) mechanism: String,
-    /// None for PLAIN.
+    /// For OAUTHBEARER.
+    pub(crate) tokens: Option<Tokens>,
+    /// For SCRAM.
     digest: Option<MessageDigest>,
     username: String,
     password: String,
@@ -28,18 +31,20 @@ impl Sasl {
         let get = |name: &str| settings.get(name).cloned();
         let mechanism = get("sasl.mechanism").or(get("sasl.mechanisms")).unwrap_or_default();
         let digest = match &*mechanism {
-            "PLAIN" => None,
+            "PLAIN" | "OAUTHBEARER" => None,
             "SCRAM-SHA-256" => Some(MessageDigest::sha256()),
             "SCRAM-SHA-512" => Some(MessageDigest::sha512()),
             _ => {
                 return Err(Error::Refused(
-                    "the Kafka setting \"sasl.mechanism\" must be PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512".into(),
+                    "\"sasl.mechanism\" must be PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER"
+                        .into(),
                 ));
             }
         };
         let [username, password] =
             ["sasl.username", "sasl.password"].map(|name| get(name).unwrap_or_default());
-        Ok(Sasl { mechanism, digest, username, password })
+        let tokens = (mechanism == "OAUTHBEARER").then(|| Tokens::new(settings)).transpose()?;
+        Ok(Sasl { mechanism, tokens, digest, username, password })
     }
 
     /// `exchange` sends a message to the broker, and gives its answer.
@@ -47,6 +52,17 @@ impl Sasl {
         &self,
         mut exchange: impl FnMut(String) -> io::Result<String>,
     ) -> io::Result<()> {
+        if let Some(tokens) = &self.tokens {
+            let pairs = tokens.extensions.iter().map(|(name, value)| format!("{name}={value}\x01"));
+            let (token, extensions) = (tokens.current()?, String::from_iter(pairs));
+            let complaint =
+                exchange(format!("n,,\x01auth=Bearer {}\x01{extensions}\x01", token.value))?;
+            let refusal = || format!("it refuses our token: {}", complaint.escape_debug());
+            return match complaint.is_empty() {
+                true => Ok(()),
+                false => Err(io::Error::new(io::ErrorKind::PermissionDenied, refusal())),
+            };
+        }
         let Some(digest) = self.digest else {
             return exchange(format!("\0{}\0{}", self.username, self.password)).map(drop);
         };
@@ -108,7 +124,8 @@ mod tests {
         let challenge = format!("r={nonces},s=W22ZaJ0SNY7soEsUEjb6gQ==,i={iterations}");
         let (mut answers, mut sent) = ([challenge, verdict.into()].into_iter(), Vec::new());
         let (username, password) = ("user".into(), "pencil".into());
-        let sasl = Sasl { mechanism: String::new(), digest: None, username, password };
+        let sasl =
+            Sasl { mechanism: String::new(), tokens: None, digest: None, username, password };
         let outcome = sasl.scram(MessageDigest::sha256(), &nonces[..20], |message| {
             sent.push(message);
             Ok(answers.next().unwrap())

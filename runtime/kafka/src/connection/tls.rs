@@ -14,36 +14,16 @@ use openssl::x509::X509;
 
 use crate::{Error, Result};
 
-const UNDERSTOOD: [&str; 13] = [
-    "ssl.ca.location",
-    "ssl.ca.pem",
-    "ssl.certificate.location",
-    "ssl.certificate.pem",
-    "ssl.cipher.suites",
-    "ssl.curves.list",
-    "ssl.endpoint.identification.algorithm",
-    "ssl.key.location",
-    "ssl.key.password",
-    "ssl.key.pem",
-    "ssl.keystore.location",
-    "ssl.keystore.password",
-    "ssl.sigalgs.list",
-];
-
 pub(crate) struct Tls {
     settings: BTreeMap<String, String>,
 }
 
 impl Tls {
     pub(crate) fn new(settings: &BTreeMap<String, String>) -> Result<Tls> {
-        let is_foreign =
-            |name: &&String| name.starts_with("ssl.") && !UNDERSTOOD.contains(&&***name);
-        match settings.keys().find(is_foreign) {
-            Some(name) => Err(Error::Refused(format!(
-                "the Kafka setting {name:?} is not supported; remove it"
-            ))),
-            None => Ok(Tls { settings: settings.clone() }),
-        }
+        let tls = Tls { settings: settings.clone() };
+        let wrong = |error| Error::Refused(format!("those for TLS are wrong: {error}"));
+        tls.context().map_err(wrong)?;
+        Ok(tls)
     }
 
     fn get(&self, name: &str) -> Option<&str> {
@@ -88,12 +68,10 @@ impl Tls {
 
     fn trust(&self, context: &mut SslContextBuilder) -> io::Result<()> {
         let inline = self.get("ssl.ca.pem");
-        for authority in X509::stack_from_pem(inline.unwrap_or_default().as_bytes())? {
-            context.cert_store_mut().add_cert(authority)?;
-        }
+        inline.map(|pem| add_authorities(context, pem.as_bytes())).transpose()?;
         Ok(match self.get("ssl.ca.location").filter(|path| *path != "probe").map(Path::new) {
             Some(folder) if folder.is_dir() => context.load_verify_locations(None, Some(folder)),
-            Some(file) => context.set_ca_file(file),
+            Some(file) => return add_authorities(context, &read(file)?),
             None if inline.is_some() => Ok(()),
             None => context.set_default_verify_paths(),
         }?)
@@ -103,7 +81,7 @@ impl Tls {
     fn identify(&self, context: &mut SslContextBuilder) -> io::Result<()> {
         let pem = |name: &str| match self.get(&format!("{name}.pem")) {
             Some(inline) => Ok(Some(inline.into())),
-            None => self.get(&format!("{name}.location")).map(fs::read).transpose(),
+            None => self.get(&format!("{name}.location")).map(read).transpose(),
         };
         let password = |name| self.get(name).unwrap_or_default();
         let mut chain = X509::stack_from_pem(&pem("ssl.certificate")?.unwrap_or_default())?;
@@ -112,7 +90,7 @@ impl Tls {
         };
         let mut key = pem("ssl.key")?.map(unlock).transpose()?;
         if let Some(path) = self.get("ssl.keystore.location") {
-            let store = Pkcs12::from_der(&fs::read(path)?)?;
+            let store = Pkcs12::from_der(&read(path)?)?;
             let store = store.parse2(password("ssl.keystore.password"))?;
             chain = store.cert.into_iter().chain(store.ca.into_iter().flatten()).collect();
             key = store.pkey;
@@ -123,6 +101,19 @@ impl Tls {
         key.map(|key| context.set_private_key(&key)).transpose()?;
         Ok(())
     }
+}
+
+fn add_authorities(context: &mut SslContextBuilder, pem: &[u8]) -> io::Result<()> {
+    let authorities = X509::stack_from_pem(pem)?;
+    if authorities.is_empty() {
+        return Err(io::Error::other("the authorities hold no certificate in PEM"));
+    }
+    Ok(authorities.into_iter().try_for_each(|it| context.cert_store_mut().add_cert(it))?)
+}
+
+fn read(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
+    fs::read(&path)
+        .map_err(|error| io::Error::other(format!("{}: {error}", path.as_ref().display())))
 }
 
 #[cfg(test)]

@@ -22,6 +22,9 @@ pub(super) struct PartitionBuffer {
     pub(super) open_batch: OpenBatch,
     /// The batch that has not been acknowledged.
     pub(super) sent: Option<Bytes>,
+    pub(super) sent_records: i64,
+    /// The offset after the last record that was acknowledged, if the broker told.
+    pub(super) written_to: i64,
     pub(super) next_sequence: i32,
     pub(super) leader: Option<Address>,
     /// The coordinator knows that the open transaction writes here.
@@ -100,8 +103,8 @@ impl Buffers {
     ) -> Result<(), RequestError> {
         self.looked_up_at = Instant::now();
         let known = self.numbers.keys().map(String::as_str).filter(|name| Some(*name) != new);
-        for (name, leaders) in brokers.leaders(Some(known.chain(new)), limit)? {
-            let leaders = match leaders {
+        for (name, topic) in brokers.metadata(Some(&Vec::from_iter(known.chain(new))), limit)? {
+            let leaders = match topic.map(|topic| topic.leaders) {
                 Ok(leaders) if !leaders.is_empty() => leaders,
                 Err(failure) if new == Some(&name) => return Err(failure),
                 // Writing to it will tell what is wrong, if it is still written to.

@@ -47,7 +47,7 @@ pub(super) struct Coordinators {
     pub(super) id: TransactionalId,
     group: GroupId,
     /// Of a transaction, and of each request with its repeats.
-    timeout: Duration,
+    pub(super) timeout: Duration,
     /// By kind.
     addresses: [Option<Address>; 2],
     /// A request went unanswered in this epoch. It may still arrive, in a later transaction.
@@ -186,7 +186,8 @@ impl Coordinators {
             .with_producer_id(producer_id.id.into())
             .with_producer_epoch(producer_id.epoch)
             .with_committed(true);
-        self.ask(CoordinatorKind::Transaction, brokers, &request, self.timeout, |answer| {
+        // Long enough for a new coordinator to take over, since giving up leaves the outcome unknown.
+        self.ask(CoordinatorKind::Transaction, brokers, &request, 2 * self.timeout, |answer| {
             RequestError::check(answer.error_code, || "committing a transaction".into())
         })
     }
@@ -209,9 +210,9 @@ impl Coordinators {
             };
             let address =
                 known.map_or_else(|| brokers.coordinator(kind, key, budget.left()), Ok)?;
-            let limit = budget.left();
-            let outcome =
-                brokers.with(&address, limit, |it| it.call(request, limit)).and_then(&judge);
+            let outcome = brokers
+                .call_coordinator((kind, key, &address), request, budget.left())
+                .and_then(&judge);
             match outcome {
                 Err(RequestError::Unanswered(_)) => self.is_in_doubt = true,
                 Err(RequestError::Passing(_)) => {}

@@ -1,18 +1,20 @@
 //! Getting sealed batches to their leaders, with one request on its way to each broker.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
+use kafka_protocol::messages::produce_response::PartitionProduceResponse;
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse, TransactionalId};
 
 use super::buffers::Buffers;
-use crate::Result;
 use crate::access::Address;
 use crate::brokers::Brokers;
 use crate::connection::topic_name;
 use crate::error::{RequestError, RetryBudget};
+use crate::records::{Damage, Header, Records};
+use crate::{Error, Result};
 
 const ALL_REPLICAS: i16 = -1;
 
@@ -23,11 +25,17 @@ pub(super) struct Delivery {
     awaited: Vec<Address>,
     /// Why some batch has not been acknowledged.
     failure: Option<RequestError>,
+    /// A broker reads nothing from us until then, for a quota.
+    pub(super) throttled_until: Instant,
+    /// A batch of several records was refused, and the broker did not say for which.
+    pub(super) must_isolate: bool,
 }
 
 impl Delivery {
     pub(super) fn new(brokers: Brokers, transactional_id: Option<TransactionalId>) -> Delivery {
-        Delivery { brokers, transactional_id, awaited: Vec::new(), failure: None }
+        let (awaited, failure, must_isolate) = Default::default();
+        let throttled_until = Instant::now();
+        Delivery { brokers, transactional_id, awaited, failure, throttled_until, must_isolate }
     }
 
     fn note(&mut self, failure: RequestError) {
@@ -82,8 +90,14 @@ impl Delivery {
         let budget = RetryBudget::of(total);
         loop {
             for address in std::mem::take(&mut self.awaited) {
-                let limit = budget.left();
-                match self.brokers.with(&address, limit, |it| it.receive::<ProduceRequest>(limit)) {
+                let still_leads = |_: &mut Brokers| {
+                    buffers.look_up(None, askers, budget.left()).ok();
+                    let mut unacknowledged = buffers.all().filter(|(.., it)| it.sent.is_some());
+                    unacknowledged
+                        .any(|(.., it)| it.leader.as_ref().is_none_or(|it| *it == address))
+                };
+                let limits = (Duration::ZERO, budget.left());
+                match self.brokers.receive_while::<ProduceRequest>(&address, limits, still_leads) {
                     Ok(response) => self.acknowledge(buffers, &response),
                     Err(failure) => self.note(failure),
                 }
@@ -104,6 +118,8 @@ impl Delivery {
     }
 
     fn acknowledge(&mut self, buffers: &mut Buffers, response: &ProduceResponse) {
+        let throttle = Duration::from_millis(response.throttle_time_ms.try_into().unwrap_or(0));
+        self.throttled_until = self.throttled_until.max(Instant::now() + throttle);
         for topic in &response.responses {
             for answer in &topic.partition_responses {
                 let is_repeat = answer.error_code == ResponseError::DuplicateSequenceNumber.code();
@@ -116,7 +132,23 @@ impl Delivery {
                     RequestError::check_with_detail(code, detail, doing),
                     buffers.buffer(&topic.name, answer.index),
                 ) {
-                    (Ok(()), Some(buffer)) => buffer.sent = None,
+                    (Ok(()), Some(buffer)) => {
+                        let end = answer.base_offset.saturating_add(buffer.sent_records);
+                        buffer.written_to = if answer.base_offset < 0 { 0 } else { end };
+                        buffer.sent = None;
+                    }
+                    (Err(failure), Some(buffer)) if is_about_records(code) => {
+                        let (topic, cause) =
+                            (topic.name.to_string(), failure.into_error().to_string());
+                        let batch = buffer.sent.as_deref().unwrap_or_default();
+                        let records = refused_records(batch, answer, &cause).unwrap_or_default();
+                        self.must_isolate |= records.is_empty();
+                        self.note(RequestError::Final(Error::RecordsRefused {
+                            topic,
+                            cause,
+                            records,
+                        }));
+                    }
                     (Ok(()), None) => {}
                     (Err(failure), _) => self.note(failure),
                 }
@@ -129,4 +161,31 @@ impl Delivery {
         self.awaited.drain(..).for_each(|address| self.brokers.disconnect(&address));
         self.failure = None;
     }
+}
+
+fn is_about_records(code: i16) -> bool {
+    use ResponseError::{InvalidRecord, InvalidTimestamp, MessageTooLarge, RecordListTooLarge};
+    let code = ResponseError::try_from_code(code);
+    matches!(code, Some(InvalidRecord | InvalidTimestamp | MessageTooLarge | RecordListTooLarge))
+}
+
+/// The fingerprint of each record that is known to be to blame, with the broker's reason.
+fn refused_records(
+    batch: &[u8],
+    answer: &PartitionProduceResponse,
+    cause: &str,
+) -> Result<Vec<(u64, String)>, Damage> {
+    let (header, mut records) =
+        (Header::read(batch)?.ok_or(Damage::Malformed)?, Records::default());
+    records.open(header, batch)?;
+    let named = answer.record_errors.iter().map(|it| (i64::from(it.batch_index), it));
+    let (named, mut refused) = (BTreeMap::from_iter(named), Vec::new());
+    while records.left() > 0 {
+        let (index, row) = records.next()?;
+        if header.count == 1 || named.contains_key(&index) {
+            let reason = named.get(&index).and_then(|it| it.batch_index_error_message.as_deref());
+            refused.push((row.fingerprint(), reason.unwrap_or(cause).into()));
+        }
+    }
+    Ok(refused)
 }

@@ -6,7 +6,7 @@ mod delivery;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use brooklet_record::batch::Row;
 use kafka_protocol::messages::InitProducerIdRequest;
@@ -17,13 +17,11 @@ use self::delivery::Delivery;
 use crate::brokers::Brokers;
 use crate::error::{RequestError, RetryBudget};
 use crate::records::{Compression, ProducerId};
-use crate::{Access, Error, Result};
+use crate::{Access, Error, Partition, Result};
 
 pub use self::coordinator::{GroupOffset, Member, Transactions};
 
 const LARGEST_BATCH_BYTES: usize = 256 << 10;
-/// Batches leave once one of them is full, or together they hold this much.
-const HELD_BYTES: usize = 4 << 20;
 
 /// After an error, only [`Producer::abort`] is of any use.
 pub struct Producer {
@@ -36,6 +34,8 @@ pub struct Producer {
     compression: Compression,
     batch_bytes: usize,
     held_bytes: usize,
+    /// Batches leave once one of them is full, or together they hold this much.
+    most_held_bytes: usize,
     timeout: Duration,
     /// The coordinator may have heard of the present transaction.
     has_begun: bool,
@@ -67,6 +67,7 @@ impl Producer {
             compression: access.compression,
             batch_bytes: batch_bytes.min(LARGEST_BATCH_BYTES),
             held_bytes: 0,
+            most_held_bytes: access.request_bytes as usize / 2,
             timeout,
             has_begun: false,
             has_added_group: false,
@@ -83,6 +84,17 @@ impl Producer {
         self.held_bytes
     }
 
+    /// For how much longer a quota keeps it from writing.
+    pub fn throttled_for(&self) -> Duration {
+        self.delivery.throttled_until.saturating_duration_since(Instant::now())
+    }
+
+    /// Where the records of the open transaction end in each partition, as far as brokers have told.
+    pub fn written_to(&mut self) -> BTreeMap<Partition, i64> {
+        let written = self.buffers.all().filter(|(.., buffer)| buffer.is_added);
+        written.map(|(topic, number, it)| ((topic.into(), number as u32), it.written_to)).collect()
+    }
+
     /// Adds a record to its partition's batch. When that is full, it waits for the one before.
     #[inline]
     pub fn send(
@@ -92,6 +104,7 @@ impl Producer {
         time: i64,
         row: &Row<'_>,
     ) -> Result<()> {
+        let batch_bytes = if self.delivery.must_isolate { 0 } else { self.batch_bytes };
         loop {
             let found = self.buffers.find(topic).map(|index| &mut self.buffers.topics[index]);
             let buffer = found.and_then(|topic| {
@@ -99,12 +112,13 @@ impl Producer {
                     partition.map_or_else(|| topic.partition_for(row.key), |it| it as usize);
                 topic.buffers.get_mut(number)
             });
-            match buffer.map(|buffer| buffer.open_batch.push(time, row, self.batch_bytes)) {
+            match buffer.map(|buffer| buffer.open_batch.push(time, row, batch_bytes)) {
                 None => self.find(topic, partition)?,
                 Some(None) => self.dispatch()?,
                 Some(Some(bytes)) => {
                     self.held_bytes += bytes;
-                    return if self.held_bytes < HELD_BYTES { Ok(()) } else { self.dispatch() };
+                    let has_room = self.held_bytes < self.most_held_bytes;
+                    return if has_room { Ok(()) } else { self.dispatch() };
                 }
             }
         }
@@ -128,6 +142,9 @@ impl Producer {
             // The leaders that are known may well be right, and writing to them will tell.
             self.buffers.look_up(None, &mut self.brokers, self.timeout).ok();
         }
+        if self.held_bytes > 0 {
+            self.wait_out_throttle()?;
+        }
         self.add_partitions()?;
         for topic in &mut self.buffers.topics {
             let mut written =
@@ -135,6 +152,7 @@ impl Producer {
             topic.turn += usize::from(written.peek().is_some());
             for buffer in written {
                 let (sequence, count) = (buffer.next_sequence, buffer.open_batch.count() as i32);
+                buffer.sent_records = count.into();
                 buffer.next_sequence = sequence.wrapping_add(count) & i32::MAX;
                 buffer.sent =
                     Some(buffer.open_batch.seal(self.producer_id, sequence, self.compression));
@@ -142,6 +160,18 @@ impl Producer {
         }
         self.held_bytes = 0;
         self.delivery.post(&mut self.buffers, self.timeout);
+        Ok(())
+    }
+
+    fn wait_out_throttle(&self) -> Result<()> {
+        let wait = self.throttled_for();
+        if self.has_begun && wait >= self.timeout {
+            return Err(Error::Unavailable(format!(
+                "Kafka's quota holds writes back for {} s, which is longer than a transaction may last",
+                wait.as_secs()
+            )));
+        }
+        std::thread::sleep(wait);
         Ok(())
     }
 
@@ -192,28 +222,37 @@ impl Producer {
         self.flush()?;
         let coordinators = transactional(&mut self.coordinators)?;
         coordinators.commit(&mut self.brokers, self.producer_id)?;
+        self.delivery.must_isolate = false;
         if coordinators.is_in_doubt {
             // Or a request that was only delayed could commit the next transaction half done.
-            return self.begin_epoch();
+            return self.begin_epoch(2 * self.timeout);
         }
         self.end_transaction();
         Ok(())
     }
 
-    /// Drops what has not left, and aborts what has.
-    pub fn abort(&mut self) -> Result<()> {
-        self.delivery.abandon();
-        self.buffers
-            .all()
-            .for_each(|(.., buffer)| (buffer.open_batch, buffer.sent) = Default::default());
-        self.held_bytes = 0;
-        // A new epoch, so that a batch that is still on its way cannot join the next transaction.
-        if self.has_begun { self.begin_epoch() } else { Ok(()) }
+    /// Has transactions last up to `timeout`, from the next abort on.
+    pub fn set_timeout(&mut self, timeout: Duration) {
+        if let Some(coordinators) = self.coordinators.as_mut().filter(|_| timeout != self.timeout) {
+            (coordinators.timeout, self.timeout, self.has_begun) = (timeout, timeout, true);
+        }
     }
 
-    fn begin_epoch(&mut self) -> Result<()> {
-        // Half the time, since a node that is stopping waits for this.
-        let limit = self.timeout / 2;
+    /// Drops what has not left, and aborts what has. It waits for Kafka for up to `limit`.
+    pub fn abort(&mut self, limit: Duration) -> Result<()> {
+        self.delivery.abandon();
+        self.held_bytes = 0;
+        if !self.has_begun {
+            self.buffers.all().for_each(|(.., it)| it.open_batch = Default::default());
+            return Ok(());
+        }
+        // A topic may have been made anew, with fewer partitions.
+        self.buffers = Buffers::default();
+        // A new epoch, so that a batch that is still on its way cannot join the next transaction.
+        self.begin_epoch(limit)
+    }
+
+    fn begin_epoch(&mut self, limit: Duration) -> Result<()> {
         self.producer_id =
             transactional(&mut self.coordinators)?.begin_epoch(&mut self.brokers, limit)?;
         self.buffers.all().for_each(|(.., buffer)| buffer.next_sequence = 0);

@@ -19,6 +19,12 @@ pub(super) struct Chunk {
     unopened: usize,
     /// Every record below this has been given, or is not wanted.
     pub(super) next_offset: i64,
+    /// Of the last batch that was opened.
+    pub(super) leader_epoch: Option<i32>,
+    /// Of its last batch.
+    pub(super) last_epoch: Option<i32>,
+    /// Compaction has removed records from among these.
+    pub(super) has_holes: bool,
     /// Where the open batch ends, if one is open.
     open_until: Option<i64>,
     /// The first offset and the producer of each aborted transaction ahead, the nearest last.
@@ -35,9 +41,13 @@ impl Chunk {
         mut aborts_ahead: Vec<(i64, i64)>,
     ) -> Result<(Chunk, i64), Damage> {
         let (mut whole, mut end, mut unopened) = (0, from, 0);
+        let (mut last_epoch, mut has_holes) = (None, false);
         loop {
             match Header::read(&stored[whole..]) {
                 Ok(Some(header)) => {
+                    let offsets = header.next_offset.saturating_sub(header.first_offset.min(end));
+                    has_holes |= (header.count as i64) < offsets;
+                    last_epoch = epoch_of(&header);
                     (whole, end) = (whole + header.bytes, end.max(header.next_offset));
                     unopened += header.count;
                 }
@@ -48,8 +58,18 @@ impl Chunk {
         }
         stored.truncate(whole);
         aborts_ahead.sort_unstable_by(|one, other| other.cmp(one));
-        let (open_until, aborting) = Default::default();
-        Ok((Chunk { stored, unopened, next_offset: from, open_until, aborts_ahead, aborting }, end))
+        let chunk = Chunk {
+            stored,
+            unopened,
+            next_offset: from,
+            leader_epoch: None,
+            last_epoch,
+            has_holes,
+            open_until: None,
+            aborts_ahead,
+            aborting: BTreeSet::new(),
+        };
+        Ok((chunk, end))
     }
 
     pub(super) fn is_finished(&self) -> bool {
@@ -99,7 +119,7 @@ impl Chunk {
         }
         self.stored.advance(header.bytes);
         self.unopened -= header.count;
-        self.open_until = Some(header.next_offset);
+        (self.open_until, self.leader_epoch) = (Some(header.next_offset), epoch_of(&header));
         Ok(())
     }
 
@@ -123,6 +143,10 @@ impl Chunk {
         self.next_offset = self.open_until.take().unwrap_or(0).max(self.next_offset);
         Ok(())
     }
+}
+
+fn epoch_of(header: &Header) -> Option<i32> {
+    Some(header.leader_epoch).filter(|epoch| *epoch >= 0)
 }
 
 /// The committed records from `from` on in a fetch's bytes, for tests and the fuzzer. `aborts` has

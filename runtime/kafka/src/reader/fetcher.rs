@@ -8,14 +8,18 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::fetch_response::PartitionData;
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
+use uuid::Uuid;
 
 use super::chunk::Chunk;
-use super::state::{Arrival, FetchPosition, FetchState, ResponsePermit, Shared, spawn, unreadable};
+use super::state::{
+    Arrival, FetchPosition, FetchState, ResponsePermit, Shared, out_of_range, spawn, unreadable,
+};
 use crate::access::Address;
-use crate::brokers::{Brokers, Leader};
+use crate::brokers::Brokers;
 use crate::connection::topic_name;
+use crate::directory::Leader;
 use crate::error::RequestError;
-use crate::{Error, Partition, Result, lock};
+use crate::{Partition, Result, TopicUuid, lock};
 
 /// One to read, and one on its way.
 const RESPONSES_HELD: usize = 2;
@@ -27,6 +31,9 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(200);
 const LINGER: Duration = Duration::from_secs(60);
 const SMALLEST_FETCH_BYTES: i32 = 256 << 10;
 const READ_COMMITTED: i8 = 1;
+/// The first versions of Fetch that check an epoch, and that name a topic by its id.
+const WITH_EPOCH: i16 = 12;
+const BY_ID: i16 = 13;
 
 /// Sees that a broker has a thread, and that the thread soon looks at its partitions again.
 pub(super) fn ensure(
@@ -56,8 +63,8 @@ struct Fetcher {
     stirred_at: Instant,
 }
 
-/// The serial of each partition's start.
-type Asked = BTreeMap<Partition, u64>;
+/// The serial of each partition's start, and its topic's id.
+type Asked = BTreeMap<Partition, (u64, Option<TopicUuid>)>;
 
 impl Fetcher {
     fn run(mut self) {
@@ -69,9 +76,22 @@ impl Fetcher {
                 return;
             }
             match self.fetch() {
-                Ok((asked, response)) => self.deliver(&asked, response, &permit),
+                Ok((asked, response)) => {
+                    let throttle = response.throttle_time_ms.try_into().unwrap_or(0);
+                    self.deliver(&asked, response, &permit);
+                    self.wait_out(Duration::from_millis(throttle));
+                }
                 Err(failure) => self.recover(failure),
             }
+        }
+    }
+
+    /// The broker reads nothing from this connection meanwhile.
+    fn wait_out(&self, throttle: Duration) {
+        if !throttle.is_zero() {
+            let mut state = lock(&self.shared.state);
+            state.throttled_at = Some(Instant::now());
+            drop(self.shared.changed.wait_timeout_while(state, throttle, |it| !it.is_closed));
         }
     }
 
@@ -97,16 +117,34 @@ impl Fetcher {
         let wait =
             (self.stirred_at.elapsed() / 4).clamp(*shared.waits.start(), *shared.waits.end());
         let mut is_long = false;
-        let fetched = self.brokers.with(address, SILENCE, |connection| {
+        let sent = self.brokers.with(address, SILENCE, |connection| {
             let mut state = lock(&shared.state);
-            let (asked, request) = request(shared, &state, address, wait);
+            let have_ids = state.led_by(address).all(|(.., leader)| leader.topic_id.is_some());
+            let highest = match have_ids {
+                _ if shared.access.is_embedded => WITH_EPOCH - 1,
+                true => BY_ID,
+                false => BY_ID - 1,
+            };
+            let version = connection.version_up_to::<FetchRequest>(highest)?;
+            let (asked, request) = request(shared, &state, address, wait, version);
             if request.max_wait_ms > TOLERABLE_WAIT.as_millis() as i32 {
                 state.fetchers.insert(address.clone(), Some(connection.socket()?));
                 tracing::trace!(?wait, "resting");
                 is_long = true;
             }
             drop(state);
-            Ok((asked, connection.call(&request, wait + SILENCE)?))
+            let held = Duration::from_millis(request.max_wait_ms.unsigned_abs().into());
+            connection.send_as(version, &request, SILENCE).map(|()| (asked, held))
+        });
+        let is_wanted = |_: &mut Brokers| {
+            let mut state = lock(&shared.state);
+            state.doubts_leaders = true;
+            shared.changed.notify_all();
+            state.led_by(address).next().is_some()
+        };
+        let fetched = sent.and_then(|(asked, held)| {
+            let limits = (held, SILENCE);
+            Ok((asked, self.brokers.receive_while::<FetchRequest>(address, limits, is_wanted)?))
         });
         let take_socket = || lock(&shared.state).fetchers.insert(address.clone(), None).flatten();
         if is_long && take_socket().is_none() {
@@ -139,12 +177,14 @@ impl Fetcher {
         let mut state = lock(&self.shared.state);
         let known = (state.leaders.len(), state.arrivals.len());
         for topic in response.responses {
-            let name: Arc<str> = topic.topic.as_str().into();
+            let id = TopicUuid::announced(topic.topic_id);
+            let by_id = asked.iter().find(|(_, (_, of))| id.is_some() && *of == id);
+            let name = by_id.map_or_else(|| topic.topic.as_str().into(), |(it, _)| it.0.clone());
             for data in topic.partitions {
                 let partition = (name.clone(), data.partition_index.cast_unsigned());
                 let start = state.positions.get(&partition).map(|position| position.start);
-                if start.is_some() && start == asked.get(&partition).copied() {
-                    match take(&mut state, &partition, data, permit) {
+                if let Some((_, id)) = asked.get(&partition).filter(|it| Some(it.0) == start) {
+                    match take(&mut state, (&partition, *id), data, permit) {
                         Ok(()) => {}
                         Err(RequestError::Final(error)) => state.fail(partition, error),
                         Err(failure) => {
@@ -173,6 +213,7 @@ fn request(
     state: &FetchState,
     address: &Address,
     wait: Duration,
+    version: i16,
 ) -> (Asked, FetchRequest) {
     let mut led: Vec<_> = state.led_by(address).collect();
     led.sort_by_key(|(_, position, _)| position.served);
@@ -180,14 +221,17 @@ fn request(
     let is_owed = led.is_empty() || led.iter().any(|(_, position, _)| position.is_at_end.is_none());
     let of_topic = |same: &[(&Partition, &FetchPosition, &Leader)]| {
         let partitions = same.iter().map(|((_, number), position, leader)| {
+            let last_epoch = position.next.leader_epoch.filter(|_| version >= WITH_EPOCH);
             FetchPartition::default()
                 .with_partition(number.cast_signed())
                 .with_current_leader_epoch(leader.epoch)
-                .with_fetch_offset(position.offset)
+                .with_fetch_offset(position.next.offset)
+                .with_last_fetched_epoch(last_epoch.unwrap_or(-1))
                 .with_partition_max_bytes(shared.access.partition_fetch_bytes)
         });
         FetchTopic::default()
             .with_topic(topic_name(&same[0].0.0))
+            .with_topic_id(same[0].2.topic_id.map_or(Uuid::nil(), |id| Uuid::from_bytes(id.0)))
             .with_partitions(partitions.collect())
     };
     let (total, brokers) = (shared.access.fetch_bytes, state.fetchers.len().max(1) as i32);
@@ -197,28 +241,31 @@ fn request(
         .with_max_bytes((total / brokers).max(SMALLEST_FETCH_BYTES).min(total))
         .with_isolation_level(READ_COMMITTED)
         .with_topics(led.chunk_by(|one, other| one.0.0 == other.0.0).map(of_topic).collect());
-    (
-        led.iter().map(|(partition, position, _)| ((*partition).clone(), position.start)).collect(),
-        request,
-    )
+    let asked = led.iter().map(|(it, at, leader)| ((*it).clone(), (at.start, leader.topic_id)));
+    (asked.collect(), request)
 }
 
 /// Moves a partition's position past `data`, and passes that on if it holds any news.
 fn take(
     state: &mut FetchState,
-    partition: &Partition,
+    (partition, topic_id): (&Partition, Option<TopicUuid>),
     data: PartitionData,
     permit: &Arc<ResponsePermit>,
 ) -> Result<(), RequestError> {
     let (topic, number) = partition;
     let Some(position) = state.positions.get_mut(partition) else { return Ok(()) };
-    if data.error_code == ResponseError::OffsetOutOfRange.code() {
-        return Err(RequestError::Final(Error::OutOfRange {
-            topic: topic.clone(),
-            partition: *number,
-        }));
+    let (offset, diverges_at) = (position.next.offset, data.diverging_epoch.end_offset);
+    if data.error_code == ResponseError::OffsetOutOfRange.code()
+        || (0..offset).contains(&diverges_at)
+    {
+        return Err(RequestError::Final(out_of_range(partition)));
     }
-    let doing = || format!("reading partition {number} of {topic:?} at offset {}", position.offset);
+    if diverges_at >= offset {
+        // This replica only ever saw the log after that epoch's records were compacted away.
+        position.next.leader_epoch = None;
+        return Ok(());
+    }
+    let doing = || format!("reading partition {number} of {topic:?} at offset {offset}");
     if let Err(failure) = RequestError::check(data.error_code, doing) {
         if let RequestError::Passing(cause) = &failure {
             position.note_trouble(cause);
@@ -227,21 +274,24 @@ fn take(
     }
     let aborts = data.aborted_transactions.iter().flatten();
     let aborts = aborts.map(|aborted| (aborted.first_offset, aborted.producer_id.0)).collect();
-    let (chunk, end) = Chunk::new(data.records.unwrap_or_default(), position.offset, aborts)
-        .map_err(|damage| RequestError::Final(unreadable(partition, position.offset, &damage)))?;
+    let (chunk, end) = Chunk::new(data.records.unwrap_or_default(), offset, aborts)
+        .map_err(|damage| RequestError::Final(unreadable(partition, offset, &damage)))?;
     let readable =
         if data.last_stable_offset < 0 { data.high_watermark } else { data.last_stable_offset };
-    let (has_moved, reaches_end) = (end > position.offset, end >= readable);
+    let (has_moved, reaches_end) = (end > offset, end >= readable);
     let was_at_end = position.is_at_end.replace(reaches_end) == Some(true);
-    (position.offset, position.trouble) = (end, None);
+    (position.next.offset, position.trouble) = (end, None);
+    position.next.topic_id = position.next.topic_id.or(topic_id);
     if has_moved {
+        position.next.leader_epoch = chunk.last_epoch;
         state.serial += 1;
         position.served = state.serial;
     }
     let high_watermark = data.high_watermark;
     let has_grown = std::mem::replace(&mut position.end, high_watermark) != high_watermark;
     if has_moved || has_grown || (reaches_end && !was_at_end) {
-        let arrival = Arrival { chunk, reaches_end, high_watermark, _permit: permit.clone() };
+        let _permit = permit.clone();
+        let arrival = Arrival { chunk, reaches_end, high_watermark, topic_id, _permit };
         state.arrivals.push_back((partition.clone(), Ok(arrival)));
     }
     Ok(())

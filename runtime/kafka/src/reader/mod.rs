@@ -17,7 +17,7 @@ use brooklet_record::batch::Batch;
 
 use self::state::{Arrival, FetchPosition, FetchState, Shared, spawn, unreadable};
 use crate::records::Records;
-use crate::{Access, Partition, Result, lock};
+use crate::{Access, Partition, Position, Result, TopicUuid, lock};
 
 pub use self::chunk::read_stored;
 
@@ -31,7 +31,9 @@ pub struct Fetched {
     pub partition: u32,
     pub batch: Batch,
     /// Where reading goes on.
-    pub next_offset: i64,
+    pub next: Position,
+    /// Compaction has removed records from among these, or from near them.
+    pub has_holes: bool,
     /// The partition had nothing more to give just then.
     pub reaches_end: bool,
     /// Where the partition ended just then, committed or not.
@@ -73,15 +75,19 @@ impl Reader {
     }
 
     /// Reads these partitions from these offsets, beside the others that it reads already.
-    pub fn start(&mut self, starts: &BTreeMap<Partition, i64>) {
+    pub fn start(&mut self, starts: &BTreeMap<Partition, impl Copy + Into<Position>>) {
         self.stop(starts.keys());
         let mut state = lock(&self.shared.state);
         state.serial += 1;
         state.last_start = state.serial;
-        for (partition, offset) in starts {
-            let (offset, start) = (*offset, state.serial);
+        for (partition, next) in starts {
+            let (next, start): (Position, _) = ((*next).into(), state.serial);
+            let known = state.leaders.get(partition).and_then(|leader| leader.topic_id);
+            if TopicUuid::differ(known, next.topic_id) {
+                state.leaders.remove(partition);
+            }
             let position =
-                FetchPosition { offset, start, served: 0, is_at_end: None, end: 0, trouble: None };
+                FetchPosition { next, start, served: 0, is_at_end: None, end: 0, trouble: None };
             state.positions.insert(partition.clone(), position);
             if let Some(leader) = state.leaders.get(partition).cloned() {
                 state.interrupt(&leader.address);
@@ -106,6 +112,11 @@ impl Reader {
         let mut troubles =
             state.positions.values().filter_map(|position| position.trouble.as_ref());
         troubles.find(|(since, _)| since.elapsed() > TROUBLE_AFTER).map(|(_, cause)| cause.clone())
+    }
+
+    /// Whether a broker has lately held its fetches back, for a quota.
+    pub fn is_throttled(&self) -> bool {
+        lock(&self.shared.state).throttled_at.is_some_and(|at| at.elapsed() < 3 * TROUBLE_AFTER)
     }
 
     /// Waits up to `wait` for news, and gives runs of at most `most` records each, and fewer than
@@ -144,10 +155,11 @@ impl Reader {
 
     fn take_turn(&mut self, most: usize) -> Option<Result<Fetched>> {
         let (partition, arrivals) = self.turns.front_mut()?;
-        let Arrival { chunk, reaches_end, high_watermark, .. } = match arrivals.front_mut()? {
-            Ok(arrival) => arrival,
-            Err(error) => return Some(Err(error.clone())),
-        };
+        let Arrival { chunk, reaches_end, high_watermark, topic_id, .. } =
+            match arrivals.front_mut()? {
+                Ok(arrival) => arrival,
+                Err(error) => return Some(Err(error.clone())),
+            };
         let batch = match chunk.read(&mut self.records, most) {
             Ok(batch) => batch,
             Err(damage) => {
@@ -156,7 +168,9 @@ impl Reader {
                 return Some(Err(error));
             }
         };
-        let (next_offset, is_finished) = (chunk.next_offset, chunk.is_finished());
+        let (offset, leader_epoch) = (chunk.next_offset, chunk.leader_epoch);
+        let next = Position { offset, topic_id: *topic_id, leader_epoch };
+        let (is_finished, has_holes) = (chunk.is_finished(), chunk.has_holes);
         let (keeps_turn, reaches_end) = (chunk.has_open_batch(), *reaches_end && is_finished);
         let ((topic, partition), high_watermark) = (partition.clone(), *high_watermark);
         if is_finished {
@@ -169,7 +183,7 @@ impl Reader {
         } else if !keeps_turn {
             self.turns.rotate_left(1);
         }
-        Some(Ok(Fetched { topic, partition, batch, next_offset, reaches_end, high_watermark }))
+        Some(Ok(Fetched { topic, partition, batch, next, has_holes, reaches_end, high_watermark }))
     }
 }
 
@@ -200,7 +214,7 @@ mod tests {
         let (cluster, hour) = (Cluster::embedded().unwrap(), Duration::from_secs(3600));
         cluster.ensure_topic("t", &Default::default()).unwrap();
         let mut reader = Reader::new(cluster.access().clone(), hour..=hour).unwrap();
-        let (starts, began) = ([(("t".into(), 0), 0)].into(), Instant::now());
+        let (starts, began) = (BTreeMap::from([(("t".into(), 0), 0)]), Instant::now());
         let read = |reader: &mut Reader| {
             assert!(began.elapsed() < Duration::from_secs(60), "it never came");
             reader

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 
 use super::chunk::Chunk;
 use crate::access::Address;
-use crate::brokers::Leader;
+use crate::directory::Leader;
 use crate::records::Damage;
-use crate::{Access, Error, Partition, Result};
+use crate::{Access, Error, Partition, Position, Result, TopicUuid};
 
 pub(super) struct Shared {
     pub(super) access: Arc<Access>,
@@ -35,13 +35,18 @@ pub(super) struct FetchState {
     pub(super) serial: u64,
     /// The serial of the latest start.
     pub(super) last_start: u64,
+    /// A fetch is overdue, so the leaders should be looked up again.
+    pub(super) doubts_leaders: bool,
+    /// When a broker last held a fetch back, for a quota.
+    pub(super) throttled_at: Option<Instant>,
     pub(super) is_woken: bool,
     pub(super) is_closed: bool,
 }
 
 pub(super) struct FetchPosition {
-    pub(super) offset: i64,
-    /// The serial of its start. An answer to a fetch for an earlier start is dropped.
+    pub(super) next: Position,
+    /// The serial of its start, or of its move to another leader. An answer to an earlier fetch is
+    /// dropped.
     pub(super) start: u64,
     /// The serial of its last records. A fetch is too small for all, so the lowest go first.
     pub(super) served: u64,
@@ -58,6 +63,7 @@ pub(super) struct Arrival {
     /// The partition had nothing more to give just then.
     pub(super) reaches_end: bool,
     pub(super) high_watermark: i64,
+    pub(super) topic_id: Option<TopicUuid>,
     pub(super) _permit: Arc<ResponsePermit>,
 }
 
@@ -110,6 +116,10 @@ pub(super) fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<(
     started
         .map(drop)
         .map_err(|error| Error::Unavailable(format!("no thread can be started: {error}")))
+}
+
+pub(super) fn out_of_range((topic, partition): &Partition) -> Error {
+    Error::OutOfRange { topic: topic.clone(), partition: *partition }
 }
 
 pub(super) fn unreadable((topic, number): &Partition, offset: i64, damage: &Damage) -> Error {

@@ -24,6 +24,7 @@ pub(crate) struct Header {
     pub(crate) first_offset: i64,
     /// Compaction may have removed the last records, but never lowers this.
     pub(crate) next_offset: i64,
+    pub(crate) leader_epoch: i32,
     pub(crate) producer: i64,
     pub(crate) count: usize,
     pub(super) checksum: u32,
@@ -45,7 +46,7 @@ impl Header {
         let Some(mut fields) = stored.get(..HEADER_BYTES) else { return Ok(None) };
         let unsigned = |number: i32| usize::try_from(number).map_err(|_| Damage::Malformed);
         let (first_offset, bytes) = (fields.get_i64(), LEAD_BYTES + unsigned(fields.get_i32())?);
-        fields.advance(MAGIC_AT + 1 - LEAD_BYTES);
+        let (leader_epoch, _magic) = (fields.get_i32(), fields.get_u8());
         let (checksum, attributes) = (fields.get_u32(), fields.get_i16());
         let next_offset = first_offset.checked_add(i64::from(fields.get_i32()) + 1);
         let header = Header {
@@ -54,6 +55,7 @@ impl Header {
             next_offset: next_offset
                 .filter(|next| *next > first_offset)
                 .ok_or(Damage::Malformed)?,
+            leader_epoch,
             checksum,
             attributes,
             first_time: fields.get_i64(),

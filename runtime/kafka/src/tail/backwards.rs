@@ -104,7 +104,7 @@ impl Backwards {
                     overflowed = true;
                 }
                 // An open transaction hides what follows it, and so ends the partition for now.
-                if run.reaches_end || run.next_offset >= end {
+                if run.reaches_end || run.next.offset >= end {
                     open.remove(&partition);
                     self.reader.stop([&partition]);
                 }

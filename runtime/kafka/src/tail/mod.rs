@@ -105,7 +105,7 @@ impl Tail {
                 offset: row.stamp.origin.map_or(0, |origin| origin.offset),
                 record: with_window(&row),
             }));
-            self.positions.insert((run.topic, run.partition), run.next_offset);
+            self.positions.insert((run.topic, run.partition), run.next.offset);
         }
         Ok(records)
     }

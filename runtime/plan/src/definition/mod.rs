@@ -20,5 +20,5 @@ pub use topic::TopicSpec;
 pub use window::Window;
 
 pub use document::Syntax;
-pub use pipeline::{DevDefaults, Draft, FunctionLimits, Pipeline, Sink};
+pub use pipeline::{DevDefaults, Draft, FunctionLimits, Pipeline, Sink, SinkTimestamp};
 pub use step::OnError;

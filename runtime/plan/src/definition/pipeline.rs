@@ -63,10 +63,17 @@ pub struct Sink {
     pub from: Vec<String>,
     pub topic: String,
     pub window_key: bool,
-    /// Records get the time at which they are written, not their own.
-    pub timestamp_now: bool,
+    /// None for their own time, raised where their topic would soon delete them.
+    pub timestamp: Option<SinkTimestamp>,
     #[serde(skip)]
     pub(crate) location: FileLocation,
+}
+
+/// The Kafka timestamp that a sink's records get.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SinkTimestamp {
+    Event,
+    Now,
 }
 
 /// `[dev]`: what `brooklet dev` feeds the pipeline when its flags do not say.
@@ -232,9 +239,9 @@ impl Sink {
             from: table.require("from", texts).into_iter().flatten().map(Into::into).collect(),
             topic: table.require("topic", super::source::topic_name).unwrap_or_default(),
             window_key: table.get("window_key", flag).unwrap_or(false),
-            timestamp_now: table
-                .get("timestamp", |item| choice(item, &[("event", false), ("now", true)]))
-                .unwrap_or(false),
+            timestamp: table.get("timestamp", |item| {
+                choice(item, &[("event", SinkTimestamp::Event), ("now", SinkTimestamp::Now)])
+            }),
             location: table.close(),
         }
     }

@@ -2,10 +2,12 @@
 
 pub mod codec;
 mod column;
+pub mod event_time;
 pub mod headers;
 mod window;
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::num::NonZeroU32;
 use std::ops::Range;
 use std::sync::Arc;
@@ -139,6 +141,11 @@ impl Row<'_> {
     pub fn bytes(&self) -> usize {
         let cells = [self.key, self.value, self.partner];
         cells.iter().flatten().map(|cell| cell.len()).sum::<usize>() + self.headers.len()
+    }
+
+    /// Tells it again by its key and value, within one process.
+    pub fn fingerprint(&self) -> u64 {
+        BuildHasherDefault::<DefaultHasher>::new().hash_one((self.key, self.value))
     }
 }
 

@@ -77,7 +77,7 @@ async fn pause_pipeline(
 #[utoipa::path(post, path = "/v1/pipelines/{name}/resume", tag = "pipelines",
     params(("name" = String, Path),
         ("skip_lost" = Option<bool>, Query,
-            description = "Go on past input that retention removed before it was read")),
+            description = "Go on past input that was deleted unread, and read a topic that was truncated or made anew")),
     responses((status = 200, body = PipelineStatus,
         description = "Ordered. Its status is `settled` once every task runs")))]
 async fn resume_pipeline(

@@ -72,9 +72,10 @@ fn in_state(pipelines: &[PipelineStatus], state: PipelineState) -> usize {
 }
 
 fn totals(pipelines: &[PipelineStatus]) -> Markup {
-    use PipelineState::{Failed, Paused, Restoring, Running, Starting};
+    use PipelineState::{Failed, Paused, Restoring, Running, Stalled, Starting};
     let running = format!("{} of {}", in_state(pipelines, Running), pipelines.len());
-    let others = [Failed, Paused, Restoring, Starting].map(|it| (in_state(pipelines, it), it));
+    let others =
+        [Failed, Stalled, Paused, Restoring, Starting].map(|it| (in_state(pipelines, it), it));
     let others = others.iter().filter(|(number, _)| *number > 0);
     let others: Vec<_> = others.map(|(number, state)| format!("{number} {state}")).collect();
     let others = if others.is_empty() { "none has failed".into() } else { others.join(", ") };
@@ -83,7 +84,7 @@ fn totals(pipelines: &[PipelineStatus]) -> Markup {
     let lag = pipelines.iter().map(|pipeline| pipeline.lag).sum();
     html! {
         dl.tiles #totals {
-            (tile("Running", &running, html! { (others) }, in_state(pipelines, Failed) > 0))
+            (tile("Running", &running, html! { (others) }, in_state(pipelines, Failed) + in_state(pipelines, Stalled) > 0))
             (tile("In", &rate(read), html! { "records a second" }, false))
             (tile("Out", &rate(written), html! { "records a second" }, false))
             (tile("Lag", &count(lag), html! { "records still to read" }, false))

@@ -4,11 +4,11 @@
 //! the backpressure that most inputs need. One that is held back, while others are read, is fetched
 //! until its queue is full, and again once that is down to half.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use brooklet_kafka::Partition;
+use brooklet_kafka::{Partition, TopicUuid};
 
-use super::protocol::{Channel, Offsets, Request};
+use super::protocol::{Channel, Request};
 use super::requests::Requests;
 use super::tasks::Tasks;
 
@@ -23,7 +23,7 @@ impl Fetching {
     /// Starts on each partition that may be read and is not yet, and stops those that none reads.
     pub(super) fn adjust(&mut self, tasks: &mut Tasks, requests: &mut Requests) {
         let limit = (QUEUED_BYTES / tasks.inputs().count().max(1)).max(SMALLEST_QUEUE_BYTES);
-        let mut starts = Offsets::new();
+        let mut starts = BTreeMap::new();
         for active in tasks.active.values_mut() {
             let waits_for_tables =
                 !active.released && !tasks.revision.plan.stages[active.id.0].waits_for.is_empty();
@@ -36,23 +36,27 @@ impl Fetching {
                 let is_wanted = has_room && may_read && !input.has_vanished;
                 if !std::mem::replace(&mut input.is_fetching, is_wanted) && is_wanted {
                     input.expect_more();
-                    starts.insert(partition.clone(), input.fetch_offset());
+                    starts.insert(partition.clone(), input.fetch_position());
                 }
             }
         }
         for task in tasks.restoring.values_mut() {
             if !std::mem::replace(&mut task.is_fetching, true) {
-                starts.insert(task.changelog.clone(), task.position);
+                starts.insert(task.changelog.clone(), task.position.into());
             }
         }
         let mut wanted = BTreeSet::from_iter(tasks.restoring.values().map(|task| &task.changelog));
         for (partition, input) in tasks.inputs().filter(|(_, input)| input.is_fetching) {
             wanted.insert(partition);
-            // Two tasks may read one partition.
-            starts
-                .get_mut(partition)
-                .into_iter()
-                .for_each(|it| *it = input.fetch_offset().min(*it));
+            // Two tasks may read one partition. If one is still in an earlier topic of that name,
+            // the start of the other must not hide it.
+            let own = input.fetch_position();
+            if let Some(start) = starts.get_mut(partition)
+                && own.offset < start.offset
+                && !TopicUuid::differ(own.topic_id, start.topic_id)
+            {
+                *start = own;
+            }
         }
         let unread = Vec::from_iter(self.0.extract_if(.., |partition| !wanted.contains(partition)));
         if !unread.is_empty() {

@@ -37,13 +37,12 @@ pub(super) enum Load {
 
 impl Load {
     pub(super) fn of(tasks: &Tasks, has_output: bool) -> Load {
-        let changed = tasks.active.values().map(|active| active.store.changed_bytes());
         let waiting = tasks.inputs().map(|(_, input)| {
             let unfetched = if input.is_fetching { input.unfetched_bytes } else { 0 };
             input.queued_bytes() + unfetched.min(BACKLOG_BYTES)
         });
         match () {
-            () if changed.sum::<usize>() >= CHANGED_BYTES => Load::Full,
+            () if tasks.changed_bytes() >= CHANGED_BYTES => Load::Full,
             () if waiting.sum::<usize>() >= BACKLOG_BYTES => Load::Behind,
             () if has_output => Load::HasOutput,
             () => Load::Quiet,

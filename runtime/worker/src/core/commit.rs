@@ -94,8 +94,8 @@ impl Commit {
         };
         let mut inputs: BTreeMap<&Partition, i64> = BTreeMap::new();
         for (partition, input) in tasks.inputs().filter(|(_, input)| input.is_fetching) {
-            let lowest = inputs.entry(partition).or_insert(input.position);
-            *lowest = input.position.min(*lowest);
+            let lowest = inputs.entry(partition).or_insert(input.position.offset);
+            *lowest = input.position.offset.min(*lowest);
         }
         let inputs = inputs.into_iter().map(|(partition, offset)| GroupOffset {
             partition: partition.clone(),
@@ -136,6 +136,8 @@ fn prepare(
         format: CHANGELOG_FORMAT,
         revision: revision.number,
         redriven: active.letters.positions.clone(),
+        redriven_in: active.letters.topic_id,
+        level_at: active.level_at,
         entries: active.store.entry_count(),
         released: active.released,
         loaded: active.loaded,
@@ -182,9 +184,12 @@ pub(super) fn keyed_topics(
 /// state. This runs before each commit, so that no result of that is ever seen.
 pub(super) fn check_partitioning(revision: &Revision, answer: &Answer) -> Result {
     for (topic, source, had) in keyed_topics(revision) {
-        if let Some(has) = answer.topics.get(topic).filter(|has| **has > had) {
+        if let Some(has) =
+            answer.topics.get(topic).map(|it| it.partitions).filter(|has| *has != had)
+        {
+            let changed = if has > had { "grown" } else { "shrunk" };
             return Err(WorkerError::Fatal(format!(
-                "source {source:?}: the topic {topic:?} has grown from {had} partitions to {has}, which moves keys away from \
+                "source {source:?}: the topic {topic:?} has {changed} from {had} partitions to {has}, which moves keys away from \
                  their state; name the key's field with \"key\" so that records are repartitioned, and deploy with --reset"
             )));
         }

@@ -1,127 +1,140 @@
 //! Following the cluster's topics: new partitions, new topics of a pattern, and what has gone.
 //!
-//! Task n of N reads the partitions p with p mod N = n. One that is found later starts at its
-//! beginning.
+//! Task n of N reads the partitions p with p mod N = n. One that is found later starts at offset 0,
+//! so that whatever expired before it was found shows as a gap.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use brooklet_kafka::Partition;
+use brooklet_kafka::{Position, TopicInfo};
 use brooklet_plan::definition::Subscription;
 
 use super::error::{Result, WorkerError};
 use super::interval::Interval;
 use super::protocol::{Answer, Now, Purpose, Query};
 use super::requests::Requests;
-use super::revision::{Revision, TaskId};
+use super::revision::Revision;
 use super::tasks::Tasks;
 
 /// A broker that has just started may not list a topic yet, so one absence proves nothing.
-const ABSENCES_TO_BELIEVE: u32 = 3;
+const BELIEVED_AFTER: Duration = Duration::from_secs(4);
+
+type Topics = BTreeMap<String, TopicInfo>;
+
+/// Since when every listing has lacked each topic that the pipeline needs. It outlasts sessions,
+/// which such a topic may keep from getting anywhere.
+#[derive(Default)]
+pub(super) struct Absences(BTreeMap<String, Duration>);
+
+impl Absences {
+    /// Gives a topic that is missing, and fails once one has been for long.
+    pub(super) fn check(
+        &mut self,
+        revision: &Revision,
+        topics: &Topics,
+        now: Now,
+    ) -> Result<Option<&String>> {
+        let missing = revision.named_topics().into_iter().filter(|it| !topics.contains_key(it));
+        let since = |topic: &String| self.0.get(topic).copied().unwrap_or(now.uptime);
+        self.0 = missing.map(|topic| (topic.clone(), since(&topic))).collect();
+        if let Some(topic) =
+            self.0.iter().find(|it| now.uptime >= *it.1 + BELIEVED_AFTER).map(|it| it.0.clone())
+        {
+            self.0.clear();
+            return Err(deleted(&topic, revision));
+        }
+        Ok(self.0.keys().next())
+    }
+}
+
+fn deleted(topic: &str, revision: &Revision) -> WorkerError {
+    if revision.output_topics().any(|it| it == topic) {
+        WorkerError::Fatal(format!(
+            "the topic {topic:?}, which it writes to, has been deleted; deploy the pipeline again to make it anew"
+        ))
+    } else if revision.layout.internal_topic_names().any(|it| it == topic) {
+        WorkerError::state_is_lost(topic, "has been deleted")
+    } else {
+        WorkerError::Fatal(format!(
+            "the source topic {topic:?} has been deleted; once it is there again, \
+             `brooklet resume --skip-lost` reads it and keeps the state"
+        ))
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Discovery {
     pub(super) interval: Interval<2_000>,
-    /// How many listings in a row have lacked each topic that the pipeline needs.
-    absences: BTreeMap<String, u32>,
-    /// Partitions whose beginnings are being looked up, each with the task that is to read it.
-    new: Vec<(TaskId, Partition)>,
+    pub(super) notice: Option<String>,
 }
 
 impl Discovery {
     pub(super) fn review(
         &mut self,
         tasks: &mut Tasks,
-        requests: &mut Requests,
+        (requests, absences): (&mut Requests, &mut Absences),
         is_resting: bool,
         now: Now,
     ) -> Result {
         if let Some(Answer { topics, .. }) = requests.take_answer(Purpose::Discovery)? {
-            self.check_needed_topics(&tasks.revision, &topics)?;
-            self.new = compare_with_inputs(tasks, &topics)?;
-            let beginnings = self.new.iter().map(|(_, partition)| partition.clone()).collect();
-            requests.ask(Purpose::NewPartitions, Query { beginnings, ..Query::default() });
+            absences.check(&tasks.revision, &topics, now)?;
+            let input_replicas = follow_inputs(tasks, &topics, now)?;
+            self.notice = too_few_replicas(&tasks.revision, &topics, input_replicas);
         }
-        if let Some(Answer { beginnings, .. }) = requests.take_answer(Purpose::NewPartitions)? {
-            for (id, partition) in self.new.drain(..) {
-                if let Some((active, offset)) =
-                    tasks.active.get_mut(&id).zip(beginnings.get(&partition))
-                    && !active.inputs.contains_key(&partition)
-                {
-                    active.add_input(partition, *offset, now.wall);
-                    tasks.is_dirty = true;
-                }
-            }
-        }
-        let is_asking =
-            [Purpose::Discovery, Purpose::NewPartitions].map(|it| requests.is_asking(it));
-        let slowness = if is_resting && self.absences.is_empty() { 3 } else { 1 };
-        if is_asking == [false; 2] && self.interval.is_due_slowed(slowness, now) {
+        let slowness = if is_resting && absences.0.is_empty() { 3 } else { 1 };
+        if !requests.is_asking(Purpose::Discovery) && self.interval.is_due_slowed(slowness, now) {
             let mut sources = tasks.revision.plan.pipeline.sources.iter();
             let all_topics =
                 sources.any(|it| matches!(it.subscription, Subscription::Pattern { .. }));
-            let topics =
-                needed_topics(&tasks.revision).into_iter().map(|(topic, _)| topic).collect();
+            let topics = tasks.revision.named_topics();
             requests.ask(Purpose::Discovery, Query { all_topics, topics, ..Query::default() });
         }
         Ok(())
     }
-
-    fn check_needed_topics(
-        &mut self,
-        revision: &Revision,
-        topics: &BTreeMap<String, u32>,
-    ) -> Result {
-        self.absences.retain(|topic, _| !topics.contains_key(topic));
-        for (topic, error) in needed_topics(revision) {
-            if !topics.contains_key(&topic) {
-                let absences = self.absences.entry(topic).or_default();
-                *absences += 1;
-                if *absences >= ABSENCES_TO_BELIEVE {
-                    return Err(error);
-                }
-            }
-        }
-        Ok(())
-    }
 }
 
-/// The topics that the pipeline cannot do without, each with what its absence means.
-fn needed_topics(Revision { plan, layout, .. }: &Revision) -> Vec<(String, WorkerError)> {
-    let lost =
-        |topic: String| (topic.clone(), WorkerError::state_is_lost(&topic, "has been deleted"));
-    let mut needed = Vec::from_iter(layout.internal_topic_names().map(lost));
-    for source in &plan.pipeline.sources {
-        if let Subscription::Topic(topic) = &source.subscription {
-            let cause = format!(
-                "source {:?}: the topic {topic:?} has been deleted; create it again and reset the pipeline",
-                source.name
-            );
-            needed.push((topic.clone(), WorkerError::Fatal(cause)));
-        }
-    }
-    needed
-}
-
-/// Marks the inputs that have vanished, and returns the partitions that are new.
-fn compare_with_inputs(
-    tasks: &mut Tasks,
-    topics: &BTreeMap<String, u32>,
-) -> Result<Vec<(TaskId, Partition)>> {
-    let (revision, mut new) = (&*tasks.revision, Vec::new());
+/// Adds the partitions that are new, and marks those that have vanished. Returns the most replicas
+/// that a source's topic has.
+fn follow_inputs(tasks: &mut Tasks, topics: &Topics, now: Now) -> Result<u32> {
+    let counts = topics.iter().map(|(name, topic)| (name.clone(), topic.partitions)).collect();
+    let (revision, mut replicas) = (&*tasks.revision, 0);
     for (stage, source) in revision.plan.pipeline.sources.iter().enumerate() {
         let task_count = revision.task_count(stage);
-        for partition in revision.layout.partitions_of(source, &revision.plan, topics)? {
-            let id = (stage, partition.1 % task_count);
-            if tasks.active.get(&id).is_some_and(|active| !active.inputs.contains_key(&partition)) {
-                new.push((id, partition));
+        let present =
+            BTreeSet::from_iter(revision.layout.partitions_of(source, &revision.plan, &counts)?);
+        for partition in &present {
+            let (topic, reader) = (&topics[&*partition.0], (stage, partition.1 % task_count));
+            replicas = replicas.max(topic.replicas);
+            let reader = tasks.active.get_mut(&reader);
+            if let Some(active) = reader.filter(|active| !active.inputs.contains_key(partition)) {
+                let start = Position { topic_id: topic.id, ..Position::default() };
+                active.add_input(partition.clone(), start, now.wall);
+                tasks.is_dirty = true;
             }
         }
-        if matches!(source.subscription, Subscription::Pattern { .. }) {
-            let of_stage = tasks.active.values_mut().filter(|active| active.id.0 == stage);
-            for ((topic, _), input) in of_stage.flat_map(|active| &mut active.inputs) {
-                input.has_vanished = !input.is_inbox && !topics.contains_key(&**topic);
-            }
+        // A topic that is read by name is waited for, so that no window closes without it.
+        if matches!(&source.subscription, Subscription::Topic(it) if !topics.contains_key(it)) {
+            continue;
+        }
+        let of_stage = tasks.active.values_mut().filter(|active| active.id.0 == stage);
+        for (partition, input) in of_stage.flat_map(|active| &mut active.inputs) {
+            input.has_vanished = !input.is_inbox && !present.contains(partition);
         }
     }
-    Ok(new)
+    Ok(replicas)
+}
+
+fn too_few_replicas(revision: &Revision, topics: &Topics, of_input: u32) -> Option<String> {
+    let layout = &revision.layout;
+    let ours =
+        layout.internal_topic_names().chain([layout.dead_letter_topic(), layout.late_topic()]);
+    let has_fewer = |name: &String| topics.get(name).is_some_and(|it| it.replicas < of_input);
+    let weaker = Vec::from_iter(ours.filter(has_fewer));
+    (!weaker.is_empty()).then(|| {
+        format!(
+            "its input has {of_input} replicas, and these topics have fewer, so they are lost sooner: {}; \
+             add replicas with kafka-reassign-partitions.sh",
+            weaker.join(", ")
+        )
+    })
 }

@@ -8,6 +8,9 @@ use brooklet_kafka::Error as KafkaError;
 pub(crate) enum WorkerError {
     /// The transaction did not commit. It is aborted, and tasks go back to the last commit.
     Abortable(String),
+    /// A topic will not take some records, so it is aborted too. Those that the broker named are
+    /// given by their fingerprints.
+    RecordsRefused { topic: String, cause: String, records: Vec<(u64, String)> },
     /// The clients are in doubt. The worker makes new ones, and restores its tasks.
     Restartable(String),
     /// The pipeline fails until someone changes something.
@@ -28,6 +31,9 @@ impl From<KafkaError> for WorkerError {
     fn from(error: KafkaError) -> WorkerError {
         match error {
             KafkaError::Refused(cause) => WorkerError::Fatal(cause),
+            KafkaError::RecordsRefused { topic, cause, records } => {
+                WorkerError::RecordsRefused { topic, cause, records }
+            }
             KafkaError::Fenced(cause) => WorkerError::Abortable(cause),
             _ => WorkerError::Restartable(error.to_string()),
         }

@@ -109,7 +109,7 @@ fn mark_idle_partitions(tasks: &mut Tasks, answer: &Answer, now: Now) -> BTreeSe
         idle.retain(|partition| {
             let (input, end) = (active.inputs.get(partition), answer.ends.get(partition));
             input.is_none_or(|input| match end {
-                Some(end) => input.position >= *end,
+                Some(end) => input.position.offset >= *end,
                 None => input.has_vanished && input.queued_bytes() == 0,
             })
         });

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use brooklet_kafka::Fetched;
-use brooklet_record::batch::Stamp;
+use brooklet_kafka::{Fetched, Position, TopicUuid};
+use brooklet_record::batch::{Batch, Stamp};
 use brooklet_record::time::Time;
 
 /// How long others wait for a partition that should have more. Its leader may be down.
@@ -12,12 +12,12 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(super) struct Input {
-    /// The offset after the last record that the task was given.
-    pub(super) position: i64,
+    /// After the last record that the task was given.
+    pub(super) position: Position,
     /// It is the task's repartition topic, and no source.
     pub(super) is_inbox: bool,
     pub(super) is_fetching: bool,
-    /// Its topic, which a pattern matched, has been deleted. It counts as at its end.
+    /// It has been deleted, and the pipeline can do without it. It counts as at its end.
     pub(super) has_vanished: bool,
     /// It is ahead of a partition that has a backlog, and waits for that one.
     pub(super) is_held: bool,
@@ -32,6 +32,8 @@ pub(super) struct Input {
     /// About how much it held beyond its last fetch.
     pub(super) unfetched_bytes: usize,
     queue: VecDeque<Fetched>,
+    /// How many records of the first run the task has been given.
+    taken: usize,
     queued_bytes: usize,
     /// How much longer more is waited for; zero once the partition is seen at its end.
     patience: Duration,
@@ -42,8 +44,13 @@ fn size(run: &Fetched) -> usize {
 }
 
 impl Input {
-    pub(super) fn at(position: i64, is_inbox: bool) -> Input {
+    pub(super) fn at(position: Position, is_inbox: bool) -> Input {
         Input { position, is_inbox, ..Input::default() }
+    }
+
+    /// Drops what has been fetched, and has fetching begin again.
+    pub(super) fn move_to(&mut self, position: Position) {
+        *self = Input::at(position, self.is_inbox);
     }
 
     pub(super) fn queued_bytes(&self) -> usize {
@@ -51,8 +58,8 @@ impl Input {
     }
 
     /// Where fetching goes on.
-    pub(super) fn fetch_offset(&self) -> i64 {
-        self.queue.back().map_or(self.position, |run| run.next_offset)
+    pub(super) fn fetch_position(&self) -> Position {
+        self.queue.back().map_or(self.position, |run| run.next)
     }
 
     pub(super) fn expect_more(&mut self) {
@@ -74,29 +81,55 @@ impl Input {
     /// Adds the part of `run` that is new. Where two tasks read one partition, it is fetched from
     /// the earlier of their places.
     pub(super) fn push(&mut self, mut run: Fetched) {
+        if TopicUuid::differ(self.position.topic_id, run.next.topic_id) {
+            return;
+        }
+        self.position.topic_id = self.position.topic_id.or(run.next.topic_id);
         // Where it reaches the end, the rest is another's open transaction.
-        let unfetched = if run.reaches_end { 0 } else { run.high_watermark - run.next_offset };
+        let unfetched = if run.reaches_end { 0 } else { run.high_watermark - run.next.offset };
         let record_bytes = size(&run) / run.batch.len().max(1);
         self.unfetched_bytes = usize::try_from(unfetched).unwrap_or(0).saturating_mul(record_bytes);
         self.known_end = Some(run.high_watermark);
         self.patience = if run.reaches_end { Duration::ZERO } else { PATIENCE };
-        let end = self.fetch_offset();
+        let end = self.fetch_position().offset;
         let is_new = |stamp: &Stamp| stamp.origin.is_some_and(|origin| origin.offset >= end);
         if !run.batch.stamps().first().is_none_or(is_new) {
             run.batch = run.batch.rows().filter(|row| is_new(&row.stamp)).collect();
         }
-        if run.next_offset > end {
+        if run.next.offset > end {
             self.queued_bytes += size(&run);
             self.queue.push_back(run);
         }
     }
 
-    /// The next records for the task, which moves its position past them.
-    pub(super) fn pop(&mut self) -> Option<Fetched> {
-        let run = self.queue.pop_front()?;
-        self.queued_bytes -= size(&run);
-        self.last_read = run.batch.stamps().last().map_or(self.last_read, |stamp| stamp.time);
-        self.position = run.next_offset;
-        Some(run)
+    /// The next records for the task, which moves its position past them. It is given as many as
+    /// fit in `most_bytes`, and at least one.
+    pub(super) fn pop(&mut self, most_bytes: usize) -> Option<Batch> {
+        let (Fetched { batch: whole, next, .. }, first) = (self.queue.front()?, self.taken);
+        let full_at = whole.bytes_before(first).saturating_add(most_bytes);
+        let end = match whole.bytes() <= full_at {
+            true => whole.len(),
+            false => (first + 1..whole.len())
+                .find(|end| whole.bytes_before(end + 1) > full_at)
+                .unwrap_or(whole.len()),
+        };
+        let rest = whole.stamps().get(end).and_then(|stamp| stamp.origin);
+        self.position = rest.map_or(*next, |rest| Position {
+            offset: rest.offset,
+            leader_epoch: None,
+            ..*next
+        });
+        let mut part = Batch::default();
+        let is_whole = first == 0 && rest.is_none();
+        if !is_whole {
+            part.extend(whole, first..end);
+        }
+        self.taken = end;
+        if let Some(run) = self.queue.pop_front_if(|_| rest.is_none()) {
+            (self.taken, self.queued_bytes) = (0, self.queued_bytes - size(&run));
+            part = if is_whole { run.batch } else { part };
+        }
+        self.last_read = part.stamps().last().map_or(self.last_read, |stamp| stamp.time);
+        Some(part)
     }
 }

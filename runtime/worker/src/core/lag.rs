@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use brooklet_kafka::Partition;
+use brooklet_kafka::{Partition, Position};
 use brooklet_record::time::Time;
 
 use super::protocol::{Now, Offsets};
@@ -19,6 +19,8 @@ pub(super) struct TaskFigures {
     began: Time,
     /// Its committed offset in each input, and a time up to which it has read all that was written.
     pub(super) positions: BTreeMap<Partition, (i64, Time)>,
+    /// Records before those offsets that it had yet to handle.
+    waiting: u64,
     history: VecDeque<(Duration, Totals)>,
     pub(super) report: TaskReport,
 }
@@ -34,13 +36,14 @@ impl TaskFigures {
         TaskFigures {
             began: now.wall,
             positions: BTreeMap::new(),
+            waiting: 0,
             history: VecDeque::new(),
             report,
         }
     }
 
     pub(super) fn follow(&mut self, active: &ActiveTask, now: Now) {
-        for (partition, offset) in active.committed.positions() {
+        for (partition, Position { offset, .. }) in active.committed.positions() {
             let Some(input) = active.inputs.get(&partition).filter(|it| !it.has_vanished) else {
                 self.positions.remove(&partition);
                 continue;
@@ -49,6 +52,7 @@ impl TaskFigures {
             *position = (offset, position.1.max(input.last_read.min(now.wall)));
         }
         let checkpoint = &active.committed.task;
+        self.waiting = checkpoint.waiting as u64;
         let given = checkpoint.steps.iter().map(|(step, it)| (step.clone(), it.given)).collect();
         let (read, written) = (checkpoint.counters.read, checkpoint.counters.written);
         self.history.retain(|(then, _)| now.uptime - *then <= RATE_WINDOW);
@@ -75,10 +79,10 @@ impl TaskFigures {
 
     /// Sets the report's lag, by where the partitions are known to end.
     pub(super) fn measure(&mut self, ends: &Offsets, now: Time) {
-        let (mut offsets, mut oldest) = (0, now);
+        let (mut offsets, mut oldest) = (self.waiting, now);
         for (partition, (offset, read_up_to)) in &mut self.positions {
             match ends.get(partition).map(|end| end - *offset) {
-                Some(behind @ 1..) => {
+                Some(behind @ 0..) if behind > 0 || self.waiting > 0 => {
                     offsets += behind.unsigned_abs();
                     oldest = oldest.min(read_up_to.finite().map_or(self.began, Time));
                 }

@@ -79,7 +79,10 @@ impl Loading {
         for active in tasks.active.values_mut().filter(|active| !active.task.has_work()) {
             let Some(Some(target)) = self.targets.get(&active.id) else { continue };
             let is_read = |(partition, end): (&Partition, &i64)| {
-                active.inputs.get(partition).is_none_or(|it| it.position >= *end || it.has_vanished)
+                active
+                    .inputs
+                    .get(partition)
+                    .is_none_or(|it| it.position.offset >= *end || it.has_vanished)
             };
             if target.iter().all(is_read) {
                 *(if is_held(active, &plan) { &mut active.released } else { &mut active.loaded }) =

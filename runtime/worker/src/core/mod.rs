@@ -16,6 +16,7 @@
 mod backpressure;
 mod cadence;
 mod commit;
+mod configs;
 mod discovery;
 mod error;
 mod gaps;
@@ -35,10 +36,13 @@ mod restore;
 mod revision;
 mod scaling;
 mod session;
+mod sizing;
+mod stall;
 mod status;
 mod store;
 mod task;
 mod tasks;
+mod tombstones;
 mod worker;
 
 pub(crate) use error::WorkerError;

@@ -1,8 +1,10 @@
 //! What tasks have given, on its way into the transaction.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use brooklet_engine::Output;
+use brooklet_plan::definition::SinkTimestamp;
 use brooklet_record::batch::{Row, headers};
 use brooklet_record::time::Time;
 
@@ -17,9 +19,10 @@ const BUFFER_BYTES: usize = 512 << 10;
 #[derive(Default)]
 pub(super) struct Outbox {
     pub(super) buffer: Output,
-    /// Something has been produced since the last commit.
-    pub(super) has_transaction: bool,
-    /// How many dead letters that was.
+    /// The uptime at which the open transaction began.
+    pub(super) opened_at: Option<Duration>,
+    pub(super) written_bytes: usize,
+    /// How many dead letters it holds.
     pub(super) dead_letters: u64,
     /// The sinks that have been given results older than their topic's retention.
     pub(super) expiring_sinks: BTreeSet<usize>,
@@ -27,14 +30,14 @@ pub(super) struct Outbox {
 
 impl Outbox {
     pub(super) fn has_output(&self) -> bool {
-        self.has_transaction || self.buffered_bytes() > 0
+        self.opened_at.is_some() || self.buffered_bytes() > 0
     }
 
     pub(super) fn is_full(&self) -> bool {
         self.buffered_bytes() >= BUFFER_BYTES
     }
 
-    fn buffered_bytes(&self) -> usize {
+    pub(super) fn buffered_bytes(&self) -> usize {
         const OVERHEAD: usize = 128;
         let Output { sinks, messages, late, failed, .. } = &self.buffer;
         let sinks = sinks.iter().map(|(_, batch)| batch.bytes() + OVERHEAD * batch.len());
@@ -45,14 +48,15 @@ impl Outbox {
     pub(super) fn drain(&mut self, tasks: &Tasks, now: Time, produce: &mut Produce<'_>) -> Result {
         let Output { sinks, messages, late, failed, .. } = std::mem::take(&mut self.buffer);
         let (revision, declared) = (&tasks.revision, &tasks.revision.plan.pipeline.sinks);
-        self.has_transaction = true;
         // Results come window by window, so most have the headers of the one before.
         let (mut packed, mut of_window, mut last_window) = (Vec::new(), Vec::new(), None);
         for (index, batch) in sinks {
             let (sink, mut oldest) = (&declared[index], now);
             for mut row in batch.rows() {
-                let timestamp =
-                    if sink.timestamp_now { now } else { row.stamp.time.clamp(Time(1), now) };
+                let timestamp = match sink.timestamp {
+                    Some(SinkTimestamp::Now) => now,
+                    _ => row.stamp.time.clamp(Time(1), now),
+                };
                 oldest = oldest.min(timestamp);
                 if let Some(window) = row.stamp.window {
                     if last_window.replace(window) != Some(window) {
@@ -65,7 +69,8 @@ impl Outbox {
                 }
                 produce(&sink.topic, None, timestamp, &row)?;
             }
-            if tasks.configs[index].retention.is_some_and(|retention| now - oldest > retention) {
+            let retention = sink.timestamp.and_then(|_| tasks.configs.of(&sink.topic).retention);
+            if retention.is_some_and(|retention| now - oldest > retention) {
                 self.expiring_sinks.insert(index);
             }
         }
@@ -77,8 +82,8 @@ impl Outbox {
         }
         self.dead_letters += failed.iter().filter(|failed| !failed.skipped).count() as u64;
         let topics = [revision.layout.dead_letter_topic(), revision.layout.late_topic()];
-        let topics = topics.iter().zip(&tasks.configs[declared.len()..]);
-        for ((topic, config), rejected) in topics.zip([failed, late]) {
+        for (topic, rejected) in topics.iter().zip([failed, late]) {
+            let config = tasks.configs.of(topic);
             for rejected in rejected.iter().filter(|rejected| !rejected.skipped) {
                 produce(topic, None, now, &rejected.to_record(config.record_bytes()).row())?;
             }

@@ -9,14 +9,16 @@
 //!
 //! The end must be asked for after the assignment. From then on the group refuses the last owner's
 //! offsets, so whatever that owner may still commit is in the log already, before the end.
+//!
+//! A leader that has been replaced without knowing it gives an earlier end. Each commit leaves its
+//! changelog's end in the group too, so an end that does not reach that one is asked for again.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use brooklet_kafka::Partition;
-use brooklet_record::time::Span;
 
-use super::error::Result;
+use super::error::{Result, WorkerError};
 use super::interval::Interval;
 use super::protocol::{Answer, Now, Purpose, Query, Request};
 use super::requests::Requests;
@@ -24,22 +26,25 @@ use super::restore::{ChangelogBounds, RestoringTask};
 use super::revision::TaskId;
 use super::store::LocalStore;
 use super::tasks::Tasks;
-use crate::layout::TOMBSTONE_RETENTION;
 
 /// A member keeps its place in the group for longer than this, even if it is frozen.
 const SURELY_OWNER: Duration = Duration::from_secs(5);
+/// A changelog that stays short of its last commit for this long has been truncated.
+const SURELY_TRUNCATED: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(super) struct Ownership {
     /// Changelogs whose restore has not begun, with their bounds once those are known.
     waiting: BTreeMap<Partition, Option<ChangelogBounds>>,
     assigned_at: BTreeMap<Partition, Duration>,
+    short_since: BTreeMap<Partition, Duration>,
     retry: Interval<200>,
 }
 
 impl Ownership {
     pub(super) fn assign(&mut self, changelogs: Vec<Partition>, requests: &mut Requests, now: Now) {
         for changelog in changelogs {
+            tracing::info!(changelog = &*changelog.0, task = changelog.1, "taking on a task");
             self.assigned_at.insert(changelog.clone(), now.uptime);
             self.waiting.insert(changelog, None);
             requests.forget(Purpose::Restore);
@@ -51,6 +56,7 @@ impl Ownership {
         assert!(!tasks.is_dirty, "its next owner starts from the last commit");
         self.waiting.remove(changelog);
         self.assigned_at.remove(changelog);
+        self.short_since.remove(changelog);
         if let Some(id @ (stage, task)) = tasks.revision.task_of(changelog) {
             tracing::info!(stage = tasks.revision.stage_name(stage), task, "giving up a task");
             tasks.give_up(id);
@@ -74,8 +80,26 @@ impl Ownership {
     ) -> Result {
         if let Some(answer) = requests.take_answer(Purpose::Restore)? {
             for (changelog, bounds) in &mut self.waiting {
-                *bounds = bounds_of(changelog, &answer, is_embedded);
-                bounds.iter().for_each(|_| requests.push(Request::OpenStore(changelog.clone())));
+                let found = bounds_of(changelog, &answer, is_embedded);
+                let Some((found, &committed)) = found.zip(answer.committed.get(changelog)) else {
+                    continue;
+                };
+                // The commit's marker may not be there yet.
+                if found.end + 1 >= committed {
+                    self.short_since.remove(changelog);
+                    *bounds = Some(found);
+                    requests.push(Request::OpenStore(changelog.clone()));
+                } else if now.uptime
+                    > *self.short_since.entry(changelog.clone()).or_insert(now.uptime)
+                        + SURELY_TRUNCATED
+                {
+                    let (topic, number) = changelog;
+                    let how = format!(
+                        "ends at offset {} of partition {number}, and was committed up to {committed}",
+                        found.end
+                    );
+                    return Err(WorkerError::state_is_lost(topic, &how));
+                }
             }
         } else if self.is_waiting()
             && !requests.is_asking(Purpose::Restore)
@@ -84,7 +108,8 @@ impl Ownership {
             let ends = Vec::from_iter(self.waiting.keys().cloned());
             let mut configs = Vec::from_iter(ends.iter().map(|(topic, _)| topic.to_string()));
             configs.dedup();
-            let query = Query { beginnings: ends.clone(), ends, configs, ..Query::default() };
+            let (beginnings, committed) = (ends.clone(), ends.clone());
+            let query = Query { beginnings, ends, committed, configs, ..Query::default() };
             requests.ask(Purpose::Restore, query);
         }
         Ok(())
@@ -108,8 +133,7 @@ impl Ownership {
 }
 
 fn bounds_of(changelog: &Partition, answer: &Answer, is_embedded: bool) -> Option<ChangelogBounds> {
-    let deletes_kept = answer.configs.get(&*changelog.0)?.deletes_kept;
-    let deletes_kept = deletes_kept.map_or(TOMBSTONE_RETENTION, Span::to_duration);
+    let deletes_kept = answer.configs.get(&*changelog.0)?.deletes_kept.to_duration();
     Some(ChangelogBounds {
         beginning: *answer.beginnings.get(changelog)?,
         end: *answer.ends.get(changelog)?,

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use brooklet_engine::function::Function;
-use brooklet_kafka::{Fetched, GroupOffset, Partition, TopicConfig};
+use brooklet_kafka::{Fetched, GroupOffset, Partition, Position, TopicConfig, TopicInfo};
 use brooklet_record::batch::{Batch, Row};
 use brooklet_record::time::Time;
 
@@ -30,8 +30,13 @@ pub(crate) struct Now {
 
 #[derive(Debug)]
 pub(crate) enum Request {
-    /// Join the consumer group, and start the transactional producer.
-    Connect,
+    /// Join the consumer group, and start a producer whose transactions may last so long.
+    Connect(Duration),
+    /// Change the producer's limits. No transaction is open.
+    LimitProducer {
+        batch_bytes: usize,
+        timeout: Duration,
+    },
     /// Abort any open transaction, as far as Kafka answers. Then drop the clients, and so leave
     /// the group. This never fails.
     Disconnect,
@@ -44,8 +49,8 @@ pub(crate) enum Request {
     /// Gives [`Event::StoreOpened`] for the task of this changelog partition.
     OpenStore(Partition),
 
-    /// Fetch from these offsets, dropping whatever has come from the same partitions.
-    StartFetching(Channel, Offsets),
+    /// Fetch from these positions, dropping whatever has come from the same partitions.
+    StartFetching(Channel, BTreeMap<Partition, Position>),
     StopFetching(Channel, Vec<Partition>),
     /// Wait up to so long for records or an answer. Gives [`Event::Fetched`] or
     /// [`Event::OutOfRange`].
@@ -70,6 +75,8 @@ pub(crate) enum Request {
     AskAndWait(QueryId, Query),
     /// Have Kafka drop the records before these offsets.
     Purge(Offsets),
+    /// Have this topic keep its records for ever, if Kafka allows that. This never fails.
+    LiftRetention(String),
 
     /// All state is committed just now, so others may look into it with `Worker::task`.
     ServeProbes,
@@ -88,8 +95,12 @@ pub(crate) enum Event {
     Loaded(Loaded),
     Health {
         disk_has_room: bool,
-        fetch_trouble: Option<String>,
+        /// Why it cannot fetch, or is not in its group.
+        trouble: Option<String>,
+        reads_are_throttled: bool,
     },
+    /// A quota holds writes back for so much longer. Any request that writes may give this.
+    Throttled(Duration),
     /// The changelog partitions whose tasks are now this worker's.
     Assigned(Vec<Partition>),
     Revoked(Vec<Partition>),
@@ -122,8 +133,8 @@ pub(crate) struct Loaded {
     pub(crate) revision: Arc<Revision>,
     /// One for each of the plan's.
     pub(crate) functions: Vec<Box<dyn Function>>,
-    /// One for each of [`Revision::output_topics`].
-    pub(crate) configs: Vec<TopicConfig>,
+    /// The topics and the configs of [`Revision::named_topics`].
+    pub(crate) topics: Answer,
 }
 
 /// A report, and the directions that it reflects.
@@ -134,6 +145,8 @@ pub(crate) struct Published {
     pub(crate) serial: u64,
     /// The tasks that can be looked into.
     pub(crate) running: Vec<TaskId>,
+    /// Since when it has had work and committed nothing, and its last error.
+    pub(crate) waiting: Option<(Time, Option<String>)>,
     /// The worker has ended, and only its totals still count.
     pub(crate) has_retired: bool,
 }
@@ -155,7 +168,8 @@ pub(crate) type Produce<'a> = dyn FnMut(&str, Option<u32>, Time, &Row<'_>) -> Re
 pub(crate) enum Purpose {
     Restore,
     Discovery,
-    NewPartitions,
+    Configs,
+    Tombstones,
     Idleness,
     Loading,
     Pacing,
@@ -178,15 +192,21 @@ pub(crate) struct Query {
     pub(crate) ends: Vec<Partition>,
     /// The text that each partition's owner last committed with its offset in the group.
     pub(crate) notes: Vec<Partition>,
+    /// Those offsets, or −1, as they were before `ends` are looked up. One that an open transaction
+    /// may yet change is left out.
+    pub(crate) committed: Vec<Partition>,
+    /// Where the records of these leader epochs end.
+    pub(crate) epoch_ends: BTreeMap<Partition, i32>,
 }
 
 /// What does not exist is left out.
 #[derive(Debug, Default)]
 pub(crate) struct Answer {
-    /// With their partition counts.
-    pub(crate) topics: BTreeMap<String, u32>,
+    pub(crate) topics: BTreeMap<String, TopicInfo>,
     pub(crate) configs: BTreeMap<String, TopicConfig>,
     pub(crate) beginnings: Offsets,
     pub(crate) ends: Offsets,
     pub(crate) notes: BTreeMap<Partition, String>,
+    pub(crate) committed: Offsets,
+    pub(crate) epoch_ends: Offsets,
 }

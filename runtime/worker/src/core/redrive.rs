@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use brooklet_engine::Rejected;
-use brooklet_kafka::{Fetched, Partition};
+use brooklet_kafka::{Fetched, Partition, Position, TopicUuid};
 use brooklet_record::Record;
 
 use super::error::Result;
@@ -27,11 +27,15 @@ impl Redrive {
         self.position.is_some()
     }
 
-    /// Retention has removed the next letter, so the oldest one that is left is asked for.
+    /// The next letter has been deleted, so what is left is asked for.
     pub(super) fn note_out_of_range(partition: Partition, requests: &mut Requests) {
         requests.ask_and_wait(
             Purpose::Redrive,
-            Query { beginnings: vec![partition], ..Query::default() },
+            Query {
+                topics: vec![partition.0.to_string()],
+                beginnings: vec![partition],
+                ..Query::default()
+            },
         );
     }
 
@@ -39,6 +43,13 @@ impl Redrive {
     pub(super) fn review(&mut self, tasks: &mut Tasks, requests: &mut Requests) -> Result {
         if tasks.active.values().any(|active| active.letters.goal.is_some()) {
             return Ok(());
+        }
+        let topic_id = tasks.orders.redrive_in;
+        for letters in tasks.active.values_mut().map(|active| &mut active.letters) {
+            if TopicUuid::differ(letters.topic_id, topic_id) {
+                letters.positions.clear();
+            }
+            letters.topic_id = topic_id.or(letters.topic_id);
         }
         let next = next_letter(tasks);
         // A task has arrived or gone back, or a new order wants letters that were passed over.
@@ -48,22 +59,25 @@ impl Redrive {
             if let Some((partition, _)) = std::mem::replace(&mut self.position, next.clone()) {
                 requests.push(Request::StopFetching(Channel::DeadLetters, vec![partition]));
             }
-            if let Some(start) = next {
+            if let Some((partition, offset)) = next {
+                let start = (partition, Position { offset, topic_id, leader_epoch: None });
                 requests.push(Request::StartFetching(Channel::DeadLetters, [start].into()));
             }
         }
         let Some((partition, offset)) = &mut self.position else { return Ok(()) };
         let answer = requests.take_answer(Purpose::Redrive)?;
-        if let Some(&oldest) = answer.as_ref().and_then(|it| it.beginnings.get(partition)) {
-            tracing::warn!("retention has removed the dead letters below offset {oldest}");
-            let (topic, partition) = partition.clone();
-            deliver(
-                tasks,
-                &Fetched { topic, partition, next_offset: oldest, ..Fetched::default() },
-            );
+        if let Some(answer) = answer {
+            let (found, oldest) =
+                (answer.topics.get(&*partition.0), answer.beginnings.get(partition));
+            let is_same = found.is_some_and(|found| !TopicUuid::differ(found.id, topic_id));
+            // Unless retention explains it, the letters have gone with their topic or its log.
+            let oldest = oldest.copied().filter(|oldest| is_same && oldest > offset);
+            tracing::warn!("dead letters from offset {offset} on have been deleted");
+            let ((topic, partition), next) = (partition.clone(), oldest.unwrap_or(i64::MAX).into());
+            deliver(tasks, &Fetched { topic, partition, next, ..Fetched::default() });
         } else if let Some(run) = self.fetched.pop_front() {
             deliver(tasks, &run);
-            *offset = run.next_offset;
+            *offset = run.next.offset;
         } else {
             requests.push(Request::Read(Channel::DeadLetters, Duration::ZERO));
         }
@@ -83,7 +97,7 @@ fn next_letter(tasks: &Tasks) -> Option<(Partition, i64)> {
 /// Sorts out `run`, before which there must be no letter that a task has yet to look at.
 fn deliver(tasks: &mut Tasks, run: &Fetched) {
     let ordered = tasks.orders.redrive_to.get(&run.partition).copied().unwrap_or(0);
-    let end = run.next_offset.min(ordered);
+    let end = run.next.offset.min(ordered);
     for row in run.batch.rows() {
         let offset = row.stamp.origin.map_or(end, |origin| origin.offset);
         if let Some(letter) = Rejected::from_record(&Record::from_row(&row))

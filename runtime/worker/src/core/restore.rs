@@ -95,7 +95,7 @@ impl RestoringTask {
                 }
             }
         }
-        self.position = fetched.next_offset.min(self.end);
+        self.position = fetched.next.offset.min(self.end);
         Ok(())
     }
 

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use brooklet_engine::{Rejected, RejectedBy, Setup};
-use brooklet_kafka::{Partition, TopicConfig};
+use brooklet_engine::{Rejected, RejectedBy, Setup, SinkRules};
+use brooklet_kafka::Partition;
 use brooklet_plan::Plan;
+use brooklet_plan::definition::Subscription;
 
 use crate::Layout;
 
@@ -24,18 +25,25 @@ pub struct Revision {
 
 impl Revision {
     /// Each sink's topic, then the dead-letter topic and the late topic.
-    pub(crate) fn output_topics(&self) -> Vec<String> {
+    pub(super) fn output_topics(&self) -> impl Iterator<Item = String> {
         let sinks = self.plan.pipeline.sinks.iter().map(|sink| sink.topic.clone());
-        sinks.chain([self.layout.dead_letter_topic(), self.layout.late_topic()]).collect()
+        sinks.chain([self.layout.dead_letter_topic(), self.layout.late_topic()])
     }
 
-    /// `configs` are those of the output topics.
-    pub(super) fn setup(&self, configs: &[TopicConfig]) -> Setup {
-        let sinks = &configs[..self.plan.pipeline.sinks.len()];
+    /// Every topic that it writes to, or reads by name.
+    pub(crate) fn named_topics(&self) -> Vec<String> {
+        let read = self.plan.pipeline.sources.iter().filter_map(|it| match &it.subscription {
+            Subscription::Topic(topic) => Some(topic.clone()),
+            Subscription::Pattern { .. } => None,
+        });
+        self.layout.internal_topic_names().chain(read).chain(self.output_topics()).collect()
+    }
+
+    pub(super) fn setup(&self, sinks: Vec<SinkRules>) -> Setup {
         Setup {
             plan: self.plan.clone(),
             task_counts: (0..self.plan.stages.len()).map(|it| self.task_count(it)).collect(),
-            sink_bytes: sinks.iter().map(TopicConfig::record_bytes).collect(),
+            sinks,
             traced: Vec::new(),
             findings_memory: FINDINGS_MEMORY,
         }

@@ -11,12 +11,11 @@
 use std::time::Duration;
 
 use brooklet_engine::Counters;
-use brooklet_kafka::Fetched;
 
 use super::backpressure::Fetching;
 use super::cadence::{Cadence, Load};
 use super::commit::{self, Commit};
-use super::discovery::Discovery;
+use super::discovery::{Absences, Discovery};
 use super::error::{Result, WorkerError};
 use super::gaps::Gap;
 use super::idleness::Idleness;
@@ -30,8 +29,10 @@ use super::protocol::{
 };
 use super::redrive::Redrive;
 use super::requests::Requests;
-use super::status::Status;
+use super::sizing::Sizing;
+use super::status::{self, Status};
 use super::tasks::Tasks;
+use super::tombstones::{self, Tombstones};
 
 /// How long tasks may work, or the reader wait, before the worker looks at anything else.
 const TURN: Duration = Duration::from_millis(100);
@@ -45,15 +46,25 @@ const REST_AFTER: Duration = Duration::from_secs(3);
 /// How long tasks may take to pass on the records inside them, which the next revision might have
 /// no step for.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(5);
+/// A restore that has not moved for this long is waiting for something.
+const RESTORE_PATIENCE: Duration = Duration::from_secs(5);
 
 /// What the session does next. The times are uptimes.
+#[derive(Default)]
 enum Phase {
+    #[default]
     Direct,
     Review,
     Read,
-    Reading { since: Duration },
-    Work { until: Duration },
-    Update { until: Duration },
+    Reading {
+        since: Duration,
+    },
+    Work {
+        until: Duration,
+    },
+    Update {
+        until: Duration,
+    },
     Write(Commit),
     Seal(Commit),
     Confirm(Commit),
@@ -65,6 +76,8 @@ pub(super) struct Context<'a> {
     pub(super) directions: &'a Directions,
     pub(super) requests: &'a mut Requests,
     pub(super) status: &'a mut Status,
+    pub(super) sizing: &'a mut Sizing,
+    pub(super) absences: &'a mut Absences,
     pub(super) is_stopping: bool,
     pub(super) is_embedded: bool,
     pub(super) now: Now,
@@ -92,10 +105,14 @@ pub(super) struct Session {
     loading: Loading,
     pacing: Pacing,
     redrive: Redrive,
+    tombstones: Tombstones,
     cadence: Cadence,
     commit_began: Duration,
     /// Since when a new revision has been waiting for the tasks to finish what they have begun.
     revision_waits_since: Option<Duration>,
+    restore_moved_at: Option<Duration>,
+    /// The producer's batch size and time-out.
+    producer_limits: (usize, Duration),
     purged: Offsets,
     group_poll: Interval<10>,
     health_check: Interval<1_000>,
@@ -104,42 +121,58 @@ pub(super) struct Session {
 
 impl Session {
     pub(super) fn new(tasks: Tasks, now: Now) -> Session {
-        let (outbox, ownership, discovery, fetching, idleness, loading, pacing) =
-            Default::default();
-        let (redrive, revision_waits_since, purged, group_poll, health_check, purge) =
-            Default::default();
-        let (phase, cadence, commit_began) = (Phase::Direct, Cadence::new(now.uptime), now.uptime);
         Session {
             tasks,
-            outbox,
-            phase,
-            ownership,
-            discovery,
-            fetching,
-            idleness,
-            loading,
-            pacing,
-            redrive,
-            cadence,
-            commit_began,
-            revision_waits_since,
-            purged,
-            group_poll,
-            health_check,
-            purge,
+            outbox: Outbox::default(),
+            phase: Phase::Direct,
+            ownership: Ownership::default(),
+            discovery: Discovery::default(),
+            fetching: Fetching::default(),
+            idleness: Idleness::default(),
+            loading: Loading::default(),
+            pacing: Pacing::default(),
+            redrive: Redrive::default(),
+            tombstones: Tombstones::default(),
+            cadence: Cadence::new(now.uptime),
+            commit_began: now.uptime,
+            revision_waits_since: None,
+            restore_moved_at: None,
+            producer_limits: Default::default(),
+            purged: Offsets::new(),
+            group_poll: Interval::default(),
+            health_check: Interval::default(),
+            purge: Interval::default(),
         }
+    }
+
+    /// Whether it has something to commit, or cannot get at its tasks.
+    pub(super) fn has_work(&self, now: Now) -> bool {
+        let is_restoring_well =
+            self.restore_moved_at.is_some_and(|at| now.uptime < at + RESTORE_PATIENCE);
+        self.tasks.is_dirty
+            || self.ownership.is_waiting()
+            || (!self.tasks.restoring.is_empty() && !is_restoring_well)
+            || self.tasks.awaited_revision().is_some()
+    }
+
+    pub(super) fn notices(&self, node: &str) -> impl Iterator<Item = String> + use<> {
+        status::notices(&self.tasks, &self.outbox, node)
+            .into_iter()
+            .chain(self.discovery.notice.clone())
     }
 
     /// Takes the next step, now that the driver has carried out all requests of the last.
     pub(super) fn advance(&mut self, cx: &mut Context<'_>) -> Result<Option<Progress>> {
         let (now, mut progress) = (cx.now, None);
-        self.phase = match std::mem::replace(&mut self.phase, Phase::Direct) {
+        self.phase = match std::mem::take(&mut self.phase) {
             Phase::Direct => return Ok(self.follow_directions(cx)),
             Phase::Review => self.review(cx)?,
             Phase::Read => self.read(cx),
             Phase::Reading { since } => self.begin_work(now.uptime - since, now),
             Phase::Work { until } if self.keeps_working(true, until, cx) => Phase::Work { until },
-            Phase::Work { .. } if self.next_commit().is_some_and(|due| due <= now.uptime) => {
+            Phase::Work { .. }
+                if self.next_commit(cx.sizing).is_some_and(|due| due <= now.uptime) =>
+            {
                 self.begin_commit(now)
             }
             Phase::Work { .. } => Phase::Direct,
@@ -158,7 +191,10 @@ impl Session {
                 Phase::Confirm(commit)
             }
             Phase::Confirm(commit) => {
-                self.outbox.has_transaction = false;
+                self.outbox.written_bytes = 0;
+                if let Some(opened_at) = self.outbox.opened_at.take() {
+                    cx.sizing.note_commit(now.uptime - opened_at, now);
+                }
                 let counters = commit.confirm(&mut self.tasks)?;
                 let dead_letters = std::mem::take(&mut self.outbox.dead_letters);
                 progress = Some(Progress::Committed { counters, dead_letters });
@@ -168,7 +204,9 @@ impl Session {
             }
             Phase::Explain(gap) => {
                 let answer = cx.requests.require_answer(Purpose::Gap)?;
-                return Err(gap.explain(&answer, &self.tasks, &self.ownership, now));
+                gap.resolve(&answer, &mut self.tasks, &self.ownership, now)?;
+                self.note_other_tasks(cx);
+                Phase::Direct
             }
         };
         Ok(progress)
@@ -193,10 +231,17 @@ impl Session {
                 cx.status.interval.hasten();
             }
             Event::Fetched(Channel::Inputs, runs) => {
-                runs.into_iter().try_for_each(|run: Fetched| self.tasks.deliver(run))?;
+                for run in runs {
+                    tombstones::check(&run, &self.tasks, cx.now.wall)?;
+                    if self.tasks.deliver(run)? {
+                        self.restore_moved_at = Some(cx.now.uptime);
+                    }
+                }
             }
             Event::Fetched(Channel::DeadLetters, runs) => self.redrive.fetched.extend(runs),
-            Event::OutOfRange(Channel::Inputs, it) => self.phase = investigate(Gap::Input(it), cx),
+            Event::OutOfRange(Channel::Inputs, it) => {
+                self.phase = self.investigate(Gap::Input(it), cx)
+            }
             Event::OutOfRange(Channel::DeadLetters, it) => {
                 Redrive::note_out_of_range(it, cx.requests)
             }
@@ -207,8 +252,10 @@ impl Session {
 
     /// Tasks have come, gone or gone back, so what was asked about them no longer holds.
     fn note_other_tasks(&mut self, cx: &mut Context<'_>) {
-        self.loading = Loading::default();
+        (self.loading, self.tombstones) = Default::default();
         cx.requests.forget(Purpose::Loading);
+        cx.requests.forget(Purpose::Tombstones);
+        self.tasks.configs.interval.hasten();
         self.discovery.interval.hasten();
         cx.status.interval.hasten();
     }
@@ -234,6 +281,10 @@ impl Session {
         } else if is_revised {
             cx.requests.push(Request::Load);
         } else {
+            // Whoever orders a redrive may just have mended a topic.
+            if self.tasks.orders.redrive_to != orders.redrive_to {
+                self.tasks.configs.interval.hasten();
+            }
             (self.tasks.orders, self.phase) = (orders.clone(), Phase::Review);
             return Some(Progress::Directed);
         }
@@ -245,7 +296,7 @@ impl Session {
             let (partition, end) = (task.changelog.clone(), task.end);
             match task.finish() {
                 Err(WorkerError::Fatal(cause)) => {
-                    return Ok(investigate(Gap::Changelog { partition, end, cause }, cx));
+                    return Ok(self.investigate(Gap::Changelog { partition, end, cause }, cx));
                 }
                 restored => self.tasks.activate(id, restored?, cx.now.wall)?,
             }
@@ -255,14 +306,18 @@ impl Session {
             self.note_other_tasks(cx);
         }
         let (is_resting, now) = (self.is_resting(cx.now), cx.now);
+        self.follow_configs(is_resting, cx)?;
         let (tasks, requests) = (&mut self.tasks, &mut *cx.requests);
         self.ownership.review(requests, cx.is_embedded, now)?;
         if !tasks.orders.paused {
-            self.discovery.review(tasks, requests, is_resting, now)?;
+            self.discovery.review(tasks, (requests, cx.absences), is_resting, now)?;
             self.idleness.review(tasks, requests, is_resting, now)?;
             self.loading.review(tasks, requests, now)?;
             self.pacing.review(tasks, requests, now)?;
-            self.redrive.review(tasks, requests)?;
+            self.tombstones.review(tasks, requests, now)?;
+            if !requests.is_asking(Purpose::Configs) && !tasks.configs.has_changed {
+                self.redrive.review(tasks, requests)?;
+            }
         }
         if self.purge.is_due(now) && self.purged != commit::purgeable(tasks) {
             self.purged = commit::purgeable(tasks);
@@ -274,14 +329,36 @@ impl Session {
         Ok(Phase::Read)
     }
 
+    fn follow_configs(&mut self, is_resting: bool, cx: &mut Context<'_>) -> Result {
+        let Tasks { configs, revision, active, .. } = &mut self.tasks;
+        let tables = active.values().filter(|it| it.level_at.is_some()).flat_map(|it| it.sources());
+        let tables = tables.map(|((topic, _), _)| topic.to_string());
+        configs.review(revision, tables, cx.requests, (is_resting, cx.now))?;
+        if self.tasks.is_dirty {
+            return Ok(());
+        }
+        if self.tasks.configs.has_changed {
+            self.tasks.reconfigure(cx.now.wall)?;
+        }
+        let limits @ (batch_bytes, timeout) = (self.tasks.batch_bytes, cx.sizing.timeout);
+        if std::mem::replace(&mut self.producer_limits, limits) != limits {
+            cx.requests.push(Request::LimitProducer { batch_bytes, timeout });
+        }
+        Ok(())
+    }
+
     fn read(&mut self, cx: &mut Context<'_>) -> Phase {
         let now = cx.now;
         self.fetching.adjust(&mut self.tasks, cx.requests);
+        let until_commit = self.next_commit(cx.sizing).map(|due| due.saturating_sub(now.uptime));
+        if self.is_over_budget(cx.sizing, 1) {
+            cx.requests.push(Request::Sleep(until_commit.unwrap_or_default().min(TURN)));
+            return Phase::Work { until: now.uptime };
+        }
         if !self.tasks.has_work(true) {
             let awake = self.tasks.active.values().filter(|_| !self.tasks.orders.paused);
             let next_timer = awake.filter_map(|active| active.task.deadline()).min();
             let until_timer = next_timer.map(|due| (due - now.wall).to_duration());
-            let until_commit = self.next_commit().map(|due| due.saturating_sub(now.uptime));
             let turn = match (self.is_resting(now), self.tasks.active.is_empty()) {
                 (true, _) => RESTING_TURN,
                 (false, true) => JOINING_TURN,
@@ -313,7 +390,18 @@ impl Session {
         Phase::Work { until: now.uptime + TURN }
     }
 
+    /// Whether the next commit would write so many `times` its budget.
+    fn is_over_budget(&self, sizing: &Sizing, times: usize) -> bool {
+        let outbox = &self.outbox;
+        let bytes = || outbox.written_bytes + outbox.buffered_bytes() + self.tasks.changed_bytes();
+        self.tasks.is_dirty && sizing.budget.is_some_and(|budget| bytes() >= times * budget)
+    }
+
+    /// Updates may take as much again as the input has.
     fn keeps_working(&mut self, feeds: bool, until: Duration, cx: &mut Context<'_>) -> bool {
+        if self.is_over_budget(cx.sizing, if feeds { 1 } else { 2 }) {
+            return false;
+        }
         if self.outbox.is_full() {
             cx.requests.push(Request::Produce);
         } else if cx.now.uptime < until && self.tasks.has_work(feeds) {
@@ -323,23 +411,30 @@ impl Session {
     }
 
     /// Lets the tasks work in turns until they have done, the slice is over or the outbox is full.
-    pub(super) fn work(&mut self, slice: &TimeSlice<'_>) -> Result {
+    pub(super) fn work(&mut self, slice: &TimeSlice<'_>, sizing: &Sizing) -> Result {
         let feeds = matches!(self.phase, Phase::Work { .. });
+        let input = (feeds, sizing.budget.map_or(usize::MAX, |budget| budget / 2));
         loop {
-            let round_goes_on = self.tasks.work(feeds, slice, &mut self.outbox.buffer)?;
+            let round_goes_on = self.tasks.work(input, slice, &mut self.outbox.buffer)?;
             if !round_goes_on {
                 hold_those_ahead(&mut self.tasks);
             }
             let has_done = !round_goes_on && !self.tasks.has_work(feeds);
-            if has_done || self.outbox.is_full() || (slice.is_over)() {
+            let is_full = self.outbox.is_full() || self.is_over_budget(sizing, 1);
+            if has_done || is_full || (slice.is_over)() {
                 return Ok(());
             }
         }
     }
 
-    fn next_commit(&self) -> Option<Duration> {
-        let load = || Load::of(&self.tasks, self.outbox.has_output());
-        self.tasks.is_dirty.then(|| self.cadence.next_commit(load()))
+    fn next_commit(&self, sizing: &Sizing) -> Option<Duration> {
+        let load = match () {
+            () if !self.tasks.is_dirty => return None,
+            () if self.is_over_budget(sizing, 1) => Load::Full,
+            () => Load::of(&self.tasks, self.outbox.has_output()),
+        };
+        let quota_allows = sizing.throttled_until.filter(|_| self.outbox.opened_at.is_none());
+        Some(self.cadence.next_commit(load).max(quota_allows.unwrap_or_default()))
     }
 
     fn begin_commit(&mut self, now: Now) -> Phase {
@@ -359,11 +454,20 @@ impl Session {
     }
 
     pub(super) fn produce(&mut self, now: Now, produce: &mut Produce<'_>) -> Result {
-        self.outbox.drain(&self.tasks, now.wall, produce)?;
-        match &mut self.phase {
-            Phase::Seal(commit) => commit.write_changelogs(&self.tasks, now.wall, produce),
-            _ => Ok(()),
-        }
+        self.outbox.opened_at.get_or_insert(now.uptime);
+        let mut written = 0;
+        let counted: &mut Produce<'_> = &mut |topic, partition, time, row| {
+            written += row.bytes();
+            produce(topic, partition, time, row)
+        };
+        let outcome = self.outbox.drain(&self.tasks, now.wall, counted).and_then(|()| {
+            match &mut self.phase {
+                Phase::Seal(commit) => commit.write_changelogs(&self.tasks, now.wall, counted),
+                _ => Ok(()),
+            }
+        });
+        self.outbox.written_bytes += written;
+        outcome
     }
 
     /// Aborts, and takes every task back to the last commit.
@@ -376,9 +480,9 @@ impl Session {
         self.note_other_tasks(cx);
         self.tasks.roll_back(cx.now.wall)
     }
-}
 
-fn investigate(gap: Gap, cx: &mut Context<'_>) -> Phase {
-    cx.requests.ask_and_wait(Purpose::Gap, gap.query());
-    Phase::Explain(gap)
+    fn investigate(&self, gap: Gap, cx: &mut Context<'_>) -> Phase {
+        cx.requests.ask_and_wait(Purpose::Gap, gap.query(&self.tasks));
+        Phase::Explain(gap)
+    }
 }

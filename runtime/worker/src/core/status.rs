@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use brooklet_kafka::Partition;
+use brooklet_kafka::{Partition, TopicUuid};
 use brooklet_record::fields::Spelling;
 
 use super::interval::Interval;
@@ -28,7 +28,9 @@ pub(super) struct Status {
     ends_interval: Interval<1_000>,
     /// The offset at which each partition stands that an open transaction blocks, and since when.
     blocked: BTreeMap<Partition, (i64, Duration)>,
-    pub(super) fetch_trouble: Option<String>,
+    /// Why it cannot fetch, or is not in its group.
+    pub(super) trouble: Option<String>,
+    pub(super) reads_are_throttled: bool,
 }
 
 impl Status {
@@ -86,7 +88,10 @@ impl Status {
             figures.follow(active, now);
             figures.measure(&self.ends, now.wall);
             let to_look_at = tasks.orders.redrive_to.iter().map(|(partition, end)| {
-                (end - active.committed.redriven.get(partition).unwrap_or(&0)).max(0).unsigned_abs()
+                let is_same =
+                    !TopicUuid::differ(active.committed.redriven_in, tasks.orders.redrive_in);
+                let reached = active.committed.redriven.get(partition).filter(|_| is_same);
+                (end - reached.unwrap_or(&0)).max(0).unsigned_abs()
             });
             figures.report.redrive_remaining = to_look_at.sum();
             self.figures.insert(active.changelog.clone(), figures);
@@ -95,7 +100,7 @@ impl Status {
             restore_remaining: Some(task.remaining()),
             ..named(*id)
         });
-        let trouble = requests.trouble.as_ref().or(self.fetch_trouble.as_ref());
+        let trouble = requests.trouble.as_ref().or(self.trouble.as_ref());
         // While Kafka does not answer, that is why nothing is read.
         let notices = match trouble.map(|cause| format!("retrying: {cause}")) {
             Some(notice) => vec![notice],
@@ -114,10 +119,12 @@ impl Status {
     fn open_transactions(&mut self, tasks: &Tasks, now: Now) -> Vec<String> {
         let restoring = tasks.restoring.values().filter(|task| task.remaining() > 0);
         let inputs = tasks.inputs().filter(|(_, input)| {
-            input.is_fetching && !input.has_backlog() && input.known_end > Some(input.position)
+            input.is_fetching
+                && !input.has_backlog()
+                && input.known_end > Some(input.position.offset)
         });
         let blocked = (restoring.map(|task| (&task.changelog, task.position)))
-            .chain(inputs.map(|(partition, input)| (partition, input.position)));
+            .chain(inputs.map(|(partition, input)| (partition, input.position.offset)));
         let since = |(partition, offset): (&Partition, i64)| {
             let unmoved = self.blocked.get(partition).filter(|(was, _)| *was == offset);
             (partition.clone(), unmoved.copied().unwrap_or((offset, now.uptime)))
@@ -143,7 +150,7 @@ pub(super) fn notices(tasks: &Tasks, outbox: &Outbox, node: &str) -> Vec<String>
         let sink = &plan.pipeline.sinks[*sink];
         format!(
             "sink {:?} writes results that are older than the retention of {:?}, so Kafka will soon delete them; \
-             raise retention.ms, or set timestamp = \"now\"",
+             raise retention.ms, or leave out its \"timestamp\"",
             sink.name, sink.topic
         )
     });
@@ -155,5 +162,13 @@ pub(super) fn notices(tasks: &Tasks, outbox: &Outbox, node: &str) -> Vec<String>
          objects stay apart by how they are written until it is reset"
             .to_owned()
     });
-    expiring.chain(waiting).chain(as_written).collect()
+    let unread =
+        tasks.inputs().filter(|it| it.1.has_vanished).filter_map(|((topic, number), input)| {
+            let offsets = input.known_end? - input.fetch_position().offset;
+            (offsets > 0).then(|| {
+                format!("partition {number} of {topic:?} was deleted with {offsets} offsets unread")
+            })
+        });
+    let letters = tasks.configs.notice(&tasks.revision);
+    expiring.chain(waiting).chain(as_written).chain(unread).chain(letters).collect()
 }

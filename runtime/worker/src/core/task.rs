@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use brooklet_engine::function::Function;
 use brooklet_engine::{Output, Rejected, Resources, Setup, Task};
-use brooklet_kafka::{Fetched, Partition};
+use brooklet_kafka::{Fetched, Partition, Position, TopicUuid};
 use brooklet_record::time::Time;
 
 use super::error::Result;
@@ -14,7 +14,6 @@ use super::protocol::TimeSlice;
 use super::restore::Restored;
 use super::revision::{Revision, TaskId};
 use super::store::LocalStore;
-use crate::Orders;
 use crate::changelog::{Committed, Note};
 
 pub(super) struct ActiveTask {
@@ -35,6 +34,7 @@ pub(super) struct ActiveTask {
     /// As in [`Committed`].
     pub(super) released: bool,
     pub(super) loaded: bool,
+    pub(super) level_at: Option<Time>,
 }
 
 /// The dead letters that a task is taking back.
@@ -42,6 +42,8 @@ pub(super) struct ActiveTask {
 pub(super) struct Letters {
     /// By partition of the dead-letter topic: it has been given all of its letters below these.
     pub(super) positions: BTreeMap<u32, i64>,
+    /// The id of that topic.
+    pub(super) topic_id: Option<TopicUuid>,
     /// The partition that the waiting letters are from, and the position once they have gone in.
     pub(super) goal: Option<(u32, i64)>,
     pub(super) offsets: VecDeque<i64>,
@@ -75,6 +77,7 @@ impl ActiveTask {
             letters: Letters::default(),
             released: false,
             loaded: false,
+            level_at: None,
         };
         active.forget_other_revisions(revision);
         active.rewind_inputs(now);
@@ -89,16 +92,12 @@ impl ActiveTask {
         Ok(())
     }
 
-    /// Goes on under another revision, with all that has been fetched. Nothing may be uncommitted.
-    pub(super) fn revise(&mut self, code: (&Revision, &Arc<Setup>), now: Time) -> Result {
-        // The earlier task counted offsets that were passed over, if it did so since its commit.
-        let lost = self.task.counters().since(self.committed.task.counters).lost;
-        self.rebuild_task(code, now)?;
-        self.task.count_lost(lost);
-        Ok(())
-    }
-
-    fn rebuild_task(&mut self, (revision, setup): (&Revision, &Arc<Setup>), now: Time) -> Result {
+    /// Goes on under another setup, with all that has been fetched. Nothing may be uncommitted.
+    pub(super) fn rebuild_task(
+        &mut self,
+        (revision, setup): (&Revision, &Arc<Setup>),
+        now: Time,
+    ) -> Result {
         let mut task =
             Task::restore(setup.clone(), self.id, &self.committed.task, &mut *self.store, now)?;
         self.sources().for_each(|((topic, number), _)| task.add_partition(topic, *number, now));
@@ -118,34 +117,24 @@ impl ActiveTask {
     fn rewind_inputs(&mut self, now: Time) {
         (self.inputs, self.committed_note) = Default::default();
         (self.released, self.loaded) = (self.committed.released, self.committed.loaded);
-        self.letters = Letters { positions: self.committed.redriven.clone(), ..Letters::default() };
-        for (partition, offset) in self.committed.positions() {
-            self.add_input(partition, offset, now);
+        self.level_at = self.committed.level_at;
+        let (positions, topic_id) = (self.committed.redriven.clone(), self.committed.redriven_in);
+        self.letters = Letters { positions, topic_id, ..Letters::default() };
+        for (partition, position) in Vec::from_iter(self.committed.positions()) {
+            self.add_input(partition, position, now);
         }
     }
 
-    pub(super) fn add_input(&mut self, partition: Partition, offset: i64, now: Time) {
+    pub(super) fn add_input(&mut self, partition: Partition, position: Position, now: Time) {
         let is_inbox = self.inbox.as_ref() == Some(&partition);
         if !is_inbox {
             self.task.add_partition(&partition.0, partition.1, now);
         }
-        self.inputs.insert(partition, Input::at(offset, is_inbox));
+        self.inputs.insert(partition, Input::at(position, is_inbox));
     }
 
     pub(super) fn sources(&self) -> impl Iterator<Item = (&Partition, &Input)> {
         self.inputs.iter().filter(|(_, input)| !input.is_inbox)
-    }
-
-    /// Passes over the input that an operator has given up on. Nothing may be fetched yet.
-    pub(super) fn skip_lost(&mut self, orders: &Orders) {
-        for (partition @ (topic, number), Input { position, .. }) in &mut self.inputs {
-            let next = orders.may_skip_to(partition);
-            if next > *position {
-                tracing::warn!(%topic, partition = number, "skipping offsets {position} to {}", next - 1);
-                self.task.count_lost((next - *position).unsigned_abs());
-                *position = next;
-            }
-        }
     }
 
     pub(super) fn enqueue(&mut self, partition: &Partition, run: Fetched) {
@@ -162,22 +151,23 @@ impl ActiveTask {
         self.letters.goal.is_some() || self.inputs.values().any(Input::is_ready)
     }
 
-    /// Hands the task its next input. It must have finished with the last.
-    pub(super) fn feed(&mut self, output: &mut Output) -> Result {
+    /// Hands the task its next input, of about `most_bytes`. It must have finished with the last.
+    pub(super) fn feed(&mut self, most_bytes: usize, output: &mut Output) -> Result {
         if let Some((partition, end)) = self.letters.goal {
-            let Letters { positions, goal, offsets, waiting } = &mut self.letters;
+            let Letters { positions, goal, offsets, waiting, .. } = &mut self.letters;
             let taken = self.task.redrive(waiting.make_contiguous(), &mut *self.store, output)?;
             waiting.drain(..taken);
             offsets.drain(..taken);
             positions.insert(partition, offsets.front().copied().unwrap_or(end));
             goal.take_if(|_| waiting.is_empty());
-        } else if let Some(input) = self.inputs.values_mut().find(|input| input.is_ready())
-            && let Some(Fetched { topic, partition, batch, .. }) = input.pop()
+        } else if let Some(((topic, number), input)) =
+            self.inputs.iter_mut().find(|it| it.1.is_ready())
+            && let Some(batch) = input.pop(most_bytes)
         {
             if input.is_inbox {
                 self.task.receive_messages(batch.values().iter().flatten())?;
             } else if !batch.is_empty() {
-                self.task.receive(&topic, partition, batch);
+                self.task.receive(topic, *number, batch);
             }
         }
         Ok(())

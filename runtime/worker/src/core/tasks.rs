@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use brooklet_engine::function::Function;
 use brooklet_engine::{Output, Setup};
-use brooklet_kafka::{Fetched, Partition, TopicConfig};
+use brooklet_kafka::{Fetched, Partition};
 use brooklet_record::time::Time;
 
+use super::configs::Configs;
 use super::error::Result;
 use super::input::Input;
 use super::protocol::{Loaded, TimeSlice};
@@ -18,8 +19,9 @@ use crate::Orders;
 
 pub(super) struct Tasks {
     pub(super) revision: Arc<Revision>,
-    /// Of the revision's output topics.
-    pub(super) configs: Vec<TopicConfig>,
+    pub(super) configs: Configs,
+    /// The most that the producer may put in a batch of several records.
+    pub(super) batch_bytes: usize,
     setup: Arc<Setup>,
     functions: Vec<Box<dyn Function>>,
     pub(super) orders: Arc<Orders>,
@@ -33,21 +35,40 @@ pub(super) struct Tasks {
 
 impl Tasks {
     pub(super) fn new(
-        Loaded { revision, functions, configs }: Loaded,
+        Loaded { revision, functions, topics }: Loaded,
         orders: Arc<Orders>,
     ) -> Tasks {
-        let setup = Arc::new(revision.setup(&configs));
+        let configs = Configs::new(topics.configs);
+        let (setup, batch_bytes) = (
+            Arc::new(revision.setup(configs.sink_rules(&revision))),
+            configs.batch_bytes(&revision),
+        );
         let (active, restoring, is_dirty, round) = Default::default();
-        Tasks { revision, configs, setup, functions, orders, active, restoring, is_dirty, round }
+        Tasks {
+            revision,
+            configs,
+            batch_bytes,
+            setup,
+            functions,
+            orders,
+            active,
+            restoring,
+            is_dirty,
+            round,
+        }
     }
 
     pub(super) fn inputs(&self) -> impl Iterator<Item = (&Partition, &Input)> {
         self.active.values().flat_map(|active| &active.inputs)
     }
 
+    /// Those that read a table's topic.
+    pub(super) fn of_tables(&self) -> impl Iterator<Item = &ActiveTask> {
+        self.active.values().filter(|active| reads_table(&self.revision, active))
+    }
+
     pub(super) fn activate(&mut self, id: TaskId, restored: Restored, now: Time) -> Result {
-        let mut active = ActiveTask::new(id, (&self.revision, &self.setup), restored, now)?;
-        active.skip_lost(&self.orders);
+        let active = ActiveTask::new(id, (&self.revision, &self.setup), restored, now)?;
         self.active.insert(id, active);
         Ok(())
     }
@@ -58,10 +79,12 @@ impl Tasks {
         self.restoring.remove(&id);
     }
 
-    pub(super) fn deliver(&mut self, run: Fetched) -> Result {
+    /// Returns whether that took a restore further.
+    pub(super) fn deliver(&mut self, run: Fetched) -> Result<bool> {
         let partition = (run.topic.clone(), run.partition);
         if let Some(task) = self.restoring.values_mut().find(|task| task.changelog == partition) {
-            return task.apply(&run);
+            let before = task.position;
+            return task.apply(&run).map(|()| task.position > before);
         }
         // Two sources may read one topic.
         let fetches =
@@ -74,7 +97,7 @@ impl Tasks {
             }
             active.enqueue(&partition, run.clone());
         }
-        Ok(())
+        Ok(false)
     }
 
     /// A revision that some task's checkpoint or input names, and that this worker lacks.
@@ -94,7 +117,7 @@ impl Tasks {
     /// Lets the next task of the round do a piece of work. Returns whether the round goes on.
     pub(super) fn work(
         &mut self,
-        feeds: bool,
+        (feeds, most_bytes): (bool, usize),
         slice: &TimeSlice<'_>,
         output: &mut Output,
     ) -> Result<bool> {
@@ -105,7 +128,10 @@ impl Tasks {
             let (failed, late) = (output.failed.len(), output.late.len());
             if feeds && !active.task.has_work() && active.has_input() {
                 self.is_dirty = true;
-                active.feed(output)?;
+                if reads_table(&self.revision, active) {
+                    active.level_at.get_or_insert(slice.now);
+                }
+                active.feed(most_bytes, output)?;
             }
             if active.task.has_work() {
                 self.is_dirty = true;
@@ -121,10 +147,23 @@ impl Tasks {
     pub(super) fn roll_back(&mut self, now: Time) -> Result {
         for active in self.active.values_mut() {
             active.roll_back((&self.revision, &self.setup), now)?;
-            active.skip_lost(&self.orders);
         }
         self.is_dirty = false;
         Ok(())
+    }
+
+    /// Tells the sinks what their topics take now. Nothing may be uncommitted.
+    pub(super) fn reconfigure(&mut self, now: Time) -> Result {
+        assert!(!self.is_dirty, "a task is rebuilt from its last checkpoint");
+        self.setup = Arc::new(self.revision.setup(self.configs.sink_rules(&self.revision)));
+        (self.batch_bytes, self.configs.has_changed) =
+            (self.configs.batch_bytes(&self.revision), false);
+        let code = (&*self.revision, &self.setup);
+        self.active.values_mut().try_for_each(|active| active.rebuild_task(code, now))
+    }
+
+    pub(super) fn changed_bytes(&self) -> usize {
+        self.active.values().map(|active| active.store.changed_bytes()).sum()
     }
 
     /// Goes on with another revision, from the commit that has just been made.
@@ -139,7 +178,11 @@ impl Tasks {
         self.active.extend(earlier.active.into_values().map(|it| (id_of(&it.changelog), it)));
         self.active.iter_mut().try_for_each(|(id, active)| {
             active.id = *id;
-            active.revise((&self.revision, &self.setup), now)
+            active.rebuild_task((&self.revision, &self.setup), now)
         })
     }
+}
+
+fn reads_table(revision: &Revision, active: &ActiveTask) -> bool {
+    revision.plan.source_of(active.id.0).is_some_and(|source| source.table)
 }

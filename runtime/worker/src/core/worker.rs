@@ -10,12 +10,15 @@ use brooklet_engine::state::State;
 use brooklet_engine::{Counters, Task};
 use brooklet_plan::Stage;
 
+use super::discovery::Absences;
 use super::error::{Result, WorkerError};
 use super::protocol::{Directions, Event, Now, Produce, Published, Request, TimeSlice};
 use super::requests::Requests;
 use super::revision::TaskId;
 use super::session::{Context, Progress, Session};
-use super::status::{self, Status};
+use super::sizing::Sizing;
+use super::stall::Stall;
+use super::status::Status;
 use super::tasks::Tasks;
 use crate::Report;
 
@@ -47,6 +50,9 @@ pub(crate) struct Worker {
     /// The driver is ending a transaction. If that fails, the transaction's outcome is unknown.
     is_ending_transaction: bool,
     status: Status,
+    sizing: Sizing,
+    stall: Stall,
+    absences: Absences,
     session_began: Duration,
     backoff: Duration,
     /// What it has committed, over all sessions.
@@ -66,6 +72,9 @@ impl Worker {
             requests: Requests::default(),
             is_ending_transaction: false,
             status: Status::default(),
+            sizing: Sizing::default(),
+            stall: Stall::default(),
+            absences: Absences::default(),
             session_began: Duration::ZERO,
             backoff: Duration::ZERO,
             counters: Counters::default(),
@@ -91,7 +100,8 @@ impl Worker {
 
     /// For [`Request::Work`].
     pub(crate) fn work(&mut self, slice: &TimeSlice<'_>) -> Result {
-        self.session().map_or(Ok(()), |session| session.work(slice))
+        let Life::Running(session) = &mut self.life else { return Ok(()) };
+        session.work(slice, &self.sizing)
     }
 
     /// For [`Request::Produce`].
@@ -114,11 +124,32 @@ impl Worker {
         now: Now,
         act: impl FnOnce(&mut Session, &mut Context<'_>) -> Result<T>,
     ) -> Result<T> {
-        let Worker { life: Life::Running(session), directions, requests, status, .. } = self else {
+        let Worker {
+            life: Life::Running(session),
+            directions,
+            requests,
+            status,
+            sizing,
+            absences,
+            ..
+        } = self
+        else {
             return Ok(T::default());
         };
         let (is_stopping, is_embedded) = (self.is_stopping, self.is_embedded);
-        act(session, &mut Context { directions, requests, status, is_stopping, is_embedded, now })
+        act(
+            session,
+            &mut Context {
+                directions,
+                requests,
+                status,
+                sizing,
+                absences,
+                is_stopping,
+                is_embedded,
+                now,
+            },
+        )
     }
 
     fn advance(&mut self, now: Now) -> Result {
@@ -128,6 +159,7 @@ impl Worker {
                 Some(Progress::Committed { counters, dead_letters }) => {
                     self.counters += counters;
                     self.dead_letters += dead_letters;
+                    self.stall = Stall::default();
                 }
                 Some(Progress::Stopped) => self.end_session(Life::Stopped, now),
                 None => {}
@@ -158,7 +190,7 @@ impl Worker {
                     (Life::Connecting, Status::default(), now.uptime);
                 self.followed = (self.directions.attempt, 0);
                 self.requests.clear();
-                [Request::CheckHealth, Request::Connect, Request::Load]
+                [Request::CheckHealth, Request::Connect(self.sizing.timeout), Request::Load]
                     .into_iter()
                     .for_each(|it| self.requests.push(it));
             }
@@ -174,7 +206,19 @@ impl Worker {
             && (self.status.interval.is_due(now) || is_news)
         {
             let mut report = self.status.report(&session.tasks, &mut self.requests, now);
-            report.notices.extend(status::notices(&session.tasks, &session.outbox, &self.node));
+            match self.requests.trouble.as_ref().or(self.status.trouble.as_ref()) {
+                Some(cause) => self.stall.note_error(cause, now),
+                None => self.stall.observe(session.has_work(now), now),
+            }
+            let throttled = [
+                (self.status.reads_are_throttled, "reads"),
+                (self.sizing.is_throttled(now), "writes"),
+            ];
+            let throttled = throttled.into_iter().filter(|(is_throttled, _)| *is_throttled);
+            report.notices.extend(
+                throttled.map(|(_, what)| format!("a quota of Kafka's is throttling its {what}")),
+            );
+            report.notices.extend(session.notices(&self.node));
             self.publish(report);
         }
     }
@@ -188,11 +232,15 @@ impl Worker {
         let running =
             self.session().iter().flat_map(|it| it.tasks.active.keys()).copied().collect();
         let (attempt, serial) = self.followed;
+        if self.directions.orders.paused || report.failure.is_some() {
+            self.stall = Stall::default();
+        }
         self.requests.push(Request::Publish(Box::new(Published {
             report,
             attempt,
             serial,
             running,
+            waiting: self.stall.waiting(),
             has_retired: false,
         })));
     }
@@ -213,8 +261,13 @@ impl Worker {
                 let cause = "a worker met a fault in Brooklet itself; see the node's log";
                 return Err(WorkerError::Fatal(cause.into()));
             }
-            Event::Health { disk_has_room, fetch_trouble } => {
-                self.status.fetch_trouble = fetch_trouble;
+            Event::Throttled(wait) => {
+                let written = self.session().map_or(0, |session| session.outbox.written_bytes);
+                self.sizing.note_throttle(wait, written, now);
+            }
+            Event::Health { disk_has_room, trouble, reads_are_throttled } => {
+                (self.status.trouble, self.status.reads_are_throttled) =
+                    (trouble, reads_are_throttled);
                 // It leaves its group meanwhile, so that other nodes can take over.
                 if !disk_has_room
                     && self.directions.revision.plan.stages.iter().any(Stage::has_state)
@@ -226,6 +279,11 @@ impl Worker {
                 }
             }
             Event::Loaded(loaded) if matches!(self.life, Life::Connecting) => {
+                if let Some(topic) =
+                    self.absences.check(&loaded.revision, &loaded.topics.topics, now)?
+                {
+                    return Err(WorkerError::Restartable(format!("Kafka has no topic {topic:?}")));
+                }
                 let tasks = Tasks::new(loaded, self.directions.orders.clone());
                 self.life = Life::Running(Box::new(Session::new(tasks, now)));
             }
@@ -235,25 +293,36 @@ impl Worker {
     }
 
     fn recover(&mut self, error: WorkerError, now: Now) {
+        if let Some(outbox) = self.session().map(|session| &mut session.outbox)
+            && let Some(opened_at) = outbox.opened_at.take()
+        {
+            let written = outbox.written_bytes;
+            self.sizing.note_failure(now.uptime - opened_at, written, now);
+        }
         match error {
+            WorkerError::RecordsRefused { topic, cause, records } => {
+                let refusal = (topic, cause.clone(), records);
+                let noted = self.in_session(now, |Session { tasks, .. }, cx| {
+                    tasks.configs.note_refusal(&tasks.revision, refusal, cx.requests)
+                });
+                self.recover(noted.err().unwrap_or(WorkerError::Abortable(cause)), now);
+            }
             WorkerError::Abortable(cause) if self.session().is_some() => {
                 tracing::info!("transaction aborted: {cause}");
+                self.stall.note_error(&cause, now);
                 self.in_session(now, Session::roll_back).unwrap_or_else(|it| self.recover(it, now));
             }
             WorkerError::Abortable(cause) | WorkerError::Restartable(cause) => {
                 tracing::warn!("starting again: {cause}");
+                self.stall.note_error(&cause, now);
                 self.backoff = match now.uptime > self.session_began + HEALTHY_AFTER {
                     true => Duration::ZERO,
                     false => (2 * self.backoff).clamp(NAP, LONGEST_BACKOFF),
                 };
                 self.followed.1 = 0;
-                self.end_session(
-                    Life::BackingOff(
-                        now.uptime + self.backoff.max(Duration::from_millis(1)),
-                        Some(cause),
-                    ),
-                    now,
-                );
+                let until = now.uptime + self.backoff.max(Duration::from_millis(1));
+                let until = until.max(self.sizing.throttled_until.unwrap_or_default());
+                self.end_session(Life::BackingOff(until, Some(cause)), now);
             }
             // If a new revision or new orders have come meanwhile, it tries again at once.
             WorkerError::Fatal(cause) => {

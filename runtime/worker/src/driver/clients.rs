@@ -11,8 +11,6 @@ use brooklet_kafka::{
 use super::job::Job;
 use crate::core::protocol::{Channel, Event};
 
-/// A dead owner's open transaction holds up its successor for this long.
-const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_RECORDS: usize = 8192;
 
 pub(super) struct Clients {
@@ -28,15 +26,15 @@ impl Clients {
     pub(super) fn connect(
         Job { cluster, revision, node_id, .. }: &Job,
         worker: usize,
+        timeout: Duration,
     ) -> Result<Clients> {
         let (group, layout) = (revision.layout.group(), &revision.layout);
         // Says why, if Kafka cannot be reached, where the group would only stay silent.
         let changelogs = Vec::from_iter(layout.stage_names().map(|stage| layout.changelog(&stage)));
-        cluster.partition_counts(Some(&changelogs))?;
+        cluster.describe(Some(&changelogs))?;
         let member = GroupMember::join(cluster, &group, &changelogs)?;
         let transactions = Transactions { id: format!("{group}.{node_id}.{worker}"), group };
-        let producer =
-            Producer::new(cluster.access(), Some(&transactions), 0, TRANSACTION_TIMEOUT)?;
+        let producer = Producer::new(cluster.access(), Some(&transactions), 0, timeout)?;
         Ok(Clients { cluster: cluster.clone(), producer, readers: BTreeMap::new(), member })
     }
 
@@ -47,8 +45,12 @@ impl Clients {
         })
     }
 
-    pub(super) fn fetch_trouble(&self) -> Option<String> {
-        self.readers.values().find_map(Reader::trouble)
+    pub(super) fn trouble(&mut self) -> Option<String> {
+        self.readers.values().find_map(Reader::trouble).or_else(|| self.member.trouble())
+    }
+
+    pub(super) fn reads_are_throttled(&self) -> bool {
+        self.readers.values().any(Reader::is_throttled)
     }
 
     pub(super) fn read(&mut self, channel: Channel, wait: Duration) -> Result<Event> {

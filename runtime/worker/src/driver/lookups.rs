@@ -9,17 +9,20 @@ use brooklet_kafka::{Cluster, Mark, Result, Waker, lock};
 use crate::core::protocol::{Answer, Query, QueryId};
 
 pub(super) fn answer(cluster: &Cluster, group: &str, query: &Query) -> Result<Answer> {
-    let config = |topic: &String| Ok((topic.clone(), cluster.topic_config(topic)?));
+    let committed = cluster.group_offsets(group, &query.committed, true)?.into_iter();
+    let notes = cluster.group_offsets(group, &query.notes, false)?.into_iter();
     Ok(Answer {
+        committed: committed.map(|it| (it.partition, it.offset)).collect(),
+        notes: notes.filter_map(|it| Some((it.partition, it.note?))).collect(),
         topics: match query.all_topics {
-            true => cluster.topics()?,
+            true => cluster.describe(None)?,
             false if query.topics.is_empty() => Default::default(),
-            false => cluster.partition_counts(Some(&query.topics))?,
+            false => cluster.describe(Some(&query.topics))?,
         },
         ends: cluster.offsets_where_present(&query.ends, Mark::End)?,
         beginnings: cluster.offsets_where_present(&query.beginnings, Mark::Beginning)?,
-        notes: cluster.group_notes(group, &query.notes)?,
-        configs: query.configs.iter().map(config).collect::<Result<_>>()?,
+        epoch_ends: cluster.epoch_ends(&query.epoch_ends)?,
+        configs: cluster.topic_configs(&query.configs)?,
     })
 }
 

@@ -85,21 +85,23 @@ fn report(shared: &Shared) -> Report {
     let published =
         Vec::from_iter(lock(&shared.workers).iter().map(|it| lock(&it.published).clone()));
     let settled = published.iter().all(|it| it.serial == serial || it.has_retired);
-    let current =
-        published.into_iter().map(|Published { report, attempt: tried, has_retired, .. }| {
-            let Report { committed_here, dead_letters_here, .. } = report;
-            let totals = Report {
-                committed_here,
-                dead_letters_here,
-                revision: revision.number,
-                ..Report::default()
-            };
-            match report.failure {
-                _ if has_retired => Report { paused: true, ..totals },
-                Some(_) if tried != attempt => totals,
-                _ => report,
-            }
-        });
+    let now = brooklet_kafka::now();
+    let current = published.into_iter().map(|published| {
+        let stall = published.stall(now);
+        let Published { report, attempt: tried, has_retired, .. } = published;
+        let Report { committed_here, dead_letters_here, .. } = report;
+        let totals = Report {
+            committed_here,
+            dead_letters_here,
+            revision: revision.number,
+            ..Report::default()
+        };
+        match report.failure {
+            _ if has_retired => Report { paused: true, ..totals },
+            Some(_) if tried != attempt => totals,
+            _ => Report { stall, ..report },
+        }
+    });
     Report { settled, ..current.reduce(Report::and).unwrap_or_default() }
 }
 

@@ -3,9 +3,9 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use brooklet_kafka::{Rebalanced, TopicConfig, lock};
+use brooklet_kafka::{Cluster, Rebalanced, lock};
 use brooklet_record::batch::Batch;
 
 use super::clients::Clients;
@@ -13,8 +13,12 @@ use super::job::Job;
 use super::lookups::{self, Lookups};
 use super::shared::{Mailbox, Shared};
 use super::store;
-use crate::core::protocol::{Channel, Event, Loaded, Now, Request, TimeSlice};
+use crate::core::protocol::{Channel, Event, Loaded, Now, Query, Request, TimeSlice};
 use crate::core::{Worker, WorkerError};
+
+/// How long a worker that is leaving tries to end its transaction, which else has to time out.
+const PARTING: Duration = Duration::from_secs(3);
+const ABORT_PATIENCE: Duration = Duration::from_secs(20);
 
 struct Driver<'a> {
     index: usize,
@@ -75,44 +79,61 @@ impl Driver<'_> {
         }
         let request = self.worker.poll(self.now());
         let goes_on = !matches!(request, Request::Exit);
-        self.carry_out(request).unwrap_or_else(|error| self.tell(Event::Failed(error)));
+        let writes = matches!(request, Request::Produce | Request::Flush);
+        let outcome = self.carry_out(request);
+        let throttle =
+            self.clients.as_ref().filter(|_| writes).map(|it| it.producer.throttled_for());
+        if let Some(wait) = throttle.filter(|wait| !wait.is_zero()) {
+            self.tell(Event::Throttled(wait));
+        }
+        outcome.unwrap_or_else(|error| self.tell(Event::Failed(error)));
         goes_on
+    }
+
+    /// For what may fail without harm, and so is not worth waiting for.
+    fn in_background(
+        &self,
+        act: impl FnOnce(&Cluster) -> brooklet_kafka::Result<()> + Send + 'static,
+    ) {
+        let cluster = self.job.0.cluster.clone();
+        let act = move || act(&cluster).unwrap_or_else(|error| tracing::debug!("{error}"));
+        drop(std::thread::Builder::new().name("upkeep".into()).spawn(act));
     }
 
     fn carry_out(&mut self, request: Request) -> Result<(), WorkerError> {
         let (job, now) = (self.job.0.clone(), self.now());
         let clients = &mut self.clients;
         match request {
-            Request::Connect => {
-                let clients = clients.insert(Clients::connect(&job, self.index)?);
+            Request::Connect(timeout) => {
+                let clients = clients.insert(Clients::connect(&job, self.index, timeout)?);
                 self.lookups.set_waker(Some(clients.reader(Channel::Inputs)?.waker()));
+            }
+            Request::LimitProducer { batch_bytes, timeout } => {
+                let producer = &mut connected(clients).producer;
+                producer.limit_batches(batch_bytes);
+                producer.set_timeout(timeout);
+                producer.abort(ABORT_PATIENCE)?;
             }
             Request::Disconnect => {
                 lock(&self.mailbox.published).running.clear();
                 lock(&self.mailbox.looks).clear();
                 self.lookups.set_waker(None);
-                clients.take().into_iter().for_each(|mut it| drop(it.producer.abort()));
+                clients.take().into_iter().for_each(|mut it| drop(it.producer.abort(PARTING)));
             }
             Request::Load => {
                 let functions = (job.functions)().map_err(WorkerError::Fatal)?;
-                let configs = job
-                    .revision
-                    .output_topics()
-                    .into_iter()
-                    .map(|it| job.cluster.topic_config(&it));
-                let configs = configs.collect::<Result<Vec<_>, _>>()?;
-                let smallest = configs.iter().map(TopicConfig::record_bytes).min();
-                connected(clients).producer.limit_batches(smallest.unwrap_or(usize::MAX));
+                let (revision, names) = (job.revision.clone(), job.revision.named_topics());
+                let query = Query { topics: names.clone(), configs: names, ..Query::default() };
+                let topics = lookups::answer(&job.cluster, &revision.layout.group(), &query)?;
                 lock(&self.mailbox.looks).clear();
-                self.tell(Event::Loaded(Loaded {
-                    revision: job.revision.clone(),
-                    functions,
-                    configs,
-                }));
+                self.tell(Event::Loaded(Loaded { revision, functions, topics }));
             }
             Request::CheckHealth => {
-                let fetch_trouble = clients.as_ref().and_then(Clients::fetch_trouble);
-                self.tell(Event::Health { disk_has_room: job.stores.has_room(), fetch_trouble });
+                let disk_has_room = job.stores.has_room();
+                let trouble = clients.as_mut().and_then(Clients::trouble);
+                let reads_are_throttled =
+                    clients.as_ref().is_some_and(Clients::reads_are_throttled);
+                self.tell(Event::Health { disk_has_room, trouble, reads_are_throttled });
             }
             Request::PollGroup => {
                 for change in connected(clients).member.poll()? {
@@ -154,13 +175,16 @@ impl Driver<'_> {
             Request::Flush => connected(clients).producer.flush()?,
             Request::SendOffsets(offsets) => connected(clients).send_offsets(&offsets)?,
             Request::Commit => connected(clients).producer.commit()?,
-            Request::Abort => connected(clients).producer.abort()?,
+            Request::Abort => connected(clients).producer.abort(ABORT_PATIENCE)?,
             Request::Ask(id, query) => self.lookups.ask(id, query),
             Request::AskAndWait(id, query) => {
                 let answer = lookups::answer(&job.cluster, &job.revision.layout.group(), &query);
                 self.tell(Event::Answered(id, answer));
             }
-            Request::Purge(before) => job.cluster.purge(&before),
+            Request::Purge(before) => self.in_background(move |cluster| cluster.purge(&before)),
+            Request::LiftRetention(topic) => {
+                self.in_background(move |cluster| cluster.lift_default_retention(&topic))
+            }
             Request::ServeProbes => {
                 let looks = std::mem::take(&mut *lock(&self.mailbox.looks));
                 for (id, look) in looks {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use brooklet_kafka::Partition;
+use brooklet_kafka::{GroupOffset, Partition};
 
 const SESSION_TIMEOUT: Duration = Duration::from_secs(6);
 
@@ -14,6 +14,9 @@ pub(super) struct Group {
     pub(super) members: BTreeMap<u64, Duration>,
     pub(super) owners: BTreeMap<Partition, u64>,
     pub(super) notes: BTreeMap<Partition, String>,
+    pub(super) offsets: BTreeMap<Partition, i64>,
+    /// By open transaction.
+    pub(super) pending: BTreeMap<usize, Vec<GroupOffset>>,
 }
 
 impl Group {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brooklet_kafka::{Partition, TopicConfig};
+use brooklet_kafka::{GroupOffset, Partition, Position, TopicConfig, TopicInfo};
 use brooklet_plan::Plan;
 use brooklet_record::Record;
 use brooklet_record::time::Time;
@@ -16,10 +16,6 @@ use crate::changelog::CHECKPOINT_KEY;
 use crate::core::protocol::{Answer, Directions, Offsets, Query};
 use crate::{Layout, Revision};
 
-const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(10);
-pub(super) const CONFIG: TopicConfig =
-    TopicConfig { message_bytes: 1 << 20, retention: None, deletes_kept: None };
-
 /// A safeguard taken away, to show that the checker needs it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Flaw {
@@ -27,10 +23,8 @@ pub(super) enum Flaw {
     NoFencing,
     /// State keeps what an aborted transaction changed.
     NoRollBack,
-    /// Offsets are sent while records are still on their way.
-    NoFlush,
-    /// A restore ends where an open transaction begins.
-    StableEnd,
+    /// The group tells of no commit, so a deposed leader is believed.
+    UncheckedEnd,
 }
 
 pub(super) struct Kafka {
@@ -39,6 +33,9 @@ pub(super) struct Kafka {
     pub(super) flaw: Option<Flaw>,
     /// Faults happen only while this is so.
     pub(super) is_stormy: bool,
+    /// Nothing can be written while this is so.
+    pub(super) is_read_only: bool,
+    pub(super) written_bytes_a_second: Option<u64>,
     pub(super) happened: BTreeMap<&'static str, u64>,
     /// What the catalog says.
     pub(super) directions: Directions,
@@ -46,7 +43,7 @@ pub(super) struct Kafka {
     pub(super) changelogs: Vec<Partition>,
     pub(super) log: Log,
     pub(super) group: Group,
-    /// When each open transaction began.
+    /// When each open transaction times out.
     pub(super) transactions: BTreeMap<usize, Duration>,
 }
 
@@ -62,7 +59,11 @@ impl Kafka {
         for (index, stage) in plan.stages.iter().enumerate() {
             let inputs =
                 plan.source_of(index).map(|it| layout.partitions_of(it, plan, &topics).unwrap());
-            let offsets = inputs.into_iter().flatten().map(|partition| (partition, 0)).collect();
+            let offsets = inputs
+                .into_iter()
+                .flatten()
+                .map(|partition| (partition, Position::default()))
+                .collect();
             for (task, checkpoint) in (0..).zip(layout.first_checkpoints(stage, &offsets)) {
                 let (key, value) = (Some(CHECKPOINT_KEY.into()), Some(checkpoint));
                 let changelog: Partition = (layout.changelog(&stage.name).into(), task);
@@ -71,7 +72,8 @@ impl Kafka {
             }
         }
         let own = layout.internal_topics().into_iter().chain(layout.reject_topics());
-        topics.extend(own.map(|(name, spec)| (name, spec.partitions.unwrap())));
+        topics.extend(plan.pipeline.sinks.iter().map(|sink| (sink.topic.clone(), 1)));
+        topics.extend(own.map(|topic| (topic.name, topic.spec.partitions.unwrap())));
         let modules = vec!["t@1".into(); plan.functions.len()];
         let revision = Arc::new(Revision { number: 1, plan: plan.clone(), layout, modules });
         let directions = Directions { revision, orders: Arc::default(), attempt: 0, serial: 1 };
@@ -82,6 +84,8 @@ impl Kafka {
             random,
             flaw,
             is_stormy,
+            is_read_only: false,
+            written_bytes_a_second: None,
             happened,
             directions,
             topics,
@@ -112,16 +116,21 @@ impl Kafka {
     pub(super) fn pass_to(&mut self, now: Duration) {
         self.now = now;
         self.group.expire(now);
-        let is_old = |_: &usize, began: &mut Duration| now > *began + TRANSACTION_TIMEOUT;
+        let is_old = |_: &usize, deadline: &mut Duration| now > *deadline;
         for (transaction, _) in Vec::from_iter(self.transactions.extract_if(.., is_old)) {
             self.note("transaction timed out");
-            self.log.finish(transaction, Fate::Aborted);
+            self.end_transaction(transaction, Fate::Aborted);
         }
     }
 
     pub(super) fn end_transaction(&mut self, transaction: usize, fate: Fate) {
         self.transactions.remove(&transaction);
         self.log.finish(transaction, fate);
+        let offsets = self.group.pending.remove(&transaction).filter(|_| fate == Fate::Committed);
+        for GroupOffset { partition, offset, note } in offsets.into_iter().flatten() {
+            self.group.notes.extend(note.map(|note| (partition.clone(), note)));
+            self.group.offsets.insert(partition, offset);
+        }
     }
 
     pub(super) fn send(
@@ -148,15 +157,30 @@ impl Kafka {
         let offsets = |partitions: &[Partition], of: &dyn Fn(&Partition) -> i64| -> Offsets {
             partitions.iter().filter(|it| self.has(it)).map(|it| (it.clone(), of(it))).collect()
         };
-        let end = if self.flaw == Some(Flaw::StableEnd) { Log::stable_end } else { Log::end };
+        let committed = |partition: &Partition| {
+            let mut pending = self.group.pending.values().flatten();
+            let offset = match self.group.offsets.get(partition) {
+                _ if self.flaw == Some(Flaw::UncheckedEnd) => -1,
+                _ if pending.any(|it| it.partition == *partition) => return None,
+                offset => offset.copied().unwrap_or(-1),
+            };
+            Some((partition.clone(), offset))
+        };
+        let info = |partitions| TopicInfo { partitions, ..TopicInfo::default() };
         let topics =
             self.topics.iter().filter(|(it, _)| query.all_topics || query.topics.contains(it));
         let note = |it: &Partition| Some((it.clone(), self.group.notes.get(it)?.clone()));
         Answer {
-            topics: topics.map(|(name, count)| (name.clone(), *count)).collect(),
-            configs: query.configs.iter().map(|topic| (topic.clone(), CONFIG)).collect(),
+            topics: topics.map(|(name, count)| (name.clone(), info(*count))).collect(),
+            configs: query
+                .configs
+                .iter()
+                .map(|topic| (topic.clone(), TopicConfig::default()))
+                .collect(),
             beginnings: offsets(&query.beginnings, &|_| 0),
-            ends: offsets(&query.ends, &|partition| end(&self.log, partition)),
+            ends: offsets(&query.ends, &|partition| self.log.end(partition)),
+            committed: query.committed.iter().filter_map(committed).collect(),
+            epoch_ends: Offsets::new(),
             notes: query.notes.iter().filter_map(note).collect(),
         }
     }

@@ -17,6 +17,7 @@ struct Entry {
     transaction: Option<usize>,
     /// None for a marker, or once it has been compacted away.
     record: Option<Record>,
+    is_compacted: bool,
 }
 
 #[derive(Default)]
@@ -43,7 +44,7 @@ impl Log {
         if let Some(firsts) = self.open.remove(&transaction) {
             self.fates[transaction] = fate;
             for partition in firsts.into_keys() {
-                let marker = Entry { transaction: None, record: None };
+                let marker = Entry { transaction: None, record: None, is_compacted: false };
                 self.partitions.entry(partition).or_default().push(marker);
             }
         }
@@ -59,7 +60,7 @@ impl Log {
         if let Some(firsts) = transaction.and_then(|it| self.open.get_mut(&it)) {
             firsts.entry(partition.clone()).or_insert(end);
         }
-        let entry = Entry { transaction, record: Some(record) };
+        let entry = Entry { transaction, record: Some(record), is_compacted: false };
         self.partitions.entry(partition).or_default().push(entry);
     }
 
@@ -98,7 +99,9 @@ impl Log {
             topic: partition.0.clone(),
             partition: partition.1,
             batch: (start..next_offset).filter_map(row).collect::<Batch>(),
-            next_offset,
+            next: next_offset.into(),
+            has_holes: (start..next_offset)
+                .any(|at| self.entries(partition)[at as usize].is_compacted),
             reaches_end: next_offset >= stable,
             high_watermark: self.end(partition),
         }
@@ -106,6 +109,13 @@ impl Log {
 
     pub(super) fn committed(&self, partition: &Partition) -> impl Iterator<Item = &Record> {
         (0..self.stable_end(partition)).filter_map(move |offset| self.visible(partition, offset))
+    }
+
+    /// Where it ended after some earlier transaction, as a leader that has been replaced would say.
+    pub(super) fn earlier_end(&self, partition: &Partition, random: &mut fastrand::Rng) -> i64 {
+        let is_marker = |(entry, _): &(&Entry, i64)| entry.record.is_none() && !entry.is_compacted;
+        let ends = self.entries(partition).iter().zip(1..).filter(is_marker).map(|(_, end)| end);
+        random.choice(Vec::from_iter(ends)).unwrap_or(self.end(partition))
     }
 
     /// Keeps only the last committed record of each key.
@@ -116,7 +126,8 @@ impl Log {
         };
         let replaced: Vec<_> = (0..self.stable_end(partition)).rev().filter(is_replaced).collect();
         for offset in replaced {
-            self.partitions.get_mut(partition).unwrap()[offset as usize].record = None;
+            let entry = &mut self.partitions.get_mut(partition).unwrap()[offset as usize];
+            (entry.record, entry.is_compacted) = (None, true);
         }
     }
 }

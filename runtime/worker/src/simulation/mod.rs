@@ -16,6 +16,7 @@ mod group;
 mod kafka;
 mod log;
 mod node;
+mod scenarios;
 mod storm;
 
 use std::collections::BTreeMap;
@@ -58,6 +59,7 @@ fn no_schedule_of_faults_loses_doubles_or_holds_up_a_record() {
         "pause",
         "topic made",
         "topic deleted",
+        "deposed leader",
     ] {
         assert!(happened.get(event) > Some(&(schedules / 20)), "too rare to be tested: {event}");
     }
@@ -65,7 +67,7 @@ fn no_schedule_of_faults_loses_doubles_or_holds_up_a_record() {
 
 #[test]
 fn the_checker_sees_each_safeguard_go() {
-    for flaw in [Flaw::NoFencing, Flaw::NoRollBack, Flaw::NoFlush, Flaw::StableEnd] {
+    for flaw in [Flaw::NoFencing, Flaw::NoRollBack, Flaw::UncheckedEnd] {
         let caught = (0..2_000).find(|seed| run(*seed, Some(flaw)).is_err());
         assert!(caught.is_some(), "{flaw:?} went unnoticed");
     }

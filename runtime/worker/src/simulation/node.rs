@@ -6,15 +6,16 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use brooklet_engine::function::Function;
-use brooklet_kafka::{Error, GroupOffset, Partition};
+use brooklet_kafka::{Error, Partition, Position};
 use brooklet_record::Record;
 
 use super::disk::{Contents, ModelStore};
 use super::functions::Ids;
-use super::kafka::{CONFIG, Flaw, Kafka};
+use super::kafka::{Flaw, Kafka};
 use super::log::Fate;
 use crate::core::protocol::{
-    Answer, Channel, Directions, Event, Loaded, Now, QueryId, Request, TimeSlice,
+    Answer, Channel, Directions, Event, Loaded, Now, Published, Purpose, Query, QueryId, Request,
+    TimeSlice,
 };
 use crate::core::{Worker, WorkerError};
 
@@ -29,6 +30,7 @@ pub(super) struct Node {
     /// takes its time too.
     pub(super) fetch_sizes: Vec<i64>,
     pub(super) peak_entries: Rc<Cell<usize>>,
+    pub(super) published: Published,
     disk: BTreeMap<Partition, Rc<RefCell<Contents>>>,
     /// Its transactional id goes with its disk.
     transaction: Option<usize>,
@@ -45,7 +47,7 @@ struct Clients {
     /// Each with its next offset, and the high watermark at which it was last seen at its end.
     fetching: BTreeMap<(Channel, Partition), (i64, Option<i64>)>,
     unsent: Vec<(Partition, Record)>,
-    notes: Vec<GroupOffset>,
+    timeout: Duration,
     answers: Vec<(Duration, QueryId, Result<Answer, Error>)>,
 }
 
@@ -82,6 +84,7 @@ impl Node {
         }
         let request = worker.poll(now);
         if let Request::Publish(published) = &request {
+            self.published = Published::clone(published);
             published.report.failure.clone().map_or(Ok(()), Err)?;
             if published.report.notices.iter().any(|notice| notice.contains("to load revision")) {
                 kafka.note("wait for a revision");
@@ -111,8 +114,11 @@ impl Node {
         kafka: &mut Kafka,
         now: Now,
     ) -> Result<Vec<Event>, WorkerError> {
+        if let Request::Connect(timeout) | Request::LimitProducer { timeout, .. } = request {
+            clients.timeout = timeout;
+        }
         match request {
-            Request::Connect | Request::Disconnect | Request::Abort => {
+            Request::Connect(_) | Request::Disconnect | Request::Abort => {
                 self.transaction
                     .take()
                     .into_iter()
@@ -130,13 +136,15 @@ impl Node {
                 let function =
                     |_| Box::new(Ids { is_fixed: revision.number > 1 }) as Box<dyn Function>;
                 let functions = revision.plan.functions.iter().map(function).collect();
-                let configs = vec![CONFIG; revision.output_topics().len()];
-                return Ok(vec![Event::Loaded(Loaded { revision, functions, configs })]);
+                let topics =
+                    kafka.answer(&Query { topics: revision.named_topics(), ..Query::default() });
+                return Ok(vec![Event::Loaded(Loaded { revision, functions, topics })]);
             }
             Request::CheckHealth => {
                 return Ok(vec![Event::Health {
                     disk_has_room: !kafka.fault(5),
-                    fetch_trouble: None,
+                    trouble: None,
+                    reads_are_throttled: false,
                 }]);
             }
             Request::PollGroup => return Ok(clients.poll_group(kafka)),
@@ -148,7 +156,7 @@ impl Node {
                 return Ok(vec![Event::StoreOpened(changelog, Box::new(store))]);
             }
             Request::StartFetching(channel, starts) => {
-                for (partition, offset) in starts {
+                for (partition, Position { offset, .. }) in starts {
                     if channel == Channel::DeadLetters {
                         kafka.note("redrive");
                     } else if kafka.changelogs.contains(&partition)
@@ -195,19 +203,27 @@ impl Node {
                     Ok(())
                 })?;
                 if self.transaction.is_none() {
-                    kafka
-                        .transactions
-                        .insert(*self.transaction.insert(kafka.log.begin()), kafka.now);
+                    kafka.transactions.insert(
+                        *self.transaction.insert(kafka.log.begin()),
+                        kafka.now + clients.timeout,
+                    );
                 }
                 let early =
                     if kafka.fault(300) { kafka.random.usize(..=clients.unsent.len()) } else { 0 };
                 self.deliver(early, clients, kafka)?;
             }
-            Request::Flush if kafka.flaw == Some(Flaw::NoFlush) => {}
-            Request::Flush => self.deliver(clients.unsent.len(), clients, kafka)?,
+            Request::Flush => {
+                let bytes: usize = clients.unsent.iter().map(|(_, it)| it.row().bytes()).sum();
+                if let Some(rate) = kafka.written_bytes_a_second {
+                    self.ready_at +=
+                        Duration::from_millis(1000 * bytes as u64 / rate).min(clients.timeout);
+                }
+                self.deliver(clients.unsent.len(), clients, kafka)?;
+            }
             Request::SendOffsets(offsets) => {
                 self.deliver(0, clients, kafka)?;
-                clients.send_offsets(offsets, kafka)?;
+                clients.check_membership(kafka)?;
+                kafka.group.pending.extend(self.transaction.map(|it| (it, offsets)));
             }
             Request::Commit => self.commit(clients, kafka)?,
             Request::Ask(id, query) | Request::AskAndWait(id, query) if kafka.fault(20) => {
@@ -216,15 +232,25 @@ impl Node {
             }
             Request::Ask(id, query) => {
                 let delay = if kafka.fault(100) { kafka.millis_below(3000) } else { MILLISECOND };
-                clients.answers.push((kafka.now + delay, id, Ok(kafka.answer(&query))));
+                let mut answer = kafka.answer(&query);
+                if id.0 == Purpose::Restore && kafka.fault(200) {
+                    kafka.note("deposed leader");
+                    for (changelog, end) in &mut answer.ends {
+                        *end = kafka.log.earlier_end(changelog, &mut kafka.random);
+                    }
+                }
+                clients.answers.push((kafka.now + delay, id, Ok(answer)));
             }
             Request::AskAndWait(id, query) => {
                 return Ok(vec![Event::Answered(id, Ok(kafka.answer(&query)))]);
             }
             Request::Sleep(wait) => self.ready_at += wait,
-            Request::Purge(_) | Request::ServeProbes | Request::Publish(_) | Request::Exit => {
-                self.ready_at = kafka.now
-            }
+            Request::LimitProducer { .. }
+            | Request::LiftRetention(_)
+            | Request::Purge(_)
+            | Request::ServeProbes
+            | Request::Publish(_)
+            | Request::Exit => self.ready_at = kafka.now,
         }
         Ok(Vec::new())
     }
@@ -246,8 +272,8 @@ impl Node {
             let size = self.fetch_sizes.get(partition.1 as usize).filter(|_| &*partition.0 == "in");
             let run = kafka.log.fetch(partition, *offset, size.copied().unwrap_or(any));
             let end = run.reaches_end.then_some(run.high_watermark);
-            if std::mem::replace(seen_end, end) != end || run.next_offset > *offset {
-                *offset = run.next_offset;
+            if std::mem::replace(seen_end, end) != end || run.next.offset > *offset {
+                *offset = run.next.offset;
                 runs.push(run);
             }
         }
@@ -265,6 +291,9 @@ impl Node {
         clients: &mut Clients,
         kafka: &mut Kafka,
     ) -> Result<(), WorkerError> {
+        if kafka.is_read_only {
+            return Err(failure(Error::Unavailable, "not enough replicas"));
+        }
         if self.transaction.is_none_or(|it| kafka.log.fate(it) != Fate::Open) {
             return Err(failure(Error::Unavailable, "the transaction has timed out"));
         }
@@ -284,10 +313,6 @@ impl Node {
                 .take()
                 .into_iter()
                 .for_each(|it| kafka.end_transaction(it, Fate::Committed));
-            kafka
-                .group
-                .notes
-                .extend(clients.notes.drain(..).filter_map(|it| Some((it.partition, it.note?))));
         }
         if is_in_doubt {
             kafka.note("commit in doubt");
@@ -301,12 +326,22 @@ impl Node {
 }
 
 fn start(kafka: &Kafka) -> (Worker, Clients) {
-    let (member, generation, owned, fetching, unsent, notes, answers) = Default::default();
+    let (member, generation, owned, fetching, unsent, timeout, answers) = Default::default();
     let (began, directions) = (kafka.now, kafka.directions.clone());
     let worker = Worker::new("node".into(), false, directions.clone());
     (
         worker,
-        Clients { began, directions, member, generation, owned, fetching, unsent, notes, answers },
+        Clients {
+            began,
+            directions,
+            member,
+            generation,
+            owned,
+            fetching,
+            unsent,
+            timeout,
+            answers,
+        },
     )
 }
 
@@ -327,12 +362,7 @@ impl Clients {
         lost.into_iter().chain([Event::Assigned(assigned)]).collect()
     }
 
-    fn send_offsets(
-        &mut self,
-        offsets: Vec<GroupOffset>,
-        kafka: &mut Kafka,
-    ) -> Result<(), WorkerError> {
-        self.notes = offsets;
+    fn check_membership(&self, kafka: &mut Kafka) -> Result<(), WorkerError> {
         if kafka.flaw != Some(Flaw::NoFencing) {
             if !kafka.group.members.contains_key(&self.member) {
                 kafka.note("stale owner fenced");

@@ -194,6 +194,12 @@ fn redrive(args: &RedriveArgs) -> anyhow::Result<()> {
         PipelineState::Failed => {
             bail!("the redrive is ordered, but {name} has failed{}", wait::cause(&status))
         }
+        _ if is_done(&status) && status.redrive_gone > 0 => bail!(
+            "the dead letters of {name} that are left have been redriven, but {} offsets of {} had \
+             been deleted, and the letters there are gone",
+            status.redrive_gone,
+            status.dead_letter_topic
+        ),
         _ if is_done(&status) => {
             format!("Every dead letter of {name} that can be redriven has been.")
         }

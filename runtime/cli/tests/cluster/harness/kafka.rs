@@ -120,6 +120,21 @@ impl Site {
         wait_for("the topic to show", || self.topics(), |topics| topics.contains(short));
     }
 
+    pub(crate) fn delete_topic(&self, short: &str) {
+        let name = self.topic(short);
+        self.administer(async |admin, options| {
+            admin.delete_topics(&[&name], options).await.unwrap()
+        });
+        wait_for("the topic to go", || self.topics(), |topics| !topics.contains(short));
+    }
+
+    pub(crate) fn topic_setting(&self, name: &str, setting: &str) -> String {
+        let mut described = self.administer(async |admin, options| {
+            admin.describe_configs([&ResourceSpecifier::Topic(name)], options).await.unwrap()
+        });
+        described.remove(0).unwrap().get(setting).unwrap().value.clone().unwrap()
+    }
+
     /// Replaces all of a topic's own settings.
     pub(crate) fn configure_topic(&self, name: &str, settings: &[(&str, &str)]) {
         let mut change = AlterConfig::new(ResourceSpecifier::Topic(name));
@@ -132,15 +147,28 @@ impl Site {
 
     /// Deletes the records of a topic's first partition below `offset`.
     pub(crate) fn delete_records(&self, name: &str, offset: i64) {
+        self.delete_records_of(name, 0, offset);
+    }
+
+    pub(crate) fn delete_records_of(&self, name: &str, partition: i32, offset: i64) {
         let mut before = TopicPartitionList::new();
-        before.add_partition_offset(name, 0, Offset::Offset(offset)).unwrap();
+        before.add_partition_offset(name, partition, Offset::Offset(offset)).unwrap();
+        let consumer: BaseConsumer = self.client_config().create().unwrap();
         // A change of the topic's policy may take a moment to arrive.
         let delete = || {
             self.administer(async |admin, options| admin.delete_records(&before, options).await)
                 .ok();
-            self.beginning(name)
+            consumer.fetch_watermarks(name, partition, TIMEOUT).unwrap().0
         };
         wait_for("the records to go", delete, |beginning| *beginning == offset);
+    }
+
+    /// Kafka 3.6 renamed it.
+    pub(crate) fn setting_for_oldest_timestamp(&self) -> &'static str {
+        match super::setting("BROOKLET_TEST_KAFKA_LIBS").contains("/kafka-2.") {
+            true => "message.timestamp.difference.max.ms",
+            false => "message.timestamp.before.max.ms",
+        }
     }
 
     /// The first offset of a topic's first partition.

@@ -3,10 +3,12 @@
 //! A test makes a [`Site`], starts [`Node`]s on it, and waits for conditions. When it fails, the
 //! output of every process that it started is shown.
 
+mod java;
 mod kafka;
 mod node;
 mod process;
 mod relay;
+mod services;
 mod summaries;
 
 use std::fmt::Debug;
@@ -18,6 +20,7 @@ pub(crate) use kafka::{Outgoing, Stored, record};
 pub(crate) use node::Node;
 pub(crate) use process::{Process, brooklet, run};
 pub(crate) use relay::Relay;
+pub(crate) use services::Services;
 pub(crate) use summaries::{Reading, assert_summaries};
 
 /// One test's share of the services: a database, a folder, and a name to begin its topics with.

@@ -125,6 +125,17 @@ impl Node {
         status
     }
 
+    #[track_caller]
+    pub(crate) fn cause_of_failure(&self) -> String {
+        let status = self.wait_for_status("it to fail", |status| status["state"] == "failed");
+        status["cause"].as_str().unwrap().into()
+    }
+
+    #[track_caller]
+    pub(crate) fn wait_for_notice(&self, words: &str) -> Value {
+        self.wait_for_status(words, |status| status["notices"].to_string().contains(words))
+    }
+
     /// Waits until every task runs, shared among this many nodes.
     #[track_caller]
     pub(crate) fn wait_for_owners(&self, count: usize) {

@@ -209,7 +209,7 @@ impl Operator for Aggregate {
             return Ok(1);
         }
         let mut done = 0;
-        while done < cx.limit && !cx.is_full() {
+        while done < cx.limit && !cx.is_full() && (done == 0 || !(cx.interrupted)()) {
             let Some((last, keys)) =
                 self.open_windows.due(watermark, (cx.limit - done).min(128), cx.state)?
             else {
@@ -231,6 +231,10 @@ impl Operator for Aggregate {
         for change in changes.into_iter().filter(|_| gives_updates) {
             self.give_update(change, watermark, cx)?;
             done += 1;
+            // Only a window's update may have to be merged.
+            if self.window.is_some() && (cx.interrupted)() {
+                break;
+            }
         }
         Ok(done)
     }

@@ -42,6 +42,9 @@ pub(super) fn alerts(subject: &Subject) -> Markup {
                 (PipelineState::Paused, ..) => div.alert {
                     p { strong { "Paused. " } "It keeps its state, and reads nothing until it is resumed." }
                 },
+                (PipelineState::Stalled, Some(cause), _) => div.alert.failed {
+                    p { strong { "Stalled. " } (sentence(cause)) }
+                },
                 (_, Some(cause), _) => div.alert { p { strong { "Not running yet. " } (sentence(cause)) } },
                 (_, _, Some(older)) => div.alert {
                     p { "Revision " (older) " runs on until every node has loaded revision " (status.revision) "." }
@@ -51,6 +54,11 @@ pub(super) fn alerts(subject: &Subject) -> Markup {
             @if status.redrive_remaining > 0 {
                 div.alert {
                     p { strong { "Redriving. " } "At most " (counted(status.redrive_remaining, "dead letter")) " to go." }
+                }
+            }
+            @if status.redrive_gone > 0 {
+                div.alert.failed {
+                    p { strong { "Dead letters are gone. " } "The last redrive found " (counted(status.redrive_gone, "offset")) " deleted." }
                 }
             }
             (warnings(&status.notices))
@@ -72,7 +80,7 @@ fn failed(subject: &Subject, cause: &str) -> Markup {
                     @if cause.contains("--skip-lost") {
                         button.danger data-action=(subject.post("resume?skip_lost=true"))
                             data-ask="Go on without the lost input?"
-                            data-consequence="Retention removed records before they were read. They will be counted as lost, and results will lack them."
+                            data-consequence="Records were deleted before they were read. It goes on with what its topics have now, and results will lack the rest."
                             data-done={ "Starting " (name) " again." } { "Skip the lost input" }
                     }
                 }

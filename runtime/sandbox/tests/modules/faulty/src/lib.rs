@@ -118,6 +118,32 @@ impl Merge for Tally {
     }
 }
 
+/// Each merge takes about 2 ms.
+#[derive(Default, Serialize, Deserialize)]
+struct Sluggish(Tally);
+
+impl Aggregate for Sluggish {
+    type Input = Value;
+    type Output = Value;
+
+    fn add(&mut self, payload: Value) -> Result<()> {
+        self.0.add(payload)
+    }
+
+    fn finish(self, group: &Group) -> Result<Value> {
+        self.0.finish(group)
+    }
+}
+
+impl Merge for Sluggish {
+    fn merge(&mut self, later: Sluggish) -> Result<()> {
+        for step in 0..2_000_000_u32 {
+            black_box(step);
+        }
+        self.0.merge(later.0)
+    }
+}
+
 #[derive(Default, Serialize, Deserialize)]
 struct Remind;
 
@@ -147,5 +173,6 @@ export! {
     map inspect,
     map route => ["left", "right"],
     aggregate tally = Tally,
+    aggregate sluggish = Sluggish,
     process remind = Remind,
 }
