@@ -11,7 +11,7 @@ use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 use kafka_protocol::messages::{FindCoordinatorRequest, MetadataRequest, MetadataResponse};
 
-use crate::access::Address;
+use crate::address::Address;
 use crate::connection::{Call, Connection, text, topic_name, unanswered};
 use crate::directory::Leader;
 use crate::error::RequestError;

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use crate::TopicUuid;
-use crate::access::Address;
+use crate::address::Address;
 
 /// How long a silent broker is passed over, unless it answers someone else.
 const SUSPECT_FOR: Duration = Duration::from_secs(30);

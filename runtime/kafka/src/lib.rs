@@ -6,6 +6,7 @@
 //! of topics share their connection code, and `kafka-protocol` encodes the requests.
 
 mod access;
+mod address;
 mod brokers;
 mod cluster;
 mod connection;

@@ -15,7 +15,7 @@ use kafka_protocol::messages::{
     GroupId, ListOffsetsRequest, OffsetFetchRequest, OffsetForLeaderEpochRequest,
 };
 
-use crate::access::Address;
+use crate::address::Address;
 use crate::brokers::{Brokers, CoordinatorKind};
 use crate::connection::{Call, text, topic_name};
 use crate::error::{RequestError, RetryBudget};

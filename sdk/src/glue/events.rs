@@ -81,7 +81,9 @@ impl<P: Process<Input: Input<X>, Output: Item>, X: Extras> Calls for Processor<P
             writer.row(row, |writer| {
                 let (state, spellings) = state.as_mut().map_err(|error| error.to_string())?;
                 let event = read(row)?;
-                state::absorb(state, spellings, spellings_read([payloads.get(row)]));
+                if let Some(of_record) = spellings_read(|| [payloads.get(row)]) {
+                    state::absorb(state, spellings, of_record);
+                }
                 std::mem::swap(spellings, &mut writer.spellings);
                 begin_row(&mut context, row);
                 let outcome = handle(state, event, &mut context)

@@ -141,7 +141,9 @@ impl<A: Aggregate<Input: Input<X>>, X: Extras, S: Shape<A::Output>> Calls for Fo
                         continue;
                     }
                 };
-                state::absorb(&accumulator, &mut spellings, spellings_read([payloads.get(row)]));
+                if let Some(of_record) = spellings_read(|| [payloads.get(row)]) {
+                    state::absorb(&accumulator, &mut spellings, of_record);
+                }
                 match self.apply(&mut accumulator, input, is_retracted(row)) {
                     Ok(()) => undo.applied(row),
                     Err(error) if error.is::<Skipped>() => skipped.push(row as u32),

@@ -135,13 +135,17 @@ fn explain(path: Option<String>, error: &serde_json::Error) -> Error {
 }
 
 /// How the payloads that have just been read spelled their numbers, if a `Value` may hold any.
-#[inline]
-pub(super) fn spellings_read<const N: usize>(cells: [Option<Cell<'_>>; N]) -> Spellings {
-    let mut spellings = Spellings::default();
-    if quick::MAY_BE_UNTYPED.replace(false) {
-        cells.iter().flatten().for_each(|cell| spellings.append(Spellings::of(cell.bytes)));
-    }
-    spellings
+///
+/// Even an empty map costs a call to drop, so a typed record gets none.
+#[inline(always)]
+pub(super) fn spellings_read<'a, const N: usize>(
+    cells: impl FnOnce() -> [Option<Cell<'a>>; N],
+) -> Option<Spellings> {
+    quick::MAY_BE_UNTYPED.replace(false).then(|| {
+        let mut spellings = Spellings::default();
+        cells().iter().flatten().for_each(|cell| spellings.append(Spellings::of(cell.bytes)));
+        spellings
+    })
 }
 
 /// Appends one cell. After an error the caller truncates the column.

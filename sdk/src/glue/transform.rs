@@ -132,7 +132,7 @@ impl<F: MapFn<T, X, R>, T: Payload, X: Extras, R, S: Shape<R>> Calls for Map<F, 
         for row in 0..values.len() {
             writer.row(row, |writer| match T::read(payloads.get(row))? {
                 Some(value) => {
-                    writer.spellings = spellings_read([payloads.get(row)]);
+                    writer.spell_as(spellings_read(|| [payloads.get(row)]));
                     S::write(self.0.call(value, X::extract(scope, row)), writer, row)
                 }
                 None => writer.pass_null(row),
@@ -235,7 +235,7 @@ where
             writer.row(row, |writer| {
                 let (left, right) =
                     (side(lefts.get(row), "left")?, side(rights.get(row), "right")?);
-                writer.spellings = spellings_read([lefts.get(row), rights.get(row)]);
+                writer.spell_as(spellings_read(|| [lefts.get(row), rights.get(row)]));
                 S::write(self.0.call(left, right, X::extract(scope, row)), writer, row)
             });
         }

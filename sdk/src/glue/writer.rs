@@ -164,6 +164,14 @@ impl<'a> Writer<'a> {
         }
     }
 
+    /// Has the next results write their numbers as `read` did.
+    #[inline]
+    pub(super) fn spell_as(&mut self, read: Option<Spellings>) {
+        if read.is_some() || !self.spellings.is_empty() {
+            self.spellings = read.unwrap_or_default();
+        }
+    }
+
     pub(super) fn finish(self) -> Outputs {
         Outputs {
             parents: self.parents,

@@ -19,7 +19,7 @@ use kafka_protocol::messages::{
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, StrBytes};
 use socket2::{SockRef, TcpKeepalive};
 
-use crate::access::Address;
+use crate::address::Address;
 use crate::error::RequestError;
 use crate::{Access, Error};
 

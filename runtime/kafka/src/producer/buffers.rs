@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use brooklet_record::partitioner::partition_of;
 use bytes::Bytes;
 
-use crate::access::Address;
+use crate::address::Address;
 use crate::brokers::Brokers;
 use crate::error::RequestError;
 use crate::records::OpenBatch;

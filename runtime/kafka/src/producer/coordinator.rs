@@ -13,7 +13,7 @@ use kafka_protocol::messages::{
     InitProducerIdRequest, TransactionalId, TxnOffsetCommitRequest,
 };
 
-use crate::access::Address;
+use crate::address::Address;
 use crate::brokers::{Brokers, CoordinatorKind};
 use crate::connection::{Call, text, topic_name};
 use crate::error::{RequestError, RetryBudget};

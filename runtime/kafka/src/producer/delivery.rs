@@ -9,7 +9,7 @@ use kafka_protocol::messages::produce_response::PartitionProduceResponse;
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse, TransactionalId};
 
 use super::buffers::Buffers;
-use crate::access::Address;
+use crate::address::Address;
 use crate::brokers::Brokers;
 use crate::connection::topic_name;
 use crate::error::{RequestError, RetryBudget};

@@ -14,7 +14,7 @@ use super::chunk::Chunk;
 use super::state::{
     Arrival, FetchPosition, FetchState, ResponsePermit, Shared, out_of_range, spawn, unreadable,
 };
-use crate::access::Address;
+use crate::address::Address;
 use crate::brokers::Brokers;
 use crate::connection::topic_name;
 use crate::directory::Leader;

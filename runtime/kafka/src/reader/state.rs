@@ -7,7 +7,7 @@ use std::sync::{Arc, Condvar, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use super::chunk::Chunk;
-use crate::access::Address;
+use crate::address::Address;
 use crate::directory::Leader;
 use crate::records::Damage;
 use crate::{Access, Error, Partition, Position, Result, TopicUuid};
