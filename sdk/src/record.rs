@@ -72,6 +72,11 @@ impl<T, Key> Record<T, Key> {
         self.change_header(name.into(), Some(value.into()))
     }
 
+    /// Chooses the partition of each sink's topic that it reaches, whatever its key.
+    pub fn partition(self, number: u32) -> Self {
+        self.header("brooklet-sink-partition", number.to_string())
+    }
+
     /// Removes every header of that name.
     pub fn without_header(self, name: impl Into<Cow<'static, str>>) -> Self {
         self.change_header(name.into(), None)

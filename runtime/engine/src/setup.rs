@@ -25,6 +25,8 @@ pub struct Setup {
 pub struct SinkRules {
     pub record_bytes: usize,
     pub needs_key: bool,
+    /// None where there is no topic, as in a test.
+    pub partitions: Option<u32>,
     /// A timestamp is raised so that it is no older than this.
     pub oldest_timestamp: Option<Span>,
     /// The fingerprints of records that a broker has refused, with its reasons.

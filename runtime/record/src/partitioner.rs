@@ -1,5 +1,35 @@
 //! Which partition, or task, a key belongs to.
 
+use serde::{Deserialize, Serialize};
+
+/// The ways in which Kafka's clients hash a key.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Partitioner {
+    /// Java's.
+    #[default]
+    Murmur2,
+    /// librdkafka's.
+    Crc32,
+    /// Sarama's.
+    Fnv1a,
+}
+
+impl Partitioner {
+    pub fn partition_of(self, key: &[u8], partitions: u32) -> u32 {
+        match self {
+            Partitioner::Murmur2 => partition_of(key, partitions),
+            Partitioner::Crc32 => crc32fast::hash(key) % partitions,
+            Partitioner::Fnv1a => fnv1a(key).cast_signed().unsigned_abs() % partitions,
+        }
+    }
+}
+
+fn fnv1a(bytes: &[u8]) -> u32 {
+    let add = |hash: u32, byte: &u8| (hash ^ u32::from(*byte)).wrapping_mul(0x0100_0193);
+    bytes.iter().fold(0x811c_9dc5, add)
+}
+
 /// The partition that Kafka's Java client would choose for `key`.
 pub fn partition_of(key: &[u8], partitions: u32) -> u32 {
     (murmur2(key) & 0x7fff_ffff) % partitions

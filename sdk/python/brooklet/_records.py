@@ -108,3 +108,5 @@ class Record(Generic[_Value]):
     """Milliseconds since 1970. Only a source's `decode` may set it."""
     output: str | None = None
     """One of the decorator's `outputs`."""
+    partition: int | None = None
+    """The partition of each sink's topic that it reaches, whatever its key."""

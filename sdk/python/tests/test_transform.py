@@ -193,10 +193,20 @@ def test_a_record_sets_what_it_names_and_a_failed_row_gives_nothing():
     assert (reply.times, reply.routes) == ([1001, 1002, 7, 1002], [0, 0, 2, 0])
 
 
+def test_a_partition_travels_as_a_header():
+    @brooklet.map
+    def place(number: int):
+        return Record(number, partition=number)
+
+    reply = Running(place).transform(0, headers=column([b""]))
+    assert cells(reply.headers) == [b"\x17\0\0\0brooklet-sink-partition\1\0\0\0000"]
+
+
 @pytest.mark.parametrize(
     ("result", "reason"),
     [
         (Record(1, key="k"), "changes_keys=True"),
+        (Record(1, partition=-1), "counted from 0"),
         (Record(1, output="big"), 'no output "big"'),
         (Record(1, time=1.5), "int of milliseconds"),
         (Record(1, time=2**63), "years 1 to 9999"),

@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use crate::harness::{Node, Process, Site, an_hour_ago, brooklet, record, run, wait_for};
-use crate::state_faults::grow;
 use crate::time_faults::Counting;
 
 pub(crate) fn copy_of(source: &str) -> String {
@@ -54,7 +53,7 @@ fn a_source_that_is_made_again_fails_and_is_then_read_whole_with_the_state_kept(
 fn records_that_expire_in_a_partition_before_it_is_found_are_named() {
     let job = Counting::new("unfound", 1);
     job.deploy("", "", &["key = 'k'"]).stop();
-    grow(&job);
+    job.site.grow("in", 3);
     job.send(2, "a", 0..101);
     job.site.delete_records_of(&job.site.topic("in"), 2, 100);
     let node = job.site.start_node();

@@ -21,6 +21,7 @@ mod repairs;
 mod replicated;
 mod scale_faults;
 mod secured;
+mod sink_partitions;
 mod state_faults;
 mod stored_formats;
 mod tables;

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use rdkafka::admin::NewPartitions;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
 use crate::harness::{brooklet, run, wait_for};
@@ -179,19 +178,12 @@ fn a_changelog_that_is_deleted_or_made_anew_fails_the_pipeline() {
     assert!(job.site.start_node().cause_of_failure().contains("has no checkpoint"));
 }
 
-pub(crate) fn grow(job: &Counting) {
-    let topic = job.site.topic("in");
-    job.site.administer(async |admin, options| {
-        admin.create_partitions([&NewPartitions::new(&topic, 3)], options).await.unwrap()
-    });
-}
-
 #[test]
 fn an_input_that_grows_is_followed_behind_a_repartition() {
     let job = Counting::new("grown", 2);
     let _node = job.deploy("", "", &["key = 'k'"]);
     job.send(0, "a", [1]);
-    grow(&job);
+    job.site.grow("in", 3);
     job.send(2, "a", [2, 3]);
     job.wait_for_total(3);
 }
@@ -202,7 +194,7 @@ fn an_input_that_grows_under_state_keyed_in_place_fails_before_a_wrong_result() 
     let node = job.deploy("", "", &[]);
     job.send(0, "a", [1, 2]);
     job.wait_for_total(2);
-    grow(&job);
+    job.site.grow("in", 3);
     job.send(1, "a", [3]);
     assert!(node.cause_of_failure().contains("grown from 2 partitions to 3"));
     job.wait_for_total(2);

@@ -1,6 +1,11 @@
 //! Hands records to a sink in a form that its topic will take and keep, or fails them.
 
-use brooklet_record::batch::{Batch, Row, WindowStamp, event_time};
+use std::borrow::Cow;
+
+use brooklet_plan::definition;
+use brooklet_record::batch::{Batch, Row, WindowStamp, event_time, sink_partition};
+use brooklet_record::fields::Spelling;
+use brooklet_record::partitioner::Partitioner;
 use brooklet_record::time::Time;
 
 use super::{Context, Operator, Stop};
@@ -17,7 +22,43 @@ fn windowed_key(key: &[u8], window: WindowStamp, is_session: bool) -> Vec<u8> {
     [key, if is_session { &end } else { &[] }, &window.start.0.to_be_bytes()].concat()
 }
 
+/// The producer itself hashes a key as Java's does.
+fn chooses_partitions(sink: &definition::Sink) -> bool {
+    sink.partition_by.is_some() || sink.partitioner != Partitioner::Murmur2
+}
+
 impl SinkRules {
+    /// The partition that the sink chooses for a record that is written with `key`. None where a
+    /// function has chosen, or the producer will.
+    fn partition_for(
+        &self,
+        sink: &definition::Sink,
+        row: &Row<'_>,
+        key: Option<&[u8]>,
+    ) -> Result<Option<u32>, String> {
+        if let Some(given) = sink_partition::read(row.headers)? {
+            return match self.partitions.filter(|count| given >= *count) {
+                None => Ok(None),
+                Some(count) => Err(format!(
+                    "it is for partition {given}, and topic {:?} has the partitions 0 to {}",
+                    sink.topic,
+                    count - 1
+                )),
+            };
+        }
+        let hashed = match sink.partition_by.as_ref().map(|it| it.key(row, Spelling::Canonical)) {
+            Some(Ok(text)) => Some(text),
+            Some(Err(_)) if row.value.is_none() => {
+                return Err("it has no value, and its key lacks the field of \"partition_by\", \
+                            so the partition of the row that it deletes is unknown; partition by the key"
+                    .into());
+            }
+            Some(Err(lack)) if !lack.is_null() => return Err(format!("the partition_by {lack}")),
+            _ => key.filter(|_| chooses_partitions(sink)).map(Cow::Borrowed),
+        };
+        Ok(hashed.zip(self.partitions).map(|(it, count)| sink.partitioner.partition_of(&it, count)))
+    }
+
     fn take_all_of(&self, batch: &Batch) -> bool {
         self.refused.is_empty()
             && !(self.needs_key && batch.keys.iter().any(|key| key.is_none()))
@@ -50,7 +91,9 @@ impl Operator for Sink {
         let oldest = rules.oldest_timestamp.map_or(Time::NONE, |age| cx.now - age);
         let (rows, mut written, mut headers) = (input.len(), Batch::default(), Vec::new());
         let are_recent = input.stamps.iter().all(|stamp| stamp.time >= oldest);
-        if are_recent && !sink.window_key && rules.take_all_of(input) {
+        let keeps_rows =
+            !sink.window_key && !chooses_partitions(sink) && !sink_partition::is_in(input);
+        if are_recent && keeps_rows && rules.take_all_of(input) {
             written = std::mem::take(input);
         }
         for (index, row) in input.rows().enumerate() {
@@ -58,16 +101,25 @@ impl Operator for Sink {
             let key = window.map(|window| {
                 windowed_key(row.key.unwrap_or_default(), window, row.stamp.is_session)
             });
-            let mut row = Row { key: key.as_deref().or(row.key), ..row };
-            if let Some(reason) = rules.refusal(&row, &sink.topic) {
-                cx.fail(index, &input.row(index), reason);
-                continue;
-            }
-            if row.stamp.time < oldest {
+            let key = key.as_deref().or(row.key);
+            let partition = rules.partition_for(sink, &row, key);
+            let mut row = Row { key, ..row };
+            let partition = match rules.refusal(&row, &sink.topic).map_or(partition, Err) {
+                Ok(partition) => partition,
+                Err(reason) => {
+                    cx.fail(index, &input.row(index), reason);
+                    continue;
+                }
+            };
+            if row.stamp.time < oldest || partition.is_some() {
                 row.headers.clone_into(&mut headers);
-                event_time::push(&mut headers, row.stamp.time);
-                (row.headers, row.stamp.time) = (&headers, oldest);
-                cx.step.raised_timestamps += 1;
+                partition.into_iter().for_each(|it| sink_partition::push(&mut headers, it));
+                if row.stamp.time < oldest {
+                    event_time::push(&mut headers, row.stamp.time);
+                    row.stamp.time = oldest;
+                    cx.step.raised_timestamps += 1;
+                }
+                row.headers = &headers;
             }
             written.push(row);
         }

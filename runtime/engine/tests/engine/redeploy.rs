@@ -92,6 +92,7 @@ const KEPT: &[&str] = &[
     "steps.lookup.kind = 'inner'",
     "steps.new = { from = 'a', table = true }; steps.newer = { from = 'new', aggregate = 't/collect' }",
     "sinks.out.topic = 'other'; sinks.out.timestamp = 'now'; sinks.out.window_key = false",
+    "sinks.out.partitioner = 'crc32'; sinks.out.partition_by = '$key'",
 ];
 
 const REFUSED: &[(&str, &str)] = &[

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use brooklet_record::fields::Field;
 use brooklet_record::limits;
+use brooklet_record::partitioner::Partitioner;
 use brooklet_record::text::{parse_size, quote, size};
 use brooklet_record::time::Span;
 use serde::{Deserialize, Serialize};
 
 use super::document::{self, Item};
-use super::table::{Table, choice, count, flag, positive_span, text, texts};
+use super::table::{Table, choice, count, field, flag, positive_span, text, texts};
 use super::{
     Action, FileLocation, FunctionName, OnError, Problems, Source, Step, Syntax, TopicSpec,
     WindowUse, check_name, check_topic_name, vars,
@@ -65,6 +67,11 @@ pub struct Sink {
     pub window_key: bool,
     /// None for their own time, raised where their topic would soon delete them.
     pub timestamp: Option<SinkTimestamp>,
+    #[serde(default)]
+    pub partitioner: Partitioner,
+    /// What is hashed in place of the key.
+    #[serde(default)]
+    pub partition_by: Option<Field>,
     #[serde(skip)]
     pub(crate) location: FileLocation,
 }
@@ -234,6 +241,11 @@ fn past<T: limits::Amount>(amount: String, ceiling: &limits::Limit<T>) -> String
 
 impl Sink {
     fn read(name: &str, mut table: Table<'_>) -> Sink {
+        let partitioners = [
+            ("murmur2", Partitioner::Murmur2),
+            ("crc32", Partitioner::Crc32),
+            ("fnv1a", Partitioner::Fnv1a),
+        ];
         Sink {
             name: name.into(),
             from: table.require("from", texts).into_iter().flatten().map(Into::into).collect(),
@@ -242,6 +254,10 @@ impl Sink {
             timestamp: table.get("timestamp", |item| {
                 choice(item, &[("event", SinkTimestamp::Event), ("now", SinkTimestamp::Now)])
             }),
+            partitioner: table
+                .get("partitioner", |item| choice(item, &partitioners))
+                .unwrap_or_default(),
+            partition_by: table.get("partition_by", field),
             location: table.close(),
         }
     }

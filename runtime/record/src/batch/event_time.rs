@@ -26,9 +26,7 @@ pub fn restore(batch: &mut Batch) {
     for (packed, stamp) in batch.headers.iter().zip(&mut batch.stamps) {
         let packed = packed.unwrap_or_default();
         stamp.time = read(packed).unwrap_or(stamp.time);
-        rest.clear();
-        let others = headers::iter(packed).filter(|(name, _)| *name != NAME.as_bytes());
-        others.for_each(|(name, value)| headers::push(&mut rest, name, value));
+        headers::copy_all_but(packed, NAME, &mut rest);
         stripped.push(Some(&rest));
     }
     batch.headers = stripped;

@@ -21,6 +21,13 @@ pub fn last<'a>(cell: &'a [u8], name: &str) -> Option<&'a [u8]> {
     iter(cell).filter(|(found, _)| *found == name.as_bytes()).last()?.1
 }
 
+/// Makes `rest` the headers that are not called `name`.
+pub(super) fn copy_all_but(cell: &[u8], name: &str, rest: &mut Vec<u8>) {
+    rest.clear();
+    let others = iter(cell).filter(|(found, _)| *found != name.as_bytes());
+    others.for_each(|(name, value)| push(rest, name, value));
+}
+
 pub fn is_well_formed(mut cell: &[u8]) -> bool {
     while !cell.is_empty() {
         if take_header(&mut cell).is_none() {

@@ -4,6 +4,7 @@ pub mod codec;
 mod column;
 pub mod event_time;
 pub mod headers;
+pub mod sink_partition;
 mod window;
 
 use std::collections::BTreeMap;

@@ -6,13 +6,13 @@
 use std::collections::BTreeMap;
 
 use brooklet_engine::SinkRules;
-use brooklet_kafka::TopicConfig;
+use brooklet_kafka::{TopicConfig, TopicInfo};
 use brooklet_plan::definition::Sink;
 use brooklet_record::time::Span;
 
 use super::error::{Result, WorkerError};
 use super::interval::Interval;
-use super::protocol::{Now, Purpose, Query, Request};
+use super::protocol::{Answer, Now, Purpose, Query, Request};
 use super::requests::Requests;
 use super::revision::Revision;
 
@@ -22,6 +22,8 @@ const JOURNEY: Span = Span::seconds(60);
 #[derive(Default)]
 pub(super) struct Configs {
     known: BTreeMap<String, TopicConfig>,
+    /// How many partitions each sink's topic has.
+    partitions: BTreeMap<String, u32>,
     /// By topic and fingerprint, the broker's reason. Each is forgotten at the next look but one,
     /// since the topic may have been mended.
     refused: BTreeMap<String, BTreeMap<u64, String>>,
@@ -34,8 +36,22 @@ pub(super) struct Configs {
 }
 
 impl Configs {
-    pub(super) fn new(known: BTreeMap<String, TopicConfig>) -> Configs {
-        Configs { known, ..Configs::default() }
+    pub(super) fn new(revision: &Revision, answer: Answer) -> Configs {
+        let mut configs = Configs { known: answer.configs, ..Configs::default() };
+        configs.note_partitions(revision, &answer.topics);
+        Configs { has_changed: false, ..configs }
+    }
+
+    pub(super) fn note_partitions(
+        &mut self,
+        revision: &Revision,
+        topics: &BTreeMap<String, TopicInfo>,
+    ) {
+        for Sink { topic, .. } in &revision.plan.pipeline.sinks {
+            if let Some(count) = topics.get(topic).map(|it| it.partitions).filter(|it| *it > 0) {
+                self.has_changed |= self.partitions.insert(topic.clone(), count) != Some(count);
+            }
+        }
     }
 
     pub(super) fn of(&self, topic: &str) -> TopicConfig {
@@ -56,6 +72,7 @@ impl Configs {
             SinkRules {
                 record_bytes: config.record_bytes(),
                 needs_key: config.is_compacted,
+                partitions: self.partitions.get(&sink.topic).copied(),
                 oldest_timestamp: kept
                     .into_iter()
                     .chain(accepted)

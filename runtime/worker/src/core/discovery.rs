@@ -78,6 +78,7 @@ impl Discovery {
     ) -> Result {
         if let Some(Answer { topics, .. }) = requests.take_answer(Purpose::Discovery)? {
             absences.check(&tasks.revision, &topics, now)?;
+            tasks.configs.note_partitions(&tasks.revision, &topics);
             let input_replicas = follow_inputs(tasks, &topics, now)?;
             self.notice = too_few_replicas(&tasks.revision, &topics, input_replicas);
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use brooklet_engine::Output;
 use brooklet_plan::definition::SinkTimestamp;
-use brooklet_record::batch::{Row, headers};
+use brooklet_record::batch::{Row, headers, sink_partition};
 use brooklet_record::time::Time;
 
 use super::error::Result;
@@ -50,6 +50,7 @@ impl Outbox {
         let (revision, declared) = (&tasks.revision, &tasks.revision.plan.pipeline.sinks);
         // Results come window by window, so most have the headers of the one before.
         let (mut packed, mut of_window, mut last_window) = (Vec::new(), Vec::new(), None);
+        let mut stripped = Vec::new();
         for (index, batch) in sinks {
             let (sink, mut oldest) = (&declared[index], now);
             for mut row in batch.rows() {
@@ -58,6 +59,12 @@ impl Outbox {
                     _ => row.stamp.time.clamp(Time(1), now),
                 };
                 oldest = oldest.min(timestamp);
+                // The sink has failed any record whose header is no number.
+                let partition = sink_partition::read(row.headers).unwrap_or_default();
+                if partition.is_some() {
+                    sink_partition::strip(row.headers, &mut stripped);
+                    row.headers = &stripped;
+                }
                 if let Some(window) = row.stamp.window {
                     if last_window.replace(window) != Some(window) {
                         of_window.clear();
@@ -67,7 +74,7 @@ impl Outbox {
                     packed.extend_from_slice(&of_window);
                     row.headers = &packed;
                 }
-                produce(&sink.topic, None, timestamp, &row)?;
+                produce(&sink.topic, partition, timestamp, &row)?;
             }
             let retention = sink.timestamp.and_then(|_| tasks.configs.of(&sink.topic).retention);
             if retention.is_some_and(|retention| now - oldest > retention) {

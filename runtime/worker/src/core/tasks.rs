@@ -38,7 +38,7 @@ impl Tasks {
         Loaded { revision, functions, topics }: Loaded,
         orders: Arc<Orders>,
     ) -> Tasks {
-        let configs = Configs::new(topics.configs);
+        let configs = Configs::new(&revision, topics);
         let (setup, batch_bytes) = (
             Arc::new(revision.setup(configs.sink_rules(&revision))),
             configs.batch_bytes(&revision),

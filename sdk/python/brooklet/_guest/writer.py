@@ -81,10 +81,15 @@ class Writer:
             if not self._export.changes_keys:
                 raise UnfitError("the function sets a key; give its decorator changes_keys=True")
             self._keys[at] = _raw("a key", record.key)
-        if record.headers:
+        headers = dict(record.headers or {})
+        if record.partition is not None:
+            if type(record.partition) is not int or record.partition < 0:
+                raise UnfitError("a record's partition must be an int, counted from 0")
+            headers["brooklet-sink-partition"] = str(record.partition)
+        if headers:
             new = {
                 _raw("a header's name", name) or b"": _raw("a header", value)
-                for name, value in record.headers.items()
+                for name, value in headers.items()
             }
             kept = [old for old in unpack_headers(self._metadata.headers[row]) if old[0] not in new]
             added = [(name, value) for name, value in new.items() if value is not None]

@@ -5,7 +5,8 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use rdkafka::admin::{
-    AdminClient, AdminOptions, AlterConfig, NewTopic, ResourceSpecifier, TopicReplication,
+    AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier,
+    TopicReplication,
 };
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -118,6 +119,16 @@ impl Site {
         outcomes.remove(0).unwrap();
         let short = name.strip_prefix(&self.topic("")).unwrap_or(name);
         wait_for("the topic to show", || self.topics(), |topics| topics.contains(short));
+    }
+
+    pub(crate) fn grow(&self, short: &str, partitions: usize) {
+        let topic = self.topic(short);
+        self.administer(async |admin, options| {
+            admin
+                .create_partitions([&NewPartitions::new(&topic, partitions)], options)
+                .await
+                .unwrap()
+        });
     }
 
     pub(crate) fn delete_topic(&self, short: &str) {

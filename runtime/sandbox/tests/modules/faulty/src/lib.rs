@@ -167,10 +167,18 @@ impl Process for Remind {
     }
 }
 
+fn place(payload: Value) -> Record<Value> {
+    match payload["to"].as_u64() {
+        Some(number) => Record::new(payload).partition(number as u32),
+        None => Record::new(payload),
+    }
+}
+
 export! {
     map obey,
     map identity,
     map inspect,
+    map place,
     map route => ["left", "right"],
     aggregate tally = Tally,
     aggregate sluggish = Sluggish,
