@@ -9,7 +9,7 @@ use brooklet_kafka::{
     now,
 };
 use brooklet_plan::Plan;
-use brooklet_plan::definition::{Source, Start, Subscription, TopicSpec};
+use brooklet_plan::definition::{End, Source, Start, Subscription, TopicSpec};
 use brooklet_record::batch::Row;
 use brooklet_record::text::suggest;
 use brooklet_worker::changelog::CHECKPOINT_KEY;
@@ -155,8 +155,11 @@ fn write_first_checkpoints(
     let (timeout, topics) = (Duration::from_secs(20), cluster.describe(None)?);
     let mut producer = Producer::new(cluster.access(), None, internal_message_bytes(), timeout)?;
     for (index, stage) in plan.stages.iter().enumerate() {
-        let mut starts = BTreeMap::new();
+        let (mut starts, mut ends) = (BTreeMap::new(), BTreeMap::new());
         if let Some(source) = plan.source_of(index) {
+            if source.end == End::Latest {
+                ends = cluster.offsets(&inputs[source.name.as_str()], Mark::End)?;
+            }
             let mark = match start.filter(|_| !source.table).unwrap_or(source.start) {
                 Start::Earliest => Mark::Beginning,
                 Start::Latest => Mark::End,
@@ -167,7 +170,7 @@ fn write_first_checkpoints(
                 starts.insert(partition, Position { offset, topic_id, leader_epoch: None });
             }
         }
-        for (task, checkpoint) in (0..).zip(layout.first_checkpoints(stage, &starts)) {
+        for (task, checkpoint) in (0..).zip(layout.first_checkpoints(stage, &starts, &ends)) {
             let row = Row { key: Some(CHECKPOINT_KEY), value: Some(&checkpoint), ..Row::default() };
             producer.send(&layout.changelog(&stage.name), Some(task), now().0, &row)?;
         }

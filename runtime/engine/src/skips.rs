@@ -12,11 +12,18 @@ pub enum Skip {
     NoValue,
     OlderRow,
     OtherRow,
+    PastEnd,
 }
 
 impl Skip {
-    const ALL: [Skip; 5] =
-        [Skip::NullValue, Skip::NullKey, Skip::NoValue, Skip::OlderRow, Skip::OtherRow];
+    const ALL: [Skip; 6] = [
+        Skip::NullValue,
+        Skip::NullKey,
+        Skip::NoValue,
+        Skip::OlderRow,
+        Skip::OtherRow,
+        Skip::PastEnd,
+    ];
 
     /// Worded to follow a count.
     pub fn describe(self) -> &'static str {
@@ -26,6 +33,7 @@ impl Skip {
             Skip::NoValue => "with nothing to add, such as a null or absent field",
             Skip::OlderRow => "older than the table's row",
             Skip::OtherRow => "deleting a row that another has replaced",
+            Skip::PastEnd => "past the source's end",
         }
     }
 }

@@ -51,6 +51,15 @@ impl Plan {
             conflicts
                 .insert("\"tasks\" would change, and state is divided by it".to_owned().into());
         }
+        for source in &self.pipeline.sources {
+            if earlier.source_named(&source.name).is_some_and(|(_, was)| was.end != source.end) {
+                let reason = format!(
+                    "source {:?} would have another \"end\", which is fixed when reading begins",
+                    source.name
+                );
+                conflicts.insert(reason.into());
+            }
+        }
         let [is, was] = [self, earlier].map(Plan::stateful_nodes);
         let lasting = &self.references() & &earlier.references();
         let mut by_step = BTreeMap::new();

@@ -58,6 +58,14 @@ impl Plan {
         self.stages[stage].source.map(|source| &self.pipeline.sources[source])
     }
 
+    /// The stages whose records may give results in `stage`. A broadcast table's give none.
+    pub fn causes_of(&self, stage: usize) -> impl Iterator<Item = usize> {
+        let sends_there = move |node: &Node| matches!(node.operation, Operation::Send { stage: to, broadcast: false, .. } if to == stage);
+        self.stages[stage]
+            .upstream()
+            .filter(move |from| self.stages[*from].nodes.iter().any(sends_there))
+    }
+
     /// How many tasks each stage gets, given the most partitions among each source's topics.
     pub fn task_counts(&self, partitions: impl Fn(&Source) -> u32) -> Vec<u32> {
         let mut counts: Vec<u32> = Vec::new();

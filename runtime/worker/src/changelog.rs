@@ -27,6 +27,9 @@ pub struct Committed {
     /// The topic's id and the leader epoch that go with each of those offsets, where Kafka told.
     #[serde(default)]
     pub logs: BTreeMap<String, BTreeMap<u32, (Option<TopicUuid>, Option<i32>)>>,
+    /// For a source with an `end`: the offset before which each partition ends, once that is known.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub ends: BTreeMap<String, BTreeMap<u32, i64>>,
     /// For a table's source: it has read all that had been written by then.
     #[serde(default)]
     pub level_at: Option<Time>,
@@ -42,6 +45,9 @@ pub struct Committed {
     pub released: bool,
     /// It has once handled all of its input, and given the results.
     pub loaded: bool,
+    /// No more input will come, and it has given all of its results.
+    #[serde(default)]
+    pub finished: bool,
     pub task: Checkpoint,
 }
 
@@ -78,6 +84,14 @@ impl Committed {
         })
     }
 
+    pub(crate) fn end_of(&self, (topic, number): &Partition) -> Option<i64> {
+        self.ends.get(&**topic)?.get(number).copied()
+    }
+
+    pub(crate) fn set_end(&mut self, (topic, number): &Partition, end: i64) {
+        self.ends.entry(topic.to_string()).or_default().insert(*number, end);
+    }
+
     pub fn set_position(&mut self, (topic, number): &Partition, position: Position) {
         let Position { offset, topic_id, leader_epoch } = position;
         self.offsets.entry(topic.to_string()).or_default().insert(*number, offset);
@@ -95,6 +109,8 @@ pub struct Note {
     /// The lowest time among its partitions that have a backlog.
     pub behind: Option<Time>,
     pub loaded: bool,
+    #[serde(default)]
+    pub finished: bool,
 }
 
 impl Note {
@@ -104,7 +120,8 @@ impl Note {
 
     /// A task that has not been heard from holds everything back.
     pub fn decode(text: Option<&String>) -> Note {
-        let unknown = Note { activity: Activity::UNKNOWN, behind: None, loaded: false };
+        let unknown =
+            Note { activity: Activity::UNKNOWN, behind: None, loaded: false, finished: false };
         text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or(unknown)
     }
 }

@@ -179,17 +179,21 @@ impl Layout {
         changelogs.chain(inboxes).collect()
     }
 
-    /// One for each task of a stage whose source begins at `starts`.
+    /// One for each task of a stage whose source begins at `starts`, and has these `ends`, if any.
     pub fn first_checkpoints(
         &self,
         stage: &Stage,
         starts: &BTreeMap<Partition, Position>,
+        ends: &BTreeMap<Partition, i64>,
     ) -> Vec<Vec<u8>> {
         let first = Committed { format: CHANGELOG_FORMAT, ..Committed::default() };
         let mut checkpoints = vec![first; self.tasks_of(&stage.name) as usize];
         for (partition, start) in starts {
             let task = partition.1 as usize % checkpoints.len();
             checkpoints[task].set_position(partition, *start);
+            ends.get(partition)
+                .into_iter()
+                .for_each(|end| checkpoints[task].set_end(partition, *end));
         }
         for (task, checkpoint) in (0..).zip(&mut checkpoints).filter(|_| stage.has_inbox()) {
             checkpoint.set_position(&(self.inbox(&stage.name).into(), task), Position::default());

@@ -34,6 +34,8 @@ pub struct TaskReport {
     pub task: u32,
     /// While it restores: how many changelog offsets are left.
     pub restore_remaining: Option<u64>,
+    /// Every source has ended, and it has committed its last results.
+    pub finished: bool,
     /// Offsets of its input that it has not committed, and records that it has yet to handle.
     pub lag: u64,
     /// How long ago it was last level with its input.
@@ -54,6 +56,10 @@ pub struct TaskReport {
 }
 
 impl Report {
+    pub fn has_finished(&self) -> bool {
+        !self.tasks.is_empty() && self.tasks.iter().all(|task| task.finished)
+    }
+
     pub(crate) fn and(mut self, other: Report) -> Report {
         self.failure = self.failure.or(other.failure);
         self.stall = self.stall.or(other.stall);

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::anyhow;
+use anyhow::{anyhow, bail};
 use brooklet_control::types::{LineError, PipelineStatus};
-use brooklet_plan::definition::Problem;
+use brooklet_plan::definition::{End, Problem};
 
 use super::client::{Client, Refusal, ServerArgs};
 use super::wait::WaitArgs;
@@ -20,6 +20,9 @@ pub(crate) struct Args {
     /// Clear the state and read the input again
     #[arg(long)]
     reset: bool,
+    /// Wait until every source has reached its end, and all results are written
+    #[arg(long)]
+    until_finished: bool,
     #[command(flatten)]
     wait: WaitArgs,
     #[command(flatten)]
@@ -30,13 +33,26 @@ pub(crate) struct Args {
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let file = PipelineFile::load(&args.pipeline, &args.vars.vars)?;
+    let mut sources = file.draft.pipeline.sources.iter();
+    if let Some(endless) = sources.find(|source| source.end == End::Never)
+        && args.until_finished
+        && file.draft.problems.is_empty()
+    {
+        bail!(
+            "it would never finish, since the source {:?} has no \"end\"; give it \"latest\" or a time",
+            endless.name
+        );
+    }
     let client = args.server.client();
     // Before the build, which may take a while.
     client.check_reachable()?;
     let pins = upload(&client, &file.build_modules()?)?;
     let registered =
         register(&client, &file, &pins, args.reset).map_err(|error| explain(error, &file))?;
-    args.wait.follow(&client, &registered)
+    match args.until_finished {
+        true => args.wait.follow_to_the_end(&client, &registered),
+        false => args.wait.follow(&client, &registered),
+    }
 }
 
 /// Returns each module as `NAME@VERSION`.

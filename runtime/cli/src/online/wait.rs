@@ -4,8 +4,9 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
-use brooklet_control::types::{PipelineState, PipelineStatus};
+use brooklet_control::types::{Counters, PipelineState, PipelineStatus};
 use brooklet_record::time::Span;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::client::Client;
 use super::stop::Stop;
@@ -37,27 +38,68 @@ impl WaitArgs {
         if status.settled && status.state == PipelineState::Running {
             status = first_failure(client, asked, &status, timeout)?.unwrap_or(status);
         }
+        self.report(&status)
+    }
+
+    /// The same, and then waits for as long as it takes to finish.
+    pub(super) fn follow_to_the_end(
+        &self,
+        client: &Client,
+        asked: &PipelineStatus,
+    ) -> anyhow::Result<()> {
+        let mut status = settle(client, asked, self.timeout.to_duration(), &Stop::default())?;
+        if status.settled {
+            status = until_finished(client, status)?;
+        }
+        self.report(&status)
+    }
+
+    fn report(&self, status: &PipelineStatus) -> anyhow::Result<()> {
         for notice in &status.notices {
             note(format_args!("note: {}", printable(notice)));
         }
         if self.json {
-            print_json(&status)?;
+            print_json(status)?;
         }
-        let PipelineStatus { name, state, revision, .. } = &status;
+        let PipelineStatus { name, state, revision, .. } = status;
         match state {
             PipelineState::Failed => {
-                bail!("revision {revision} of {name} failed{}", cause(&status))
+                bail!("revision {revision} of {name} failed{}", cause(status))
             }
             _ if !status.settled => bail!(
                 "the change is registered, but after {} not every task has followed; {name} is \
                  {state}{}; follow it with `brooklet status {name}`",
                 self.timeout,
-                cause(&status)
+                cause(status)
             ),
             _ if self.json => Ok(()),
-            _ => Ok(print(headline(&status))?),
+            _ => Ok(print(headline(status))?),
         }
     }
+}
+
+/// The status once it has finished or failed. The bar is drawn only on a terminal.
+fn until_finished(client: &Client, mut status: PipelineStatus) -> anyhow::Result<PipelineStatus> {
+    let style =
+        ProgressStyle::with_template("{wide_bar} {human_pos} of {human_len} records, {eta} left")?;
+    let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+    let (name, revision, mut shown) =
+        (status.name.clone(), status.revision, PipelineState::Running);
+    while !(status.state == PipelineState::Failed
+        || status.state == PipelineState::Finished && status.settled)
+    {
+        bar.set_length(status.counters.read + status.lag);
+        bar.set_position(status.counters.read);
+        if std::mem::replace(&mut shown, status.state) != status.state {
+            bar.suspend(|| note(format_args!("{name} is {}{}", status.state, cause(&status))));
+        }
+        std::thread::sleep(Duration::from_millis(250));
+        status = client.pipeline(&name)?;
+        if status.revision != revision {
+            bail!("revision {revision} of {name} was replaced by {} meanwhile", status.revision);
+        }
+    }
+    Ok(status)
 }
 
 /// A pipeline that fails on its next record runs until it has read it, which is no success.
@@ -86,11 +128,17 @@ fn first_failure(
     Ok((last.state == PipelineState::Failed).then_some(last))
 }
 
-/// Of a pipeline that is running or paused.
+/// Of a pipeline that is running, paused or finished.
 pub(super) fn headline(status: &PipelineStatus) -> String {
     let PipelineStatus { name, state, revision, .. } = status;
     match state {
         PipelineState::Running => format!("{name} is running revision {revision}"),
+        PipelineState::Finished => {
+            let Counters { read, written, late, failed, .. } = status.counters;
+            format!(
+                "{name} has finished: {read} read, {written} written, {late} late, {failed} failed"
+            )
+        }
         _ => format!("{name} is {state} at revision {revision}"),
     }
 }

@@ -2,6 +2,7 @@
 //! `eval "$(scripts/services up)"` first.
 #![allow(clippy::unwrap_used)]
 
+mod backfills;
 mod commands;
 mod delivery;
 mod dev;

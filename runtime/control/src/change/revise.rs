@@ -133,7 +133,9 @@ fn only_failed(status: &PipelineStatus, source: &str) -> bool {
     let tasks = || status.tasks.iter().filter(|task| task.stage == source);
     let is_known = tasks().count() > 0 && tasks().all(|task| task.restore_remaining.is_none());
     match status.state {
-        PipelineState::Running | PipelineState::Paused => counted.given == 0 && counted.failed > 0,
+        PipelineState::Running | PipelineState::Paused | PipelineState::Finished => {
+            counted.given == 0 && counted.failed > 0
+        }
         PipelineState::Failed => counted.given == 0 && is_known,
         _ => false,
     }

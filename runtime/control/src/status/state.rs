@@ -87,9 +87,11 @@ impl<'a> Reports<'a> {
             return (PipelineState::Restoring, Some(cause));
         }
         let has_paused = self.all().all(|said| said.report.paused || said.report.tasks.is_empty());
+        let has_finished = self.all().flat_map(|said| &said.report.tasks).all(|it| it.finished);
         let cause = match expected.saturating_sub(tasks.len()) {
             _ if self.working.is_empty() => "waiting for a node to load this revision".into(),
             0 if has_paused => return (PipelineState::Paused, None),
+            0 if has_finished => return (PipelineState::Finished, None),
             0 => return (PipelineState::Running, None),
             unowned => format!("waiting for Kafka to assign {unowned} of {expected} tasks"),
         };
@@ -97,9 +99,11 @@ impl<'a> Reports<'a> {
     }
 
     pub(super) fn is_settled(&self, state: PipelineState) -> bool {
-        let ordered =
-            if self.wanted.orders.paused { PipelineState::Paused } else { PipelineState::Running };
-        state == ordered && self.all().all(|said| self.wanted.has_been_followed(said))
+        let is_as_ordered = match self.wanted.orders.paused {
+            true => state == PipelineState::Paused,
+            false => matches!(state, PipelineState::Running | PipelineState::Finished),
+        };
+        is_as_ordered && self.all().all(|said| self.wanted.has_been_followed(said))
     }
 }
 
@@ -166,6 +170,14 @@ mod tests {
         let restoring = changed(1, |it| it.report.tasks[0].restore_remaining = Some(0));
         assert_eq!(beside(restoring), (Restoring, false));
         assert_eq!(beside(changed(1, |it| it.report.failure = Some("lost".into()))).0, Failed);
+    }
+
+    #[test]
+    fn it_has_finished_only_once_every_task_is_known_to_have() {
+        let finished = |task| changed(task, |it| it.report.tasks[0].finished = true);
+        assert_eq!(verdict(&Orders::default(), &[finished(0)]), (Starting, false));
+        assert_eq!(verdict(&Orders::default(), &[finished(0), node(1)]), (Running, true));
+        assert_eq!(verdict(&Orders::default(), &[finished(0), finished(1)]), (Finished, true));
     }
 
     #[test]

@@ -113,6 +113,8 @@ pub enum PipelineState {
     Stalled,
     /// Every task has committed, and reads nothing.
     Paused,
+    /// Every source has reached its `end`, and every result is committed.
+    Finished,
     Failed,
 }
 
@@ -124,6 +126,7 @@ impl fmt::Display for PipelineState {
             PipelineState::Running => "running",
             PipelineState::Stalled => "stalled",
             PipelineState::Paused => "paused",
+            PipelineState::Finished => "finished",
             PipelineState::Failed => "failed",
         })
     }
@@ -195,7 +198,7 @@ pub struct StepStatus {
     pub given_per_second: f64,
     pub late: u64,
     pub failed: u64,
-    /// By reason: `null_value`, `null_key`, `no_value`, `older_row` or `other_row`.
+    /// By reason: `null_value`, `null_key`, `no_value`, `older_row`, `other_row` or `past_end`.
     #[serde(default)]
     #[schema(value_type = BTreeMap<String, u64>)]
     pub skipped: brooklet_engine::Skips,

@@ -268,7 +268,10 @@ impl Operator for Process {
         let mut fired =
             self.fire(TimerKind::Event, watermark - Span::MILLISECOND, watermark, cx)?;
         if fired == 0 {
-            fired = self.fire(TimerKind::Wall, cx.now, watermark, cx)?;
+            // A pipeline that finishes has no later moment at which they could fire.
+            let is_last_chance = self.ended && cx.setup.plan.pipeline.is_bounded();
+            let due = if is_last_chance { Time::END } else { cx.now };
+            fired = self.fire(TimerKind::Wall, due, watermark, cx)?;
         }
         self.next_wall_timer = self.timers(TimerKind::Wall).first_time(cx.state)?;
         Ok(fired)

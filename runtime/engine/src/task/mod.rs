@@ -204,6 +204,11 @@ impl Task {
         self.wake();
     }
 
+    /// Whether all of its source's partitions have ended.
+    pub fn has_input_ended(&self) -> bool {
+        self.clocks.progress().watermark == Time::END
+    }
+
     /// Has it look for work that the passing of time has made due.
     pub fn wake(&mut self) {
         self.running[0].unfinished = true;

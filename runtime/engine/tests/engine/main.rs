@@ -2,6 +2,7 @@
 
 mod cases;
 mod damage;
+mod ends;
 mod failures;
 mod findings;
 mod functions;

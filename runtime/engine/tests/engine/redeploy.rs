@@ -97,6 +97,7 @@ const KEPT: &[&str] = &[
 
 const REFUSED: &[(&str, &str)] = &[
     ("tasks = 2", "\"tasks\" would change"),
+    ("sources.a.end = 'latest'", "another \"end\""),
     ("sources.a.topic = 'other'", "stages would change"),
     ("-sources.b.topic; sources.b.pattern = 'b'", "stages would change"),
     ("sources.b.decode = 't/rekey'", "would be keyed by the function of \"b\""),

@@ -13,7 +13,7 @@ mod window;
 
 pub use names::{FunctionName, check_name, check_topic_name};
 pub use problem::{Problem, Problems};
-pub use source::{OnIdle, Source, Start, Subscription};
+pub use source::{End, OnIdle, Source, Start, Subscription};
 pub use step::{Action, JoinKind, Rekey, Step, WindowUse};
 pub(crate) use table::FileLocation;
 pub use topic::TopicSpec;

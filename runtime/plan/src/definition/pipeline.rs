@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::document::{self, Item};
 use super::table::{Table, choice, count, field, flag, positive_span, text, texts};
 use super::{
-    Action, FileLocation, FunctionName, OnError, Problems, Source, Step, Syntax, TopicSpec,
+    Action, End, FileLocation, FunctionName, OnError, Problems, Source, Step, Syntax, TopicSpec,
     WindowUse, check_name, check_topic_name, vars,
 };
 
@@ -104,6 +104,11 @@ impl Draft {
 }
 
 impl Pipeline {
+    /// Whether every source has an `end`, so that the pipeline finishes.
+    pub fn is_bounded(&self) -> bool {
+        self.sources.iter().all(|source| source.end != End::Never)
+    }
+
     /// Every function that the file names.
     pub fn function_names(&self) -> impl Iterator<Item = &FunctionName> {
         let called = self.steps.iter().filter_map(|step| match &step.action {

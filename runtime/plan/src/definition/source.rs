@@ -13,6 +13,8 @@ pub struct Source {
     pub name: String,
     pub subscription: Subscription,
     pub start: Start,
+    #[serde(default)]
+    pub end: End,
     pub decode: Option<FunctionName>,
     pub params: serde_json::Value,
     /// The field that becomes the payload.
@@ -98,6 +100,17 @@ pub enum Start {
     At(Time),
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum End {
+    #[default]
+    Never,
+    /// Where its partitions ended when the pipeline was first deployed, or reset.
+    Latest,
+    /// Before this event time.
+    At(Time),
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum OnIdle {
@@ -126,10 +139,22 @@ impl Source {
         }
         let on_idle =
             [("skip", OnIdle::Skip), ("advance", OnIdle::Advance), ("wait", OnIdle::Wait)];
+        let start = table.get("start", start).unwrap_or(Start::Earliest);
+        let end = table.get("end", end).unwrap_or_default();
+        match (start, end) {
+            (Start::At(start), End::At(end)) if end <= start => {
+                table.report("end", format!("its end, {end}, is not after its start, {start}"));
+            }
+            (Start::Latest, End::Latest) => {
+                table.report("end", "it would start and end at \"latest\", and so read nothing");
+            }
+            _ => {}
+        }
         Source {
             name: name.into(),
             subscription: topic.or(pattern).unwrap_or(Subscription::Topic(String::new())),
-            start: table.get("start", start).unwrap_or(Start::Earliest),
+            start,
+            end,
             decode: table.get("decode", |item| FunctionName::parse(text(item)?)),
             params: table.get("params", params).unwrap_or_else(|| serde_json::json!({})),
             value: table.get("value", text).map(Into::into),
@@ -157,8 +182,25 @@ pub(super) fn topic_name(item: &Item) -> Result<String, String> {
     check_topic_name(name).map(|()| name.into())
 }
 
+fn as_written(item: &Item) -> String {
+    item.scalar().as_str().map_or_else(|| item.scalar().to_string(), Into::into)
+}
+
+fn end(item: &Item) -> Result<End, String> {
+    let written = as_written(item);
+    match (written.as_str(), TimeReader::default().read(written.as_bytes())) {
+        ("never", _) => Ok(End::Never),
+        ("latest", _) => Ok(End::Latest),
+        (_, Ok(time)) if time.is_valid() => Ok(End::At(time)),
+        _ => Err(format!(
+            "expected \"never\", \"latest\", epoch milliseconds or an RFC 3339 time, found {}",
+            item.describe()
+        )),
+    }
+}
+
 fn start(item: &Item) -> Result<Start, String> {
-    let written = item.scalar().as_str().map_or_else(|| item.scalar().to_string(), Into::into);
+    let written = as_written(item);
     match (written.as_str(), TimeReader::MILLIS.read(written.as_bytes())) {
         ("earliest", _) => Ok(Start::Earliest),
         ("latest", _) => Ok(Start::Latest),

@@ -72,10 +72,10 @@ fn in_state(pipelines: &[PipelineStatus], state: PipelineState) -> usize {
 }
 
 fn totals(pipelines: &[PipelineStatus]) -> Markup {
-    use PipelineState::{Failed, Paused, Restoring, Running, Stalled, Starting};
+    use PipelineState::{Failed, Finished, Paused, Restoring, Running, Stalled, Starting};
     let running = format!("{} of {}", in_state(pipelines, Running), pipelines.len());
-    let others =
-        [Failed, Stalled, Paused, Restoring, Starting].map(|it| (in_state(pipelines, it), it));
+    let others = [Failed, Stalled, Paused, Restoring, Starting, Finished]
+        .map(|it| (in_state(pipelines, it), it));
     let others = others.iter().filter(|(number, _)| *number > 0);
     let others: Vec<_> = others.map(|(number, state)| format!("{number} {state}")).collect();
     let others = if others.is_empty() { "none has failed".into() } else { others.join(", ") };

@@ -33,7 +33,7 @@ impl Fetching {
                     false => input.queued_bytes() <= limit / 2,
                 };
                 let may_read = !tasks.orders.paused && (input.is_inbox || !waits_for_tables);
-                let is_wanted = has_room && may_read && !input.has_vanished;
+                let is_wanted = has_room && may_read && !input.is_closed();
                 if !std::mem::replace(&mut input.is_fetching, is_wanted) && is_wanted {
                     input.expect_more();
                     starts.insert(partition.clone(), input.fetch_position());

@@ -93,7 +93,7 @@ impl Commit {
             GroupOffset { partition: active.changelog.clone(), offset, note: Some(note.encode()) }
         };
         let mut inputs: BTreeMap<&Partition, i64> = BTreeMap::new();
-        for (partition, input) in tasks.inputs().filter(|(_, input)| input.is_fetching) {
+        for (partition, input) in tasks.inputs().filter(|(_, it)| it.is_fetching || it.has_ended) {
             let lowest = inputs.entry(partition).or_insert(input.position.offset);
             *lowest = input.position.offset.min(*lowest);
         }
@@ -132,6 +132,7 @@ fn prepare(
     let task = active.task.checkpoint(&mut *active.store, output)?;
     // An aggregate may still owe updates that its table needs.
     active.loaded &= active.committed.loaded || !active.task.has_work();
+    active.finished &= active.committed.finished || !active.task.has_work();
     let mut committed = Committed {
         format: CHANGELOG_FORMAT,
         revision: revision.number,
@@ -141,13 +142,18 @@ fn prepare(
         entries: active.store.entry_count(),
         released: active.released,
         loaded: active.loaded,
+        finished: active.finished,
         task,
         ..Committed::default()
     };
-    active.inputs.iter().for_each(|(partition, it)| committed.set_position(partition, it.position));
+    for (partition, input) in &active.inputs {
+        committed.set_position(partition, input.position);
+        input.end.into_iter().for_each(|end| committed.set_end(partition, end));
+    }
     let (note, plan) = (active.note(), &revision.plan);
-    let is_followed =
-        !plan.stages[active.id.0].clock_peers.is_empty() || plan.is_awaited(active.id.0);
+    let is_followed = !plan.stages[active.id.0].clock_peers.is_empty()
+        || plan.is_awaited(active.id.0)
+        || active.finished;
     let has_changed = committed != active.committed
         || active.store.changed_bytes() > 0
         || (is_followed && active.committed_note != Some(note));

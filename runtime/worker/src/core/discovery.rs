@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use brooklet_kafka::{Position, TopicInfo};
-use brooklet_plan::definition::Subscription;
+use brooklet_plan::definition::{End, Subscription};
 
 use super::error::{Result, WorkerError};
 use super::interval::Interval;
@@ -84,19 +84,21 @@ impl Discovery {
         }
         let slowness = if is_resting && absences.0.is_empty() { 3 } else { 1 };
         if !requests.is_asking(Purpose::Discovery) && self.interval.is_due_slowed(slowness, now) {
-            let mut sources = tasks.revision.plan.pipeline.sources.iter();
-            let all_topics =
-                sources.any(|it| matches!(it.subscription, Subscription::Pattern { .. }));
-            let topics = tasks.revision.named_topics();
-            requests.ask(Purpose::Discovery, Query { all_topics, topics, ..Query::default() });
+            requests.ask(Purpose::Discovery, query(&tasks.revision));
         }
         Ok(())
     }
 }
 
+pub(super) fn query(revision: &Revision) -> Query {
+    let mut sources = revision.plan.pipeline.sources.iter();
+    let all_topics = sources.any(|it| matches!(it.subscription, Subscription::Pattern { .. }));
+    Query { all_topics, topics: revision.named_topics(), ..Query::default() }
+}
+
 /// Adds the partitions that are new, and marks those that have vanished. Returns the most replicas
 /// that a source's topic has.
-fn follow_inputs(tasks: &mut Tasks, topics: &Topics, now: Now) -> Result<u32> {
+pub(super) fn follow_inputs(tasks: &mut Tasks, topics: &Topics, now: Now) -> Result<u32> {
     let counts = topics.iter().map(|(name, topic)| (name.clone(), topic.partitions)).collect();
     let (revision, mut replicas) = (&*tasks.revision, 0);
     for (stage, source) in revision.plan.pipeline.sources.iter().enumerate() {
@@ -106,7 +108,8 @@ fn follow_inputs(tasks: &mut Tasks, topics: &Topics, now: Now) -> Result<u32> {
         for partition in &present {
             let (topic, reader) = (&topics[&*partition.0], (stage, partition.1 % task_count));
             replicas = replicas.max(topic.replicas);
-            let reader = tasks.active.get_mut(&reader);
+            let reader = (tasks.active.get_mut(&reader))
+                .filter(|active| source.end != End::Latest && !active.task.has_input_ended());
             if let Some(active) = reader.filter(|active| !active.inputs.contains_key(partition)) {
                 let start = Position { topic_id: topic.id, ..Position::default() };
                 active.add_input(partition.clone(), start, now.wall);

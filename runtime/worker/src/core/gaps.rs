@@ -66,7 +66,10 @@ impl Gap {
 /// Where two tasks read one partition, it is fetched for the one that is behind.
 fn slowest(partition: &Partition, tasks: &Tasks) -> Option<Position> {
     let inputs = tasks.active.values().filter_map(|active| active.inputs.get(partition));
-    inputs.map(|input| input.position).min_by_key(|position| position.offset)
+    inputs
+        .filter(|input| !input.has_ended)
+        .map(|input| input.position)
+        .min_by_key(|position| position.offset)
 }
 
 fn pass(
@@ -83,7 +86,9 @@ fn pass(
     let asked_epoch = slowest(partition, tasks).and_then(|position| position.leader_epoch);
     let mut has_moved = false;
     for active in tasks.active.values_mut() {
-        let Some(input) = active.inputs.get_mut(partition) else { continue };
+        let Some(input) = active.inputs.get_mut(partition).filter(|it| !it.has_ended) else {
+            continue;
+        };
         let at = input.position;
         let epoch_end = answer.epoch_ends.get(partition).filter(|_| at.leader_epoch == asked_epoch);
         let Some(loss) = Loss::of(at, partition, (found, epoch_end.copied()), answer) else {

@@ -19,6 +19,10 @@ pub(super) struct Input {
     pub(super) is_fetching: bool,
     /// It has been deleted, and the pipeline can do without it. It counts as at its end.
     pub(super) has_vanished: bool,
+    /// The offset before which its source ends.
+    pub(super) end: Option<i64>,
+    /// The task has been given all that it will ever get.
+    pub(super) has_ended: bool,
     /// It is ahead of a partition that has a backlog, and waits for that one.
     pub(super) is_held: bool,
     /// Its highest time at each of the last reviews of the pace.
@@ -50,7 +54,25 @@ impl Input {
 
     /// Drops what has been fetched, and has fetching begin again.
     pub(super) fn move_to(&mut self, position: Position) {
-        *self = Input::at(position, self.is_inbox);
+        // An end means nothing in a log that has been replaced or truncated.
+        let is_same_log = !TopicUuid::differ(self.position.topic_id, position.topic_id)
+            && position.offset >= self.position.offset;
+        *self =
+            Input { end: self.end.filter(|_| is_same_log), ..Input::at(position, self.is_inbox) };
+    }
+
+    pub(super) fn close(&mut self) {
+        *self = Input { end: self.end, has_ended: true, ..Input::at(self.position, self.is_inbox) };
+    }
+
+    /// Whether nothing more is to be fetched.
+    pub(super) fn is_closed(&self) -> bool {
+        self.has_vanished || self.has_ended
+    }
+
+    /// Whether it has just been read to its end, and has yet to be closed.
+    pub(super) fn is_at_end(&self) -> bool {
+        !self.has_ended && self.end.is_some_and(|end| self.position.offset >= end)
     }
 
     pub(super) fn queued_bytes(&self) -> usize {
@@ -103,7 +125,7 @@ impl Input {
     }
 
     /// The next records for the task, which moves its position past them. It is given as many as
-    /// fit in `most_bytes`, and at least one.
+    /// fit in `most_bytes`, and at least one unless its end comes first.
     pub(super) fn pop(&mut self, most_bytes: usize) -> Option<Batch> {
         let (Fetched { batch: whole, next, .. }, first) = (self.queue.front()?, self.taken);
         let full_at = whole.bytes_before(first).saturating_add(most_bytes);
@@ -113,6 +135,10 @@ impl Input {
                 .find(|end| whole.bytes_before(end + 1) > full_at)
                 .unwrap_or(whole.len()),
         };
+        let is_before_end = |stamp: &Stamp| {
+            stamp.origin.zip(self.end).is_none_or(|(origin, end)| origin.offset < end)
+        };
+        let end = first + whole.stamps()[first..end].partition_point(is_before_end);
         let rest = whole.stamps().get(end).and_then(|stamp| stamp.origin);
         self.position = rest.map_or(*next, |rest| Position {
             offset: rest.offset,

@@ -19,6 +19,8 @@ pub(super) struct TaskFigures {
     began: Time,
     /// Its committed offset in each input, and a time up to which it has read all that was written.
     pub(super) positions: BTreeMap<Partition, (i64, Time)>,
+    /// Where its source's `end` has those inputs end.
+    source_ends: Offsets,
     /// Records before those offsets that it had yet to handle.
     waiting: u64,
     history: VecDeque<(Duration, Totals)>,
@@ -36,6 +38,7 @@ impl TaskFigures {
         TaskFigures {
             began: now.wall,
             positions: BTreeMap::new(),
+            source_ends: Offsets::new(),
             waiting: 0,
             history: VecDeque::new(),
             report,
@@ -44,13 +47,15 @@ impl TaskFigures {
 
     pub(super) fn follow(&mut self, active: &ActiveTask, now: Now) {
         for (partition, Position { offset, .. }) in active.committed.positions() {
-            let Some(input) = active.inputs.get(&partition).filter(|it| !it.has_vanished) else {
+            let Some(input) = active.inputs.get(&partition).filter(|it| !it.is_closed()) else {
                 self.positions.remove(&partition);
                 continue;
             };
             let position = self.positions.entry(partition).or_default();
             *position = (offset, position.1.max(input.last_read.min(now.wall)));
         }
+        let ends = active.inputs.iter().filter_map(|(it, input)| Some((it.clone(), input.end?)));
+        self.source_ends = ends.collect();
         let checkpoint = &active.committed.task;
         self.waiting = checkpoint.waiting as u64;
         let given = checkpoint.steps.iter().map(|(step, it)| (step.clone(), it.given)).collect();
@@ -65,6 +70,7 @@ impl TaskFigures {
         });
         let (watermark, held_by) = active.task.watermark();
         self.report = TaskReport {
+            finished: active.committed.finished,
             counters: checkpoint.counters,
             steps: checkpoint.steps.clone(),
             findings: checkpoint.findings.clone(),
@@ -81,7 +87,8 @@ impl TaskFigures {
     pub(super) fn measure(&mut self, ends: &Offsets, now: Time) {
         let (mut offsets, mut oldest) = (self.waiting, now);
         for (partition, (offset, read_up_to)) in &mut self.positions {
-            match ends.get(partition).map(|end| end - *offset) {
+            let last = self.source_ends.get(partition).copied().unwrap_or(i64::MAX);
+            match ends.get(partition).map(|end| last.min(*end) - *offset) {
                 Some(behind @ 0..) if behind > 0 || self.waiting > 0 => {
                     offsets += behind.unsigned_abs();
                     oldest = oldest.min(read_up_to.finite().map_or(self.began, Time));

@@ -82,7 +82,7 @@ impl Loading {
                 active
                     .inputs
                     .get(partition)
-                    .is_none_or(|it| it.position.offset >= *end || it.has_vanished)
+                    .is_none_or(|it| it.position.offset >= *end || it.is_closed())
             };
             if target.iter().all(is_read) {
                 *(if is_held(active, &plan) { &mut active.released } else { &mut active.loaded }) =

@@ -11,7 +11,7 @@ use brooklet_kafka::Partition;
 use super::protocol::Answer;
 use super::revision::TaskId;
 use super::tasks::Tasks;
-use crate::changelog::Note;
+use crate::changelog::{Committed, Note};
 
 fn ids(tasks: &Tasks, stages: &BTreeSet<usize>) -> impl Iterator<Item = TaskId> {
     stages
@@ -33,7 +33,11 @@ pub(super) fn of_stages(
 ) -> BTreeMap<TaskId, Note> {
     let note = |id: TaskId| match tasks.active.get(&id) {
         // A table counts as loaded only once its rows are committed, and so ahead of the stream.
-        Some(active) => Note { loaded: active.committed.loaded, ..active.note() },
+        // The same goes for a finished task's last messages.
+        Some(active) => {
+            let Committed { loaded, finished, .. } = active.committed;
+            Note { loaded, finished, ..active.note() }
+        }
         None => Note::decode(answer.notes.get(&tasks.revision.changelog_of(id))),
     };
     ids(tasks, stages).map(|id| (id, note(id))).collect()

@@ -172,6 +172,8 @@ pub(crate) enum Purpose {
     Tombstones,
     Idleness,
     Loading,
+    Ending,
+    Finishing,
     Pacing,
     Lag,
     Redrive,

@@ -16,7 +16,9 @@ use super::backpressure::Fetching;
 use super::cadence::{Cadence, Load};
 use super::commit::{self, Commit};
 use super::discovery::{Absences, Discovery};
+use super::ending::Ending;
 use super::error::{Result, WorkerError};
+use super::finishing::Finishing;
 use super::gaps::Gap;
 use super::idleness::Idleness;
 use super::interval::Interval;
@@ -103,6 +105,8 @@ pub(super) struct Session {
     fetching: Fetching,
     idleness: Idleness,
     loading: Loading,
+    ending: Ending,
+    finishing: Finishing,
     pacing: Pacing,
     redrive: Redrive,
     tombstones: Tombstones,
@@ -130,6 +134,8 @@ impl Session {
             fetching: Fetching::default(),
             idleness: Idleness::default(),
             loading: Loading::default(),
+            ending: Ending::default(),
+            finishing: Finishing::default(),
             pacing: Pacing::default(),
             redrive: Redrive::default(),
             tombstones: Tombstones::default(),
@@ -252,9 +258,11 @@ impl Session {
 
     /// Tasks have come, gone or gone back, so what was asked about them no longer holds.
     fn note_other_tasks(&mut self, cx: &mut Context<'_>) {
-        (self.loading, self.tombstones) = Default::default();
-        cx.requests.forget(Purpose::Loading);
-        cx.requests.forget(Purpose::Tombstones);
+        (self.loading, self.ending, self.finishing, self.tombstones) = Default::default();
+        for purpose in [Purpose::Loading, Purpose::Ending, Purpose::Finishing, Purpose::Tombstones]
+        {
+            cx.requests.forget(purpose);
+        }
         self.tasks.configs.interval.hasten();
         self.discovery.interval.hasten();
         cx.status.interval.hasten();
@@ -313,6 +321,8 @@ impl Session {
             self.discovery.review(tasks, (requests, cx.absences), is_resting, now)?;
             self.idleness.review(tasks, requests, is_resting, now)?;
             self.loading.review(tasks, requests, now)?;
+            self.ending.review(tasks, requests, now)?;
+            self.finishing.review(tasks, requests, now)?;
             self.pacing.review(tasks, requests, now)?;
             self.tombstones.review(tasks, requests, now)?;
             if !requests.is_asking(Purpose::Configs) && !tasks.configs.has_changed {

@@ -69,7 +69,7 @@ impl Status {
 
     pub(super) fn report(&mut self, tasks: &Tasks, requests: &mut Requests, now: Now) -> Report {
         let mut untold = BTreeSet::new();
-        for (partition, input) in tasks.inputs().filter(|(_, input)| !input.has_vanished) {
+        for (partition, input) in tasks.inputs().filter(|(_, input)| !input.is_closed()) {
             match input.known_end.filter(|_| input.is_fetching) {
                 Some(end) => drop(self.ends.insert(partition.clone(), end)),
                 None => drop(untold.insert(partition.clone())),

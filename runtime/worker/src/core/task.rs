@@ -34,6 +34,7 @@ pub(super) struct ActiveTask {
     /// As in [`Committed`].
     pub(super) released: bool,
     pub(super) loaded: bool,
+    pub(super) finished: bool,
     pub(super) level_at: Option<Time>,
 }
 
@@ -77,6 +78,7 @@ impl ActiveTask {
             letters: Letters::default(),
             released: false,
             loaded: false,
+            finished: false,
             level_at: None,
         };
         active.forget_other_revisions(revision);
@@ -117,7 +119,7 @@ impl ActiveTask {
     fn rewind_inputs(&mut self, now: Time) {
         (self.inputs, self.committed_note) = Default::default();
         (self.released, self.loaded) = (self.committed.released, self.committed.loaded);
-        self.level_at = self.committed.level_at;
+        (self.finished, self.level_at) = (self.committed.finished, self.committed.level_at);
         let (positions, topic_id) = (self.committed.redriven.clone(), self.committed.redriven_in);
         self.letters = Letters { positions, topic_id, ..Letters::default() };
         for (partition, position) in Vec::from_iter(self.committed.positions()) {
@@ -130,7 +132,10 @@ impl ActiveTask {
         if !is_inbox {
             self.task.add_partition(&partition.0, partition.1, now);
         }
-        self.inputs.insert(partition, Input::at(position, is_inbox));
+        let mut input = Input::at(position, is_inbox);
+        input.end = self.committed.end_of(&partition);
+        input.has_ended = self.task.highest_time(&partition.0, partition.1) == Time::END;
+        self.inputs.insert(partition, input);
     }
 
     pub(super) fn sources(&self) -> impl Iterator<Item = (&Partition, &Input)> {
@@ -148,11 +153,12 @@ impl ActiveTask {
     }
 
     pub(super) fn has_input(&self) -> bool {
-        self.letters.goal.is_some() || self.inputs.values().any(Input::is_ready)
+        self.letters.goal.is_some()
+            || self.inputs.values().any(|it| it.is_ready() || it.is_at_end())
     }
 
     /// Hands the task its next input, of about `most_bytes`. It must have finished with the last.
-    pub(super) fn feed(&mut self, most_bytes: usize, output: &mut Output) -> Result {
+    pub(super) fn feed(&mut self, most_bytes: usize, now: Time, output: &mut Output) -> Result {
         if let Some((partition, end)) = self.letters.goal {
             let Letters { positions, goal, offsets, waiting, .. } = &mut self.letters;
             let taken = self.task.redrive(waiting.make_contiguous(), &mut *self.store, output)?;
@@ -160,6 +166,11 @@ impl ActiveTask {
             offsets.drain(..taken);
             positions.insert(partition, offsets.front().copied().unwrap_or(end));
             goal.take_if(|_| waiting.is_empty());
+        } else if let Some(((topic, number), input)) =
+            self.inputs.iter_mut().find(|it| it.1.is_at_end())
+        {
+            input.close();
+            self.task.advance_clock(topic, *number, Time::END, now);
         } else if let Some(((topic, number), input)) =
             self.inputs.iter_mut().find(|it| it.1.is_ready())
             && let Some(batch) = input.pop(most_bytes)
@@ -192,6 +203,7 @@ impl ActiveTask {
     }
 
     pub(super) fn note(&self) -> Note {
-        Note { activity: self.task.activity(), behind: self.behind(), loaded: self.loaded }
+        let ActiveTask { loaded, finished, .. } = *self;
+        Note { activity: self.task.activity(), behind: self.behind(), loaded, finished }
     }
 }

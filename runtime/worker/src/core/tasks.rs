@@ -131,7 +131,7 @@ impl Tasks {
                 if reads_table(&self.revision, active) {
                     active.level_at.get_or_insert(slice.now);
                 }
-                active.feed(most_bytes, output)?;
+                active.feed(most_bytes, slice.now, output)?;
             }
             if active.task.has_work() {
                 self.is_dirty = true;

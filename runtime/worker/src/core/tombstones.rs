@@ -48,7 +48,7 @@ impl Tombstones {
             let Some(active) = tasks.active.get_mut(id) else { return false };
             let mut inputs =
                 ends.iter().filter_map(|(it, end)| Some((active.inputs.get(it)?, end)));
-            if inputs.any(|(input, end)| input.position.offset < *end && !input.has_vanished) {
+            if inputs.any(|(input, end)| input.position.offset < *end && !input.is_closed()) {
                 return true;
             }
             // Each move costs a commit, so an idle table makes few.

@@ -26,6 +26,14 @@ pub(super) struct Input {
     pub(super) others: Vec<Sent>,
     /// In topics that come and go.
     pub(super) extras: Vec<Sent>,
+    /// The sources' `end`, or [`Time::END`] for none.
+    pub(super) end: Time,
+}
+
+impl Input {
+    pub(super) fn before_end(&self, records: &[Sent]) -> Vec<Sent> {
+        records.iter().filter(|it| it.time < self.end).copied().collect()
+    }
 }
 
 /// A key and its sorted ids.
@@ -55,7 +63,8 @@ fn same<T: Ord + Debug>(what: &str, mut found: Vec<T>, mut wanted: Vec<T>) -> Re
     if found == wanted { Ok(()) } else { Err(format!("{what} are {found:?}, not {wanted:?}")) }
 }
 
-pub(super) fn check(Input { events, others, extras }: &Input, log: &Log) -> Result<(), String> {
+pub(super) fn check(input: &Input, log: &Log) -> Result<(), String> {
+    let (events, extras) = (&input.before_end(&input.events), &input.before_end(&input.extras));
     let singly = |records| grouped(records, |it| (it.key, it.id as i64));
     same("the copies", read(log, "copies"), [singly(events), singly(extras)].concat())?;
     let mut totals: BTreeMap<u64, Vec<u64>> = BTreeMap::new();
@@ -66,6 +75,11 @@ pub(super) fn check(Input { events, others, extras }: &Input, log: &Log) -> Resu
         }
     }
     same("the totals", totals.into_iter().collect(), grouped(events, |it| (it.key, 0)))?;
+    check_all_that_needs_no_redrive(input, log)
+}
+
+pub(super) fn check_all_that_needs_no_redrive(input: &Input, log: &Log) -> Result<(), String> {
+    let (events, others) = (input.before_end(&input.events), input.before_end(&input.others));
     let looked_up = events.iter().map(|it| (it.group, vec![it.id, ROW_IDS + it.group]));
     same("the lookups", read(log, "found"), looked_up.collect())?;
     let pairs = events.iter().flat_map(|one| {
@@ -77,11 +91,12 @@ pub(super) fn check(Input { events, others, extras }: &Input, log: &Log) -> Resu
             .map(|it| (it.key, vec![it.id.min(one.id), it.id.max(one.id)]))
     });
     same("the pairs", read(log, "pairs"), pairs.collect())?;
-    // The last record only moves the clocks.
-    let Some((last, earlier)) = events.split_last() else { return Ok(()) };
-    let windows = grouped(earlier, |it| (it.group, it.time.0 / WINDOW_MILLIS));
+    // Where the input has no end, its last record only moves the clocks.
+    let last = input.events.last().map(|it| it.id).filter(|_| input.end == Time::END);
+    let earlier = Vec::from_iter(events.iter().copied().filter(|it| Some(it.id) != last));
+    let windows = grouped(&earlier, |it| (it.group, it.time.0 / WINDOW_MILLIS));
     same("the windows", read(log, "closed"), windows)?;
     let reminded =
-        read(log, "reminders").into_iter().flat_map(|(_, ids)| ids).filter(|id| *id != last.id);
+        read(log, "reminders").into_iter().flat_map(|(_, ids)| ids).filter(|id| Some(*id) != last);
     same("the reminders", reminded.collect(), earlier.iter().map(|it| it.id).collect())
 }

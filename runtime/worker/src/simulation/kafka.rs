@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::group::Group;
 use super::log::{Fate, Log};
-use crate::changelog::CHECKPOINT_KEY;
+use crate::changelog::{CHECKPOINT_KEY, Committed};
 use crate::core::protocol::{Answer, Directions, Offsets, Query};
 use crate::{Layout, Revision};
 
@@ -26,6 +26,8 @@ pub(super) enum Flaw {
     /// The group tells of no commit, so a deposed leader is believed.
     UncheckedEnd,
 }
+
+pub(super) const START: Time = Time(1_000_000);
 
 pub(super) struct Kafka {
     pub(super) now: Duration,
@@ -64,7 +66,9 @@ impl Kafka {
                 .flatten()
                 .map(|partition| (partition, Position::default()))
                 .collect();
-            for (task, checkpoint) in (0..).zip(layout.first_checkpoints(stage, &offsets)) {
+            for (task, checkpoint) in
+                (0..).zip(layout.first_checkpoints(stage, &offsets, &Offsets::new()))
+            {
                 let (key, value) = (Some(CHECKPOINT_KEY.into()), Some(checkpoint));
                 let changelog: Partition = (layout.changelog(&stage.name).into(), task);
                 log.append(changelog.clone(), None, Record { key, value, ..Record::default() });
@@ -97,7 +101,7 @@ impl Kafka {
     }
 
     pub(super) fn wall(&self) -> Time {
-        Time(1_000_000 + self.now.as_millis() as i64)
+        Time(START.0 + self.now.as_millis() as i64)
     }
 
     /// True so many times in a thousand, and never once the storm is over.
@@ -147,6 +151,15 @@ impl Kafka {
             ..Record::default()
         };
         self.log.append(partition, None, record);
+    }
+
+    /// Whether the last committed checkpoint of every task says so.
+    pub(super) fn has_finished(&self) -> bool {
+        self.changelogs.iter().all(|changelog| {
+            let records = self.log.committed(changelog);
+            let last = records.filter(|it| it.key.as_deref() == Some(CHECKPOINT_KEY)).last();
+            Committed::decode(last.unwrap().value.as_ref().unwrap()).unwrap().finished
+        })
     }
 
     pub(super) fn has(&self, (topic, number): &Partition) -> bool {

@@ -60,6 +60,7 @@ fn no_schedule_of_faults_loses_doubles_or_holds_up_a_record() {
         "topic made",
         "topic deleted",
         "deposed leader",
+        "finish",
     ] {
         assert!(happened.get(event) > Some(&(schedules / 20)), "too rare to be tested: {event}");
     }

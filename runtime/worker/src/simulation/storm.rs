@@ -4,10 +4,11 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use brooklet_plan::Plan;
+use brooklet_record::time::Time;
 
 use super::checker::{self, Input, JOIN_MILLIS, ROW_IDS, Sent, WINDOW_MILLIS};
 use super::functions::plan;
-use super::kafka::{Flaw, Kafka};
+use super::kafka::{Flaw, Kafka, START};
 use super::node::{Node, run_until};
 use crate::{Orders, Revision};
 
@@ -20,13 +21,19 @@ const GROUPS: u64 = 3;
 /// The third partition of `in` never has a record, so no window closes unless it is found idle.
 const TOPICS: [(&str, u32); 3] = [("in", 3), ("other", 2), ("rows", 2)];
 
-static PLAN: LazyLock<Arc<Plan>> = LazyLock::new(|| {
+/// Where the sources of a backfill end, well within the storm.
+const END: Time = Time(START.0 + 12_000);
+
+static LIVE: LazyLock<Arc<Plan>> = LazyLock::new(|| plan_until("never"));
+static BACKFILL: LazyLock<Arc<Plan>> = LazyLock::new(|| plan_until(&END.to_string()));
+
+fn plan_until(end: &str) -> Arc<Plan> {
     plan(&format!(
         "name = 'p'
-        sources.in = {{ topic = 'in', grace = '0s', idle = '1s' }}
-        sources.other = {{ topic = 'other', grace = '0s', idle = '1s' }}
-        sources.rows = {{ topic = 'rows', table = true }}
-        sources.extra = {{ pattern = 'extra.*' }}
+        sources.in = {{ topic = 'in', grace = '0s', idle = '1s', end = '{end}' }}
+        sources.other = {{ topic = 'other', grace = '0s', idle = '1s', end = '{end}' }}
+        sources.rows = {{ topic = 'rows', table = true, end = '{end}' }}
+        sources.extra = {{ pattern = 'extra.*', end = '{end}' }}
         steps.checked = {{ from = 'in', map = 't/map' }}
         steps.copied = {{ from = 'extra', map = 't/map' }}
         steps.running = {{ from = 'checked', aggregate = 't/aggregate' }}
@@ -41,7 +48,7 @@ static PLAN: LazyLock<Arc<Plan>> = LazyLock::new(|| {
         sinks.pairs = {{ from = 'paired', topic = 'pairs' }}
         sinks.found = {{ from = 'looked_up', topic = 'found' }}"
     ))
-});
+}
 
 struct Storm {
     kafka: Kafka,
@@ -57,11 +64,12 @@ pub(super) fn play(
     seed: u64,
     flaw: Option<Flaw>,
 ) -> Result<std::collections::BTreeMap<&'static str, u64>, String> {
-    let kafka = Kafka { flaw, is_stormy: true, ..Kafka::new(seed, &PLAN, &TOPICS) };
+    let (plan, end) = if seed % 4 == 3 { (&*BACKFILL, END) } else { (&*LIVE, Time::END) };
+    let kafka = Kafka { flaw, is_stormy: true, ..Kafka::new(seed, plan, &TOPICS) };
     let mut storm = Storm {
         kafka,
         nodes: Default::default(),
-        input: Input::default(),
+        input: Input { end, ..Input::default() },
         last_id: 0,
         extra_topic: 0,
     };
@@ -87,7 +95,11 @@ pub(super) fn play(
     while times_right < 3 {
         storm.redrive();
         storm.run_for(Duration::from_secs(1))?;
-        match checker::check(&storm.input, &storm.kafka.log) {
+        let mut checked = checker::check(&storm.input, &storm.kafka.log);
+        if end != Time::END && !storm.kafka.has_finished() {
+            checked = checked.and(Err("the backfill has not finished".into()));
+        }
+        match checked {
             Ok(()) => times_right += 1,
             Err(wrong) if times_right > 0 || storm.kafka.now > STORM + CALM => return Err(wrong),
             Err(_) => {}
@@ -98,7 +110,16 @@ pub(super) fn play(
 
 impl Storm {
     fn run_for(&mut self, time: Duration) -> Result<(), String> {
-        run_until(self.kafka.now + time, &mut self.nodes, &mut self.kafka)
+        run_until(self.kafka.now + time, &mut self.nodes, &mut self.kafka)?;
+        if !self.kafka.happened.contains_key("finish")
+            && self.kafka.wall() > self.input.end
+            && self.kafka.has_finished()
+        {
+            self.kafka.note("finish");
+            checker::check_all_that_needs_no_redrive(&self.input, &self.kafka.log)
+                .map_err(|wrong| format!("it has finished, and {wrong}"))?;
+        }
+        Ok(())
     }
 
     /// A record's time is the present, so a watermark that is right makes none late.
@@ -144,7 +165,11 @@ impl Storm {
     /// Only once it has been read, for what it still held would be lost.
     fn delete_extra_topic(&mut self) {
         let copies = checker::read(&self.kafka.log, "copies");
-        let is_read = self.input.extras.iter().all(|it| copies.contains(&(it.key, vec![it.id])));
+        let is_read = self
+            .input
+            .before_end(&self.input.extras)
+            .iter()
+            .all(|it| copies.contains(&(it.key, vec![it.id])));
         if is_read && self.kafka.topics.remove(&format!("extra{}", self.extra_topic)).is_some() {
             self.kafka.note("topic deleted");
             self.extra_topic += 1;

@@ -188,7 +188,9 @@ impl Pace<'_> {
         let mut last_behind = Instant::now();
         while !self.stop.comes_within(Duration::from_millis(50)) {
             let status = self.client.pipeline(&self.pipeline)?;
-            if status.lag > 0 || status.state != PipelineState::Running {
+            if status.state == PipelineState::Finished {
+                break;
+            } else if status.lag > 0 || status.state != PipelineState::Running {
                 last_behind = Instant::now();
             } else if status.counters.read >= self.sent {
                 break;

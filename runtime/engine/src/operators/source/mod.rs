@@ -5,11 +5,11 @@ mod time;
 
 use std::borrow::Cow;
 
-use brooklet_plan::definition;
+use brooklet_plan::definition::{self, End};
 use brooklet_record::batch::{Batch, Row};
 use brooklet_record::fields::{self, Envelope, Locator, Spelling};
 use brooklet_record::limits::RECORD_BYTES;
-use brooklet_record::time::Time;
+use brooklet_record::time::{Span, Time};
 
 use self::row_keys::RowKey;
 use self::time::Moment;
@@ -158,6 +158,15 @@ impl<'a> Reader<'a> {
     }
 }
 
+impl Source {
+    /// The time from which records are skipped, and the one that ends a partition. Only a `grace`
+    /// says how far out of order records come, so without one no time does.
+    fn limits(&self, source: &definition::Source) -> (Time, Option<Time>) {
+        let End::At(end) = source.end else { return (Time::END, None) };
+        (end, (self.needs_time || source.grace > Span::ZERO).then(|| end + source.grace))
+    }
+}
+
 impl Operator for Source {
     fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop> {
         let source = &cx.setup.plan.pipeline.sources[self.index];
@@ -185,9 +194,18 @@ impl Operator for Source {
         // Most batches keep their bytes, and are stamped in place and passed on whole.
         let mut copying = source.key.is_some() || source.value.is_some();
         let key_of_changes = source.key.as_ref().filter(|_| source.table && source.value.is_some());
-        let rows = input.len();
+        let (rows, (end, closing_time)) = (input.len(), self.limits(source));
+        let is_over = |highest: Time| closing_time.is_some_and(|closing| highest >= closing);
         for index in 0..rows {
             let mut row = input.row(index);
+            let is_redriven = row.stamp.origin.is_some_and(|origin| origin.is_redriven);
+            if is_over(reader.highest) && !is_redriven {
+                if !std::mem::replace(&mut copying, true) {
+                    cx.given = input.rows().take(index).collect();
+                }
+                cx.skip(Skip::PastEnd, 1);
+                continue;
+            }
             if let Some(field) = key_of_changes {
                 let key = (field, reader.spelling);
                 reader.row_key = RowKey::of(&row, key, self.space, cx.topics, cx.state)?;
@@ -198,7 +216,9 @@ impl Operator for Source {
             }
             let length = row.value.map(<[u8]>::len);
             let key = reader.read(&mut row);
-            if !copying && (key.is_err() || row.value.map(<[u8]>::len) != length) {
+            if !copying
+                && (key.is_err() || row.stamp.time >= end || row.value.map(<[u8]>::len) != length)
+            {
                 (copying, cx.given) = (true, input.rows().take(index).collect());
             }
             let key = match key {
@@ -209,11 +229,13 @@ impl Operator for Source {
                 }
             };
             let clock = reader.highest - source.grace;
-            let is_redriven = row.stamp.origin.is_some_and(|origin| origin.is_redriven);
             row.stamp.clock = if is_redriven { watermark } else { clock };
             row.stamp.watermark = watermark;
             watermark = watermark.max(clock.min(others));
-            if copying {
+            if row.stamp.time >= end {
+                reader.vacated = None;
+                cx.skip(Skip::PastEnd, 1);
+            } else if copying {
                 if let Some(vacated) = reader.vacated.take() {
                     cx.given.push(Row { key: Some(&vacated), value: None, ..row });
                 }
@@ -225,7 +247,8 @@ impl Operator for Source {
             }
         }
         if cx.failures.len() < rows {
-            cx.clocks.observe(partition, reader.highest, cx.now);
+            let highest = if is_over(reader.highest) { Time::END } else { reader.highest };
+            cx.clocks.observe(partition, highest, cx.now);
         }
         if reader.is_in_rows != was_in_rows {
             cx.state

@@ -42,6 +42,9 @@ pub(super) fn alerts(subject: &Subject) -> Markup {
                 (PipelineState::Paused, ..) => div.alert {
                     p { strong { "Paused. " } "It keeps its state, and reads nothing until it is resumed." }
                 },
+                (PipelineState::Finished, ..) => div.alert {
+                    p { strong { "Finished. " } "Every source has reached its end, and all results are written. Delete it to free its state." }
+                },
                 (PipelineState::Stalled, Some(cause), _) => div.alert.failed {
                     p { strong { "Stalled. " } (sentence(cause)) }
                 },

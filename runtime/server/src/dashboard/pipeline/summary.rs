@@ -96,7 +96,9 @@ fn no_results(subject: &Subject) -> Markup {
     html! {
         div.nothing {
             p { strong { "No results yet" } }
-            @if state != PipelineState::Running {
+            @if state == PipelineState::Finished {
+                p { "It has finished, and none of the " (counters.read) " records that it read gave a result." }
+            } @else if state != PipelineState::Running {
                 p { "They will appear here once the pipeline is running." }
             } @else if counters.read == 0 {
                 p { "Nothing has been read. To send records from a file:" }

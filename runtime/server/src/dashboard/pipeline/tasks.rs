@@ -33,6 +33,7 @@ fn tasks(status: &PipelineStatus) -> Markup {
                         (PipelineState::Failed, _) => "stopped",
                         (_, Some(left)) => { "restoring, " (count(left)) " to go" },
                         (PipelineState::Paused, None) => "paused",
+                        (PipelineState::Finished, None) => "finished",
                         (_, None) => "running",
                     }
                 }

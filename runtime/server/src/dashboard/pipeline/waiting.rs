@@ -32,7 +32,7 @@ pub(super) fn section(plan: &Plan, deployment: &Deployment, status: &PipelineSta
     };
     let steps: Vec<Markup> = plan.pipeline.steps.iter().filter_map(explain).collect();
     html! {
-        @if !steps.is_empty() {
+        @if !steps.is_empty() && status.state != PipelineState::Finished {
             section.card #waiting {
                 header { h2 { "What the windows are waiting for" } }
                 ul.items { @for step in steps { (step) } }
