@@ -20,6 +20,8 @@ pub struct Request {
     /// The version to use where the file names none, in place of the latest.
     pub pins: BTreeMap<String, u32>,
     pub reset: bool,
+    /// The reset may clear state whose input is gone.
+    pub force: bool,
 }
 
 /// The current revision afterwards, and whether this request made it.
@@ -27,7 +29,8 @@ pub async fn deploy(control: &Control, request: Request) -> Result<(Revision, bo
     for _ in 0..ATTEMPTS {
         let candidate = check(control, &request).await?;
         let reason = Reason::Deploy { reset: request.reset && candidate.follows.is_some() };
-        let change = Change { name: &request.name, candidate, reason, start: None };
+        let change =
+            Change { name: &request.name, candidate, reason, start: None, force: request.force };
         if let Some(outcome) = revise::attempt(control, change).await? {
             return Ok(outcome);
         }

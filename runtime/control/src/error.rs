@@ -60,6 +60,15 @@ impl Error {
         Error::mistakes(what, problems.as_slice().iter().map(LineError::from).collect())
     }
 
+    pub(crate) fn input_is_gone(gone: &[String]) -> Error {
+        let detail = format!(
+            "a reset could not read again all that the pipeline has read: {}. Results would then \
+             lack those records. To reset even so, add --force (?force=true)",
+            gone.join("; ")
+        );
+        Error::new(ErrorKind::Conflict, detail)
+    }
+
     pub(crate) fn conflicts(revision: u64, conflicts: Vec<String>) -> Error {
         let detail = format!(
             "the state of revision {revision} cannot be kept: {}. \

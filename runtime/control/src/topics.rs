@@ -33,10 +33,10 @@ pub(crate) fn begin_generation(
     let most_partitions = |source: &Source| {
         inputs[source.name.as_str()].iter().map(|(_, number)| number + 1).max().unwrap_or(1)
     };
-    let layout = Layout::new(plan, prefix, generation, most_partitions);
+    let mut layout = Layout::new(plan, prefix, generation, most_partitions);
     let created = cluster
         .ensure_topics(&layout.internal_topics())
-        .and_then(|_| write_first_checkpoints(&layout, cluster, plan, &inputs, start));
+        .and_then(|_| write_first_checkpoints(&mut layout, cluster, plan, &inputs, start));
     if created.is_err() {
         // If this fails too, the first error says why.
         drop(remove(&layout, cluster));
@@ -145,8 +145,17 @@ pub(crate) fn ensure_users_topics(
     cluster.ensure_topics(&wanted)
 }
 
+/// Where a source of a new generation begins.
+pub(crate) fn start_of(source: &Source, chosen: Option<Start>) -> Mark {
+    match chosen.filter(|_| !source.table).unwrap_or(source.start) {
+        Start::Earliest => Mark::Beginning,
+        Start::Latest => Mark::End,
+        Start::At(time) => Mark::At(time),
+    }
+}
+
 fn write_first_checkpoints(
-    layout: &Layout,
+    layout: &mut Layout,
     cluster: &Cluster,
     plan: &Plan,
     inputs: &BTreeMap<&str, Vec<Partition>>,
@@ -160,16 +169,13 @@ fn write_first_checkpoints(
             if source.end == End::Latest {
                 ends = cluster.offsets(&inputs[source.name.as_str()], Mark::End)?;
             }
-            let mark = match start.filter(|_| !source.table).unwrap_or(source.start) {
-                Start::Earliest => Mark::Beginning,
-                Start::Latest => Mark::End,
-                Start::At(time) => Mark::At(time),
-            };
+            let mark = start_of(source, start);
             for (partition, offset) in cluster.offsets(&inputs[source.name.as_str()], mark)? {
                 let topic_id = topics.get(&*partition.0).and_then(|topic| topic.id);
                 starts.insert(partition, Position { offset, topic_id, leader_epoch: None });
             }
         }
+        layout.note_starts(&starts);
         for (task, checkpoint) in (0..).zip(layout.first_checkpoints(stage, &starts, &ends)) {
             let row = Row { key: Some(CHECKPOINT_KEY), value: Some(&checkpoint), ..Row::default() };
             producer.send(&layout.changelog(&stage.name), Some(task), now().0, &row)?;

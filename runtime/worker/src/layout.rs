@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use brooklet_kafka::{Error, NewTopic, Partition, Position, Result};
+use brooklet_kafka::{Error, NewTopic, Partition, Position, Result, TopicUuid};
 use brooklet_plan::definition::{Source, Subscription, TopicSpec};
 use brooklet_plan::{Plan, Stage};
 use brooklet_record::limits::{RECORD_BYTES, STATE_VALUE_BYTES, TOPICS_PER_PATTERN};
@@ -25,6 +25,16 @@ pub struct Layout {
     /// Part of every internal name, so that state from before a reset is never picked up.
     generation: String,
     stages: BTreeMap<String, StageLayout>,
+    /// By topic, where reading began. Release 0.1.0 did not record it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub starts: BTreeMap<String, TopicStart>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TopicStart {
+    pub id: Option<TopicUuid>,
+    /// By partition. One that is left out was read from offset 0.
+    pub offsets: BTreeMap<u32, i64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,6 +66,16 @@ impl Layout {
             pipeline: plan.pipeline.name.clone(),
             generation,
             stages: stages.collect(),
+            starts: BTreeMap::new(),
+        }
+    }
+
+    /// Notes where a source begins. Of two that read one partition, the earlier counts.
+    pub fn note_starts(&mut self, starts: &BTreeMap<Partition, Position>) {
+        for ((topic, number), Position { offset, topic_id, .. }) in starts {
+            let start = self.starts.entry(topic.to_string()).or_default();
+            let earliest = start.offsets.entry(*number).or_insert(*offset);
+            (start.id, *earliest) = (*topic_id, (*offset).min(*earliest));
         }
     }
 

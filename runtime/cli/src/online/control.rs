@@ -33,6 +33,9 @@ pub(crate) enum Command {
         /// Clear the state and read the input again
         #[arg(long)]
         reset: bool,
+        /// Reset even if input that it has read is gone from Kafka
+        #[arg(long, requires = "reset")]
+        force: bool,
     },
     /// Clear the state and read the input again
     Reset {
@@ -42,6 +45,9 @@ pub(crate) enum Command {
         /// [default: each source's start]
         #[arg(long, value_name = "TIME")]
         to: Option<String>,
+        /// Reset even if input that it has read is gone from Kafka
+        #[arg(long)]
+        force: bool,
     },
     /// Remove a pipeline and its state; what it wrote stays
     Delete(DeleteArgs),
@@ -88,11 +94,15 @@ pub(super) fn run(command: Command) -> anyhow::Result<()> {
         Command::Resume { change, skip_lost } => {
             change.make("resume", [flag("skip_lost", skip_lost)])
         }
-        Command::Rollback { change, to, reset } => {
+        Command::Rollback { change, to, reset, force } => {
             let to = to.map(|revision| revision.to_string());
-            change.make("rollback", [("to", to), flag("reset", reset)]).map_err(explain_rollback)
+            change
+                .make("rollback", [("to", to), flag("reset", reset), flag("force", force)])
+                .map_err(explain_rollback)
         }
-        Command::Reset { change, to } => change.make("reset", [("to", to)]),
+        Command::Reset { change, to, force } => {
+            change.make("reset", [("to", to), flag("force", force)])
+        }
         Command::Delete(args) => delete(&args),
         Command::Revisions(args) => match args.revision {
             Some(number) => show_revision(&args, number),

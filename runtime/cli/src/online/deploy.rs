@@ -20,6 +20,9 @@ pub(crate) struct Args {
     /// Clear the state and read the input again
     #[arg(long)]
     reset: bool,
+    /// Reset even if input that it has read is gone from Kafka
+    #[arg(long, requires = "reset")]
+    force: bool,
     /// Wait until every source has reached its end, and all results are written
     #[arg(long)]
     until_finished: bool,
@@ -47,8 +50,11 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     // Before the build, which may take a while.
     client.check_reachable()?;
     let pins = upload(&client, &file.build_modules()?)?;
+    let flags = [("reset", args.reset), ("force", args.force)];
+    let flags =
+        Vec::from_iter(flags.into_iter().filter_map(|(name, is_set)| is_set.then_some(name)));
     let registered =
-        register(&client, &file, &pins, args.reset).map_err(|error| explain(error, &file))?;
+        register(&client, &file, &pins, &flags).map_err(|error| explain(error, &file))?;
     match args.until_finished {
         true => args.wait.follow_to_the_end(&client, &registered),
         false => args.wait.follow(&client, &registered),
@@ -69,14 +75,15 @@ pub(super) fn upload(
     modules.iter().map(upload_one).collect()
 }
 
+/// `flags` are the route's parameters that are true.
 pub(super) fn register(
     client: &Client,
     file: &PipelineFile,
     pins: &[String],
-    reset: bool,
+    flags: &[&'static str],
 ) -> anyhow::Result<PipelineStatus> {
     let mut query = file_query(file, pins)?;
-    query.extend(reset.then(|| ("reset", "true".into())));
+    query.extend(flags.iter().map(|flag| (*flag, "true".into())));
     client.put_pipeline(&file.draft.pipeline.name, &file.text, file.syntax, &query)
 }
 

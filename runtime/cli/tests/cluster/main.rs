@@ -20,6 +20,7 @@ mod python;
 mod record_faults;
 mod repairs;
 mod replicated;
+mod resets;
 mod scale_faults;
 mod secured;
 mod sink_partitions;

@@ -3,6 +3,7 @@
 //! Each of these only writes to the catalog, and gives the current revision. Nodes follow within
 //! moments, and the pipeline's status is `settled` once they have.
 
+mod gone_input;
 mod history;
 pub mod revise;
 
@@ -67,13 +68,14 @@ pub async fn rollback(
     name: &str,
     to: Option<u64>,
     reset: bool,
+    force: bool,
 ) -> Result<Revision, Error> {
     // Chosen once: if another rollback came first, "the one before" would be the one just left.
     let target = rollback_target(control, name, to).await?;
     let reason = Reason::Rollback { to: target.number, reset };
     for _ in 0..ATTEMPTS {
         let candidate = revive(control, &target, current(control, name).await?, reset).await?;
-        let change = Change { name, candidate, reason: reason.clone(), start: None };
+        let change = Change { name, candidate, reason: reason.clone(), start: None, force };
         if let Some((revision, _)) = revise::attempt(control, change).await? {
             return Ok(revision);
         }
@@ -124,7 +126,12 @@ async fn revive(
 }
 
 /// Begins a new generation, with no state, that reads from `to` or else from each source's `start`.
-pub async fn reset(control: &Control, name: &str, to: Option<Start>) -> Result<Revision, Error> {
+pub async fn reset(
+    control: &Control,
+    name: &str,
+    to: Option<Start>,
+    force: bool,
+) -> Result<Revision, Error> {
     let written = to.map(|start| match start {
         Start::Earliest => "earliest".into(),
         Start::Latest => "latest".into(),
@@ -134,7 +141,7 @@ pub async fn reset(control: &Control, name: &str, to: Option<Start>) -> Result<R
         let current = current(control, name).await?;
         let candidate = revive(control, &current.clone(), current, true).await?;
         let reason = Reason::Reset { to: written.clone() };
-        let change = Change { name, candidate, reason, start: to };
+        let change = Change { name, candidate, reason, start: to, force };
         if let Some((revision, _)) = revise::attempt(control, change).await? {
             return Ok(revision);
         }

@@ -3,6 +3,7 @@
 use brooklet_catalog::{Deployment, Error as CatalogError, Reason, Revision};
 use brooklet_plan::definition::Start;
 
+use super::gone_input;
 use crate::blocking::blocking;
 use crate::library::LibraryError;
 use crate::plans::{self, Prepared, layout_of};
@@ -26,6 +27,8 @@ pub(crate) struct Change<'a> {
     pub reason: Reason,
     /// Where a new generation begins to read, in place of each source's `start`.
     pub start: Option<Start>,
+    /// A reset may clear state whose input is gone.
+    pub force: bool,
 }
 
 /// The current revision afterwards, and whether it is new. None if another change came first.
@@ -33,9 +36,16 @@ pub(crate) async fn attempt(
     control: &Control,
     change: Change<'_>,
 ) -> Result<Option<(Revision, bool)>, Error> {
-    let Change { name, candidate, reason, start } = change;
+    let Change { name, candidate, reason, start, force } = change;
     let Candidate { prepared, mut deployment, follows: current } = candidate;
     let (previous, plan) = (current.as_ref().map(|current| current.id), prepared.plan.clone());
+    if let Some(current) = current.as_ref().filter(|_| reason.clears_state() && !force) {
+        let (layout, plan) = (layout_of(&current.deployment.layout)?, plan.clone());
+        let gone = control.kafka(move |it| gone_input::describe(&layout, it, &plan, start)).await?;
+        if !gone.is_empty() {
+            return Err(Error::input_is_gone(&gone));
+        }
+    }
     let mut fresh_layout = None;
     match current.filter(|_| !reason.clears_state()) {
         Some(current) => {

@@ -98,7 +98,8 @@ async fn resume_pipeline(
     params(("name" = String, Path),
         ("to" = Option<u64>, Query, minimum = 1,
             description = "A revision's number. Default: the one before the current"),
-        ("reset" = Option<bool>, Query, description = "Clear state and read the input again")),
+        ("reset" = Option<bool>, Query, description = "Clear state and read the input again"),
+        ("force" = Option<bool>, Query, description = "Reset even if input that it has read is gone")),
     responses((status = 200, body = PipelineStatus,
         description = "The new revision, or the current one if it has that code and those settings")))]
 async fn roll_back_pipeline(
@@ -107,11 +108,11 @@ async fn roll_back_pipeline(
     parameters: Parameters,
     _: NoBody,
 ) -> Answer {
-    let parameters = parameters.only(&["to", "reset"])?;
+    let parameters = parameters.only(&["to", "reset", "force"])?;
     let to = parameters.last("to", "a revision's number", revision_number)?;
-    let reset = flag(&parameters, "reset")?;
+    let (reset, force) = (flag(&parameters, "reset")?, flag(&parameters, "force")?);
     to_the_end(async move {
-        answer(&app, change::rollback(&app.control, &name, to, reset).await?).await
+        answer(&app, change::rollback(&app.control, &name, to, reset, force).await?).await
     })
     .await
 }
@@ -121,7 +122,8 @@ async fn roll_back_pipeline(
     params(("name" = String, Path),
         ("to" = Option<String>, Query, example = "2024-05-01T08:00:00Z",
             description = "`earliest`, `latest`, epoch milliseconds or an RFC 3339 time, \
-                           in place of each source's `start`")),
+                           in place of each source's `start`"),
+        ("force" = Option<bool>, Query, description = "Reset even if input that it has read is gone")),
     responses((status = 200, description = "The new revision", body = PipelineStatus)))]
 async fn reset_pipeline(
     State(app): AppState,
@@ -130,9 +132,13 @@ async fn reset_pipeline(
     _: NoBody,
 ) -> Answer {
     let expected = "\"earliest\", \"latest\", epoch milliseconds or an RFC 3339 time";
-    let to = parameters.only(&["to"])?.last("to", expected, change::read_start)?;
-    to_the_end(async move { answer(&app, change::reset(&app.control, &name, to).await?).await })
-        .await
+    let parameters = parameters.only(&["to", "force"])?;
+    let (to, force) =
+        (parameters.last("to", expected, change::read_start)?, flag(&parameters, "force")?);
+    to_the_end(
+        async move { answer(&app, change::reset(&app.control, &name, to, force).await?).await },
+    )
+    .await
 }
 
 /// Put the dead letters so far back in at the steps where they failed, each once

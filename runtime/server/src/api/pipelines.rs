@@ -36,7 +36,8 @@ pub(super) async fn list_pipelines(
     params(("name" = String, Path),
         ("var" = Option<Vec<String>>, Query, description = "NAME=VALUE, over the file's `[vars]`"),
         ("pin" = Option<Vec<String>>, Query, description = "MODULE@VERSION, in place of its latest"),
-        ("reset" = Option<bool>, Query, description = "Clear state and read the input again")),
+        ("reset" = Option<bool>, Query, description = "Clear state and read the input again"),
+        ("force" = Option<bool>, Query, description = "Reset even if input that it has read is gone")),
     request_body(content((String = "application/toml"), (Object = "application/json"))),
     responses(
         (status = 201, description = "A new revision", body = PipelineStatus),
@@ -47,7 +48,7 @@ pub(super) async fn put_pipeline(
     parameters: Parameters,
     request: Request,
 ) -> Result<(StatusCode, Json<PipelineStatus>), Problem> {
-    let parameters = parameters.only(&["var", "pin", "reset"])?;
+    let parameters = parameters.only(&["var", "pin", "reset", "force"])?;
     let request = read_request(name, &parameters, request).await?;
     to_the_end(async move {
         let (revision, is_new) = deploy::deploy(&app.control, request).await?;
@@ -56,7 +57,7 @@ pub(super) async fn put_pipeline(
     .await
 }
 
-/// Reads a pipeline file from the body, and the parameters `var`, `pin` and `reset`.
+/// Reads a pipeline file from the body, and the parameters `var`, `pin`, `reset` and `force`.
 pub(crate) async fn read_request(
     name: String,
     parameters: &Parameters,
@@ -71,6 +72,7 @@ pub(crate) async fn read_request(
         Some((module.to_owned(), version.parse::<u32>().ok()?))
     })?;
     let reset = parameters.last("reset", "true or false", |text| text.parse().ok())?;
+    let force = parameters.last("force", "true or false", |text| text.parse().ok())?;
     let declared = declared_syntax(&request);
     let text = file_limit().read_text(request).await?;
     // curl calls every body a form unless told otherwise, and no TOML file begins with a brace.
@@ -82,6 +84,7 @@ pub(crate) async fn read_request(
         vars: vars.into_iter().collect(),
         pins: pins.into_iter().collect(),
         reset: reset.unwrap_or(false),
+        force: force.unwrap_or(false),
     })
 }
 

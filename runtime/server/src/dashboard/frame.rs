@@ -171,6 +171,10 @@ fn confirmation() -> Markup {
                     input type="checkbox" name="reset" value="true";
                     "Also clear the state, and read the input again"
                 }
+                label.tick data-field="force" {
+                    input type="checkbox" name="force" value="true";
+                    "Clear it even if some of the input is gone from Kafka"
+                }
                 label data-field="name" {
                     span { "Type " code {} " to confirm" }
                     input #typed-name required autocomplete="off" autocapitalize="off" spellcheck="false";

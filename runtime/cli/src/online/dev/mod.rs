@@ -110,10 +110,10 @@ impl Session<'_> {
 
     fn deploy(&mut self, file: &PipelineFile, pins: &[String]) -> anyhow::Result<PipelineStatus> {
         self.results.skip_earlier(&file.draft.pipeline, &self.args.node.prefix)?;
-        let mut registered = deploy::register(&self.client, file, pins, false);
+        let mut registered = deploy::register(&self.client, file, pins, &[]);
         if let Some(conflicts) = registered.as_ref().err().and_then(deploy::conflicts) {
             note(format_args!("Resetting, because this change cannot keep the state:{conflicts}"));
-            registered = deploy::register(&self.client, file, pins, true);
+            registered = deploy::register(&self.client, file, pins, &["reset", "force"]);
         }
         let status = registered.map_err(|error| deploy::explain(error, file))?;
         let earlier = self.deployed.replace((status.name.clone(), status.revision));

@@ -87,7 +87,7 @@ fn deploy_button(name: &str, number: u64, action: &str, keeps_state: bool) -> Ma
                 button.danger #deploy data-action={ (action) "reset=true" } data-body="#text"
                     data-ask={ "Reset " (name) " and deploy?" }
                     data-consequence="All of its state is cleared, and its input is read again. What it has written stays, so its sinks may get those results a second time."
-                    data-fields="name" data-name=(name) data-done=(done) data-then=(then) { "Reset and deploy" }
+                    data-fields="force name" data-name=(name) data-done=(done) data-then=(then) { "Reset and deploy" }
                 span.muted { "It cannot keep the state, so it reads its input again." }
             }
         }

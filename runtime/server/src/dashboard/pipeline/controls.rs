@@ -24,7 +24,7 @@ pub(super) fn buttons(subject: &Subject) -> Markup {
             }
             button.danger #reset data-action=(subject.post("reset")) data-ask={ "Reset " (name) "?" }
                 data-consequence="All of its state is cleared, and its input is read again. What it has written stays, so its sinks may get those results a second time."
-                data-fields="to name" data-name=(name) data-done={ "Reset " (name) "." } { "Reset" }
+                data-fields="to force name" data-name=(name) data-done={ "Reset " (name) "." } { "Reset" }
             button.danger #delete data-action={ "DELETE /v1/pipelines/" (name) } data-ask={ "Delete " (name) "?" }
                 data-consequence="Its state, revisions and internal topics are removed for good. Its sink, dead-letter and late topics stay."
                 data-fields="name" data-name=(name) data-done={ "Deleted " (name) "." } data-then="/" { "Delete" }
