@@ -35,7 +35,7 @@ fn a_window_that_spans_the_end_closes_there() {
     run.feed(0, [record("a", 1, 1), record("a", 54, 2), record("a", 49, 3)]).commit();
     assert_eq!(run.take().len(), 0);
     run.restart().feed(0, [record("a", 55, 4)]).commit();
-    assert_eq!(run.take(), ["a [1,3]"]);
+    assert_eq!(run.take(), ["a 0..3600000 [1,3]"]);
 }
 
 #[test]

@@ -68,7 +68,7 @@ fn every_refusal_gives_its_reason_and_the_history_tells_what_changed() {
     let node = world.start("a");
     for action in ["pause", "resume", "rollback", "reset", "dead-letters/redrive"] {
         act(&node, action).problem(404, "no pipeline \"counts\"");
-        act(&node, &format!("{action}?force=true")).problem(400, "unknown parameter");
+        act(&node, &format!("{action}?hurry=true")).problem(400, "unknown parameter");
         node.post(&format!("{COUNTS}/{action}"), r#"{"to": 1}"#).problem(400, "takes no body");
     }
     node.get(&format!("{COUNTS}/revisions")).problem(404, "no pipeline");

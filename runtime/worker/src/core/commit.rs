@@ -32,8 +32,8 @@ pub(super) struct Commit(BTreeMap<TaskId, Prepared>);
 struct Prepared {
     committed: Committed,
     note: Note,
-    /// The changelog's end once the transaction's marker is written, or less if others' aborted
-    /// records lie between. Replaying from too early does no harm.
+    /// The changelog's end once the transaction's marker is written, or less if a stale owner's
+    /// records come before that. Replaying from too early does no harm.
     changelog_end: i64,
 }
 
@@ -74,11 +74,19 @@ impl Commit {
         Ok(())
     }
 
-    /// Asks for the steps that follow the writing.
+    /// Counting its own records falls short after any abort, and a later owner could then take a
+    /// deposed leader's end for the true one.
+    pub(super) fn note_written(&mut self, tasks: &Tasks, ends: &Offsets) {
+        for (id, Prepared { changelog_end, .. }) in &mut self.0 {
+            let with_marker = ends.get(&tasks.active[id].changelog).map_or(0, |end| end + 1);
+            *changelog_end = with_marker.max(*changelog_end);
+        }
+    }
+
+    /// Asks for the steps that follow the flush.
     pub(super) fn seal(&self, tasks: &Tasks, requests: &mut Requests) {
         let offsets = self.group_offsets(tasks);
         assert!(!offsets.is_empty(), "without offsets nothing would fence a stale owner");
-        requests.push(Request::Flush);
         requests.push(Request::SendOffsets(offsets));
         requests.push(Request::Commit);
     }

@@ -62,7 +62,7 @@ pub(crate) enum Request {
 
     /// Call `Worker::produce`, and write what it gives in the open transaction, or a new one.
     Produce,
-    /// Wait until every record is in the log.
+    /// Wait until every record is in the log. Gives [`Event::Flushed`].
     Flush,
     /// Refused unless the worker still has its place in the group. This is the only fence.
     SendOffsets(Vec<GroupOffset>),
@@ -101,6 +101,8 @@ pub(crate) enum Event {
     },
     /// A quota holds writes back for so much longer. Any request that writes may give this.
     Throttled(Duration),
+    /// Where the records of the open transaction end, in each partition whose broker has told.
+    Flushed(Offsets),
     /// The changelog partitions whose tasks are now this worker's.
     Assigned(Vec<Partition>),
     Revoked(Vec<Partition>),

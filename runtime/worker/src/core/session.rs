@@ -190,6 +190,7 @@ impl Session {
                 let answer = cx.requests.require_answer(Purpose::Partitioning)?;
                 commit::check_partitioning(&self.tasks.revision, &answer)?;
                 cx.requests.push(Request::Produce);
+                cx.requests.push(Request::Flush);
                 Phase::Seal(commit)
             }
             Phase::Seal(commit) => {
@@ -198,12 +199,14 @@ impl Session {
             }
             Phase::Confirm(commit) => {
                 self.outbox.written_bytes = 0;
-                if let Some(opened_at) = self.outbox.opened_at.take() {
+                let opened_at = self.outbox.opened_at.take();
+                if let Some(opened_at) = opened_at {
                     cx.sizing.note_commit(now.uptime - opened_at, now);
                 }
                 let counters = commit.confirm(&mut self.tasks)?;
                 let dead_letters = std::mem::take(&mut self.outbox.dead_letters);
-                progress = Some(Progress::Committed { counters, dead_letters });
+                // After an abort there is at first nothing to commit, which proves no recovery.
+                progress = opened_at.map(|_| Progress::Committed { counters, dead_letters });
                 self.cadence.note_commit(self.commit_began, now.uptime);
                 self.group_poll.hasten();
                 Phase::Direct
@@ -226,6 +229,11 @@ impl Session {
                 (self.outbox, self.idleness, self.discovery, self.revision_waits_since) =
                     Default::default();
                 self.note_other_tasks(cx);
+            }
+            Event::Flushed(ends) => {
+                if let Phase::Seal(commit) = &mut self.phase {
+                    commit.note_written(&self.tasks, &ends);
+                }
             }
             Event::Assigned(changelogs) => self.ownership.assign(changelogs, cx.requests, cx.now),
             Event::Revoked(changelogs) => {

@@ -89,6 +89,9 @@ impl ActiveTask {
     /// Gives up all since the last commit.
     pub(super) fn roll_back(&mut self, code: (&Revision, &Arc<Setup>), now: Time) -> Result {
         self.store.roll_back();
+        // A partition that was found since must not hold the watermark, for it may be gone by now.
+        let committed = BTreeMap::from_iter(self.committed.positions());
+        self.inputs.retain(|partition, _| committed.contains_key(partition));
         self.rebuild_task(code, now)?;
         self.rewind_inputs(now);
         Ok(())

@@ -172,7 +172,12 @@ impl Driver<'_> {
                     Ok(producer.send(topic, partition, time.0, row)?)
                 })?;
             }
-            Request::Flush => connected(clients).producer.flush()?,
+            Request::Flush => {
+                let producer = &mut connected(clients).producer;
+                producer.flush()?;
+                let ends = producer.written_to();
+                self.tell(Event::Flushed(ends));
+            }
             Request::SendOffsets(offsets) => connected(clients).send_offsets(&offsets)?,
             Request::Commit => connected(clients).producer.commit()?,
             Request::Abort => connected(clients).producer.abort(ABORT_PATIENCE)?,

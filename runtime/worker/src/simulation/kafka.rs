@@ -153,12 +153,13 @@ impl Kafka {
         self.log.append(partition, None, record);
     }
 
-    /// Whether the last committed checkpoint of every task says so.
-    pub(super) fn has_finished(&self) -> bool {
-        self.changelogs.iter().all(|changelog| {
+    /// The last checkpoint of some task that has not finished.
+    pub(super) fn unfinished(&self) -> Option<(&Partition, Committed)> {
+        self.changelogs.iter().find_map(|changelog| {
             let records = self.log.committed(changelog);
             let last = records.filter(|it| it.key.as_deref() == Some(CHECKPOINT_KEY)).last();
-            Committed::decode(last.unwrap().value.as_ref().unwrap()).unwrap().finished
+            let last = Committed::decode(last.unwrap().value.as_ref().unwrap()).unwrap();
+            (!last.finished).then_some((changelog, last))
         })
     }
 

@@ -64,6 +64,16 @@ impl Log {
         self.partitions.entry(partition).or_default().push(entry);
     }
 
+    /// Where the records of an open transaction end.
+    pub(super) fn written_to(&self, transaction: usize) -> BTreeMap<Partition, i64> {
+        let end = |partition: &Partition| {
+            let last =
+                self.entries(partition).iter().rposition(|it| it.transaction == Some(transaction));
+            (partition.clone(), last.unwrap() as i64 + 1)
+        };
+        self.open[&transaction].keys().map(end).collect()
+    }
+
     fn entries(&self, partition: &Partition) -> &[Entry] {
         self.partitions.get(partition).map_or(&[], Vec::as_slice)
     }

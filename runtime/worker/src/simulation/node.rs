@@ -217,8 +217,12 @@ impl Node {
                 if let Some(rate) = kafka.written_bytes_a_second {
                     self.ready_at +=
                         Duration::from_millis(1000 * bytes as u64 / rate).min(clients.timeout);
+                    // Heartbeats have a thread of their own.
+                    kafka.group.members.entry(clients.member).and_modify(|it| *it = self.ready_at);
                 }
                 self.deliver(clients.unsent.len(), clients, kafka)?;
+                let ends = self.transaction.map(|it| kafka.log.written_to(it));
+                return Ok(vec![Event::Flushed(ends.unwrap_or_default())]);
             }
             Request::SendOffsets(offsets) => {
                 self.deliver(0, clients, kafka)?;

@@ -96,8 +96,8 @@ pub(super) fn play(
         storm.redrive();
         storm.run_for(Duration::from_secs(1))?;
         let mut checked = checker::check(&storm.input, &storm.kafka.log);
-        if end != Time::END && !storm.kafka.has_finished() {
-            checked = checked.and(Err("the backfill has not finished".into()));
+        if let Some(task) = storm.kafka.unfinished().filter(|_| end != Time::END) {
+            checked = checked.and(Err(format!("a task has not finished: {task:?}")));
         }
         match checked {
             Ok(()) => times_right += 1,
@@ -113,7 +113,7 @@ impl Storm {
         run_until(self.kafka.now + time, &mut self.nodes, &mut self.kafka)?;
         if !self.kafka.happened.contains_key("finish")
             && self.kafka.wall() > self.input.end
-            && self.kafka.has_finished()
+            && self.kafka.unfinished().is_none()
         {
             self.kafka.note("finish");
             checker::check_all_that_needs_no_redrive(&self.input, &self.kafka.log)
