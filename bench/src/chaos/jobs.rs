@@ -138,7 +138,7 @@ impl Model {
 
     pub(super) fn next_round(&mut self) -> Round {
         let mut round = Round::default();
-        let mut amounts: BTreeMap<String, Vec<f64>> = BTreeMap::new();
+        let mut amounts: BTreeMap<String, Vec<u32>> = BTreeMap::new();
         let mut timers = BTreeSet::new();
         for number in 0..self.events_per_round {
             let time = self.start + number * WINDOW_MS / self.events_per_round;
@@ -173,12 +173,12 @@ impl Model {
             round.send(EVENTS, (place, None), key, event);
         }
         for (region, amounts) in amounts {
-            let (count, sum) = (amounts.len(), amounts.iter().sum::<f64>());
+            let (count, sum) = (amounts.len(), amounts.iter().sum::<u32>());
             let summary = json!({
                 "key": region, "windowStart": self.start, "windowEnd": self.start + WINDOW_MS,
-                "count": count, "sum": sum, "avg": sum / count as f64,
-                "min": amounts.iter().copied().reduce(f64::min),
-                "max": amounts.iter().copied().reduce(f64::max),
+                "count": count, "sum": sum, "avg": f64::from(sum) / count as f64,
+                "min": amounts.iter().min(),
+                "max": amounts.iter().max(),
             });
             round.expect("window.out", &region, summary, None);
         }
@@ -209,7 +209,7 @@ impl Model {
 
     /// A later record in each partition, which ends every window, wait and timer but its own.
     pub(super) fn closing_round(&mut self) -> Round {
-        let (mut round, time) = (Round::default(), self.start + 30_000);
+        let (mut round, time) = (Round::default(), self.start + 2 * WINDOW_MS);
         for partition in 0..PARTITIONS {
             let (place, key) = (self.place(time), format!("end-{partition}"));
             let event = json!({ "id": place.1, "time": time, "region": "end", "amount": 0 });

@@ -149,7 +149,7 @@ fn outcome_of<T>(thread: ScopedJoinHandle<'_, Result<T>>) -> Result<T> {
     thread.join().map_err(|_| anyhow!("a thread panicked"))?
 }
 
-/// Sends each record at its moment, and at the end all that are left at once.
+/// Sends each record at its moment, since one that is dated ahead moves no clock past the present.
 fn feed(
     site: &Site,
     mut model: Model,
@@ -157,28 +157,28 @@ fn feed(
     is_last: &AtomicBool,
 ) -> Result<()> {
     let (feed, mut waiting) = (site.feed()?, BTreeMap::new());
-    loop {
-        let (is_last, now) = (is_last.load(Ordering::Relaxed), now()?);
+    let mut is_closed = false;
+    while !(is_closed && waiting.is_empty()) {
+        let now = now()?;
         let mut add = |Round { inputs, results }| {
             let mut checker = lock(checker);
             results.into_iter().for_each(|result| checker.expect(result));
             waiting.extend(inputs);
         };
-        while model.start <= now {
+        while !is_closed && model.start <= now {
             add(model.next_round());
         }
-        if is_last {
+        if !is_closed && is_last.load(Ordering::Relaxed) {
             add(model.closing_round());
+            is_closed = true;
         }
-        while let Some(due) = waiting.first_entry().filter(|next| is_last || next.key().0 <= now) {
+        while let Some(due) = waiting.first_entry().filter(|next| next.key().0 <= now) {
             let Input { topic, partition, key, value } = due.remove();
             feed.send(topic, partition, &key, &value)?;
         }
-        if is_last {
-            return feed.flush();
-        }
         pause(Duration::from_millis(10))?;
     }
+    feed.flush()
 }
 
 fn keep_checking(

@@ -120,6 +120,8 @@ fn a_disk_older_than_the_changelogs_deletes_is_not_believed() {
         ("delete.retention.ms", "1"),
         ("min.cleanable.dirty.ratio", "0"),
         ("segment.ms", "100"),
+        // Kafka 2 dates a delete by its segment, which stays young while others can be merged into it.
+        ("segment.bytes", if job.site.is_on_kafka_2() { "2048" } else { "1048576" }),
     ];
     job.site.configure_topic(&changelog, &forgetful);
     let mut node = job.site.start_node();

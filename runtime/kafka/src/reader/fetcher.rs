@@ -1,6 +1,6 @@
 //! A reader's thread that fetches from one broker. It hands over bytes, and decodes nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
@@ -153,7 +153,30 @@ impl Fetcher {
         }
         let (asked, response) = fetched?;
         RequestError::check(response.error_code, || format!("fetching from {address}"))?;
+        self.check_ids(&asked, &response)?;
         Ok((asked, response))
+    }
+
+    /// Kafka 2.8 to 3.0 give topics ids, but fetch by name. So records may be those of a topic that
+    /// was made again since its leader was looked up.
+    fn check_ids(&mut self, asked: &Asked, response: &FetchResponse) -> Result<(), RequestError> {
+        let has_records = |it: &PartitionData| it.records.as_ref().is_some_and(|it| !it.is_empty());
+        let by_name = response.responses.iter().filter(|it| it.topic_id.is_nil());
+        let given = by_name.filter(|it| it.partitions.iter().any(has_records));
+        let given = BTreeSet::from_iter(given.map(|it| it.topic.as_str()));
+        let ids = asked.iter().filter_map(|((topic, _), (_, id))| Some((&**topic, (*id)?)));
+        let ids = BTreeMap::from_iter(ids.filter(|(topic, _)| given.contains(topic)));
+        if ids.is_empty() || self.shared.access.is_embedded {
+            return Ok(());
+        }
+        let found = self.brokers.metadata(Some(&Vec::from_iter(ids.keys().copied())), SILENCE)?;
+        let is_same = |(topic, id): &(&&str, &TopicUuid)| matches!(found.get(**topic), Some(Ok(it)) if !TopicUuid::differ(it.id, Some(**id)));
+        match ids.iter().find(|it| !is_same(it)) {
+            Some((topic, _)) => {
+                Err(RequestError::Passing(format!("the topic {topic:?} has been deleted")))
+            }
+            None => Ok(()),
+        }
     }
 
     /// The broker may be gone, so its partitions' leaders are looked up again.

@@ -174,9 +174,13 @@ impl Site {
         wait_for("the records to go", delete, |beginning| *beginning == offset);
     }
 
+    pub(crate) fn is_on_kafka_2(&self) -> bool {
+        super::setting("BROOKLET_TEST_KAFKA_LIBS").contains("/kafka-2.")
+    }
+
     /// Kafka 3.6 renamed it.
     pub(crate) fn setting_for_oldest_timestamp(&self) -> &'static str {
-        match super::setting("BROOKLET_TEST_KAFKA_LIBS").contains("/kafka-2.") {
+        match self.is_on_kafka_2() {
             true => "message.timestamp.difference.max.ms",
             false => "message.timestamp.before.max.ms",
         }
