@@ -1,7 +1,7 @@
 //! Who runs a job, in which shapes, and how the peers are built and started.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -33,6 +33,8 @@ pub(super) struct Entrant {
     pub(super) label: String,
     /// A peer's system properties.
     settings: Vec<(&'static str, String)>,
+    /// Another build of Brooklet than the one that is measured.
+    pub(super) binary: Option<PathBuf>,
 }
 
 /// Of a peer's shapes, the best counts for each figure.
@@ -45,6 +47,7 @@ pub(super) fn of(job: Job) -> Vec<Entrant> {
             ("threads", threads.to_string()),
             ("commit.ms", commit_ms.to_string()),
         ],
+        binary: None,
     };
     let dsl = peer(Family::KafkaStreams, "DSL", "dsl", 2, 1000);
     let by_hand = peer(Family::KafkaStreams, "Processor API", "processor", 2, 1000);
@@ -70,8 +73,14 @@ pub(super) fn of(job: Job) -> Vec<Entrant> {
         Job::Tenfold => Vec::new(),
     };
     let family = Family::Brooklet;
-    let brooklet = Entrant { family, label: family.name().into(), settings: Vec::new() };
+    let brooklet =
+        Entrant { family, label: family.name().into(), settings: Vec::new(), binary: None };
     std::iter::once(brooklet).chain(peers).collect()
+}
+
+pub(super) fn baseline(binary: PathBuf) -> Entrant {
+    let (family, label) = (Family::Brooklet, "Baseline".into());
+    Entrant { family, label, settings: Vec::new(), binary: Some(binary) }
 }
 
 pub(super) fn build_peers() -> Result<()> {

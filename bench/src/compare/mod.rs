@@ -31,6 +31,9 @@ pub(crate) struct Args {
     /// Separated by commas. A peer runs in every shape that suits the job [default: all]
     #[arg(long, value_delimiter = ',')]
     entrants: Vec<Family>,
+    /// Take turns with this other build of Brooklet, in place of the peers
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["entrants", "chart"])]
+    baseline: Option<PathBuf>,
     /// How often each entrant runs each job
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
@@ -56,7 +59,9 @@ pub(crate) fn prepare(args: &Args) -> Result<()> {
     if let Some(file) = &args.chart {
         chart::write(file, &[])?;
     }
-    if chosen(&args.entrants).iter().any(|family| *family != Family::Brooklet) {
+    if args.baseline.is_none()
+        && chosen(&args.entrants).iter().any(|family| *family != Family::Brooklet)
+    {
         entrants::build_peers()?;
     }
     Ok(())
@@ -67,12 +72,20 @@ pub(crate) fn run(site: &Site, args: &Args) -> Result<()> {
     for job in chosen(&args.jobs) {
         let mut entrants = entrants::of(job);
         entrants.retain(|entrant| families.contains(&entrant.family));
+        if let Some(binary) = &args.baseline {
+            entrants.retain(|entrant| entrant.family == Family::Brooklet);
+            entrants.push(entrants::baseline(binary.clone()));
+        }
         if entrants.is_empty() {
             eprintln!("Skipping {job}, which is for Brooklet alone");
             continue;
         }
         let input = Input::of(job, args.records)?;
         let mut rows = measure(site, args, &input, &entrants)?;
+        if let (Some(_), [row, baseline]) = (&args.baseline, &rows[..]) {
+            println!("{}", report::beside_baseline(&input, row, baseline));
+            continue;
+        }
         if job == Job::Tenfold {
             let longer = Input::of(job, args.records * 10)?;
             rows.extend(measure(site, args, &longer, &entrants)?);

@@ -167,6 +167,25 @@ fn targets(job: Job) -> Vec<(Figure, &'static [Family], Target)> {
     }
 }
 
+/// Runs of one round are close in time, so their ratio is steadier than either figure.
+pub(super) fn beside_baseline(input: &Input, row: &Row, baseline: &Row) -> String {
+    let ratios = |(own, other): (&Figures, &Figures)| {
+        own.iter().filter_map(|(of, value)| Some((*of, value / other.get(of)?))).collect()
+    };
+    let runs = row.runs.iter().zip(&baseline.runs).map(ratios).collect();
+    let ratios = Row { family: row.family, label: String::new(), runs };
+    let mut lines = vec![
+        format!("### {}: {} records\n", input.job.title(), with_commas(input.records())),
+        "| Figure | Brooklet | Baseline | Median of each round's ratio |\n|---|---|---|---|".into(),
+    ];
+    for figure in BTreeSet::from_iter(ratios.runs.iter().flat_map(|run| run.keys().copied())) {
+        let ratio = ratios.median(figure).map_or_else(|| "-".into(), |ratio| format!("{ratio:.3}"));
+        let (heading, own, other) = (figure.heading(), row.cell(figure), baseline.cell(figure));
+        lines.push(format!("| {heading} | {own} | {other} | {ratio} |"));
+    }
+    lines.join("\n") + "\n"
+}
+
 pub(super) fn markdown(input: &Input, rows: &[Row]) -> String {
     let runs = rows.iter().flat_map(|row| &row.runs);
     let columns: BTreeSet<Figure> = runs.flat_map(|run| run.keys().copied()).collect();

@@ -76,7 +76,7 @@ impl<'a> Run<'a> {
         Process::start(psql.arg(format!("CREATE DATABASE \"{}\"", self.name)))?.finish()?;
         let (server, _) = services.database.rsplit_once('/').context("no database in the URL")?;
 
-        let mut command = Command::new(&self.site.brooklet);
+        let mut command = Command::new(self.entrant.binary.as_ref().unwrap_or(&self.site.brooklet));
         command.args(["serve", "--listen", "127.0.0.1:0", "--brokers", &services.brokers]);
         command.args(["--database", &format!("{server}/{}", self.name), "--data-dir"]).arg(folder);
         command.envs(self.profile.as_ref().map(|_| ("BROOKLET_PERF_MAP", "1")));

@@ -47,10 +47,13 @@ impl Path<'_> {
 
     #[inline(always)]
     fn member<'a>(self, object: &'a [u8], wanted: &str) -> Result<Option<Json<'a>>, Unreadable> {
-        Scanner::new(object, self.max_depth).find_member(|name, _| match name.has_escapes {
-            false => name.raw[1..name.raw.len() - 1] == *wanted.as_bytes(),
-            true => name.text().is_ok_and(|name| *name == *wanted.as_bytes()),
-        })
+        Scanner::new(object, self.max_depth).find_member(
+            #[inline(always)]
+            |name, _| match name.has_escapes {
+                false => name.raw[1..name.raw.len() - 1] == *wanted.as_bytes(),
+                true => name.text().is_ok_and(|name| *name == *wanted.as_bytes()),
+            },
+        )
     }
 
     fn element<'a>(self, array: &'a [u8], index: usize) -> Result<Option<Json<'a>>, Unreadable> {

@@ -19,16 +19,19 @@ impl Time {
     const YEAR_10000: Time = Time(253_402_300_800_000);
 
     /// Whether this lies in the years 1 to 9999, as a record's time must.
+    #[inline]
     pub fn is_valid(self) -> bool {
         (Self::YEAR_1..Self::YEAR_10000).contains(&self)
     }
 
     /// The milliseconds, unless this is one of the infinities.
+    #[inline]
     pub fn finite(self) -> Option<i64> {
         (self != Self::NONE && self != Self::END).then_some(self.0)
     }
 
     /// The latest multiple of `step` that is not after this.
+    #[inline]
     pub fn floor(self, step: Span) -> Time {
         Time(self.0.saturating_sub(self.0.rem_euclid(step.0)))
     }
@@ -43,6 +46,7 @@ impl Default for Time {
 impl Add<Span> for Time {
     type Output = Time;
 
+    #[inline]
     fn add(self, span: Span) -> Time {
         self.finite().map_or(self, |millis| Time(millis.saturating_add(span.0)))
     }
@@ -51,6 +55,7 @@ impl Add<Span> for Time {
 impl Sub<Span> for Time {
     type Output = Time;
 
+    #[inline]
     fn sub(self, span: Span) -> Time {
         self.finite().map_or(self, |millis| Time(millis.saturating_sub(span.0)))
     }
@@ -59,6 +64,7 @@ impl Sub<Span> for Time {
 impl Sub for Time {
     type Output = Span;
 
+    #[inline]
     fn sub(self, earlier: Time) -> Span {
         Span(self.0.saturating_sub(earlier.0))
     }

@@ -83,10 +83,10 @@ impl Field {
         spelling: Spelling,
         mut look: impl FnMut(usize, &'a Locator) -> Result<Found<'a>, Lack<'a>>,
     ) -> Result<Cow<'a, [u8]>, Lack<'a>> {
-        let mut part = |(index, locator)| text_of(locator, look(index, locator)?, spelling);
         if let [only] = &self.locators[..] {
-            return part((0, only));
+            return text_of(only, look(0, only)?, spelling);
         }
+        let part = |(index, locator)| text_of(locator, look(index, locator)?, spelling);
         let parts: Result<Vec<_>, _> = self.locators.iter().enumerate().map(part).collect();
         Ok(tuple::spell(&parts?).into())
     }
@@ -97,10 +97,10 @@ impl Field {
         &'a self,
         look: impl Fn(&'a Locator) -> Result<Found<'a>, Lack<'a>>,
     ) -> Result<Cow<'a, [u8]>, Lack<'a>> {
-        let part = |locator| text_of(locator, look(locator)?, Spelling::AsWritten);
         if let [only] = &self.locators[..] {
-            return part(only);
+            return text_of(only, look(only)?, Spelling::AsWritten);
         }
+        let part = |locator| text_of(locator, look(locator)?, Spelling::AsWritten);
         let parts: Result<Vec<_>, _> = self.locators.iter().map(part).collect();
         Ok(parts?.join(&b' ').into())
     }

@@ -22,7 +22,10 @@ pub(super) fn own_time(
         };
     };
     let text = match envelope {
-        None => field.text_by(|locator| locator.look(row)),
+        None => field.text_by(
+            #[inline(always)]
+            |locator| locator.look(row),
+        ),
         Some(envelope) => field.text_by(|locator| envelope.look(locator, row)),
     };
     let text = match text {
