@@ -19,10 +19,14 @@ fn equal(word: u64, byte: u8) -> u64 {
 /// soon, which is sooner than a vector search gets going.
 #[inline(always)]
 fn find_soon(bytes: &[u8], marks: impl Fn(u64) -> u64) -> Option<usize> {
-    bytes.as_chunks::<8>().0.iter().take(2).enumerate().find_map(|(index, word)| {
-        let found = marks(u64::from_le_bytes(*word));
-        (found != 0).then(|| 8 * index + found.trailing_zeros() as usize / 8)
-    })
+    // An iterator's search would not be inlined, and costs a call for every name and value.
+    for start in [0, 8] {
+        let found = marks(u64::from_le_bytes(*bytes.get(start..)?.first_chunk()?));
+        if found != 0 {
+            return Some(start + found.trailing_zeros() as usize / 8);
+        }
+    }
+    None
 }
 
 #[inline(always)]

@@ -133,18 +133,21 @@ impl<A: Aggregate<Input: Input<X>>, X: Extras, S: Shape<A::Output>> Calls for Fo
             };
             let skipped_before = skipped.len();
             for row in rows {
-                let input = match read(row) {
-                    Ok(Some(input)) => input,
+                let input = read(row);
+                if matches!(input, Ok(Some(_)))
+                    && let Some(of_record) = spellings_read(|| [payloads.get(row)])
+                {
+                    state::absorb(&accumulator, &mut spellings, of_record);
+                }
+                let applied = match input {
+                    Ok(Some(input)) => self.apply(&mut accumulator, input, is_retracted(row)),
                     Ok(None) => continue,
                     Err(error) => {
                         folded.failures.push(failure(row, &error));
                         continue;
                     }
                 };
-                if let Some(of_record) = spellings_read(|| [payloads.get(row)]) {
-                    state::absorb(&accumulator, &mut spellings, of_record);
-                }
-                match self.apply(&mut accumulator, input, is_retracted(row)) {
+                match applied {
                     Ok(()) => undo.applied(row),
                     Err(error) if error.is::<Skipped>() => skipped.push(row as u32),
                     Err(error) => {

@@ -141,11 +141,16 @@ fn explain(path: Option<String>, error: &serde_json::Error) -> Error {
 pub(super) fn spellings_read<'a, const N: usize>(
     cells: impl FnOnce() -> [Option<Cell<'a>>; N],
 ) -> Option<Spellings> {
-    quick::MAY_BE_UNTYPED.replace(false).then(|| {
-        let mut spellings = Spellings::default();
-        cells().iter().flatten().for_each(|cell| spellings.append(Spellings::of(cell.bytes)));
-        spellings
-    })
+    quick::MAY_BE_UNTYPED.get().then(|| spellings_of(&cells()))
+}
+
+#[cold]
+#[inline(never)]
+fn spellings_of(cells: &[Option<Cell<'_>>]) -> Spellings {
+    quick::MAY_BE_UNTYPED.set(false);
+    let mut spellings = Spellings::default();
+    cells.iter().flatten().for_each(|cell| spellings.append(Spellings::of(cell.bytes)));
+    spellings
 }
 
 /// Appends one cell. After an error the caller truncates the column.

@@ -40,6 +40,7 @@ pub(super) fn store<S: Serialize>(state: &S, spellings: &mut Spellings, out: &mu
 }
 
 /// Adds a record's spellings to those of the state that is about to take it.
+#[inline(never)]
 pub(super) fn absorb<S: Serialize>(state: &S, spellings: &mut Spellings, of_record: Spellings) {
     if !of_record.is_empty() {
         // Those that the state has let go must not be taken for rivals.

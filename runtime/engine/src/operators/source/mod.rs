@@ -6,7 +6,7 @@ mod time;
 use std::borrow::Cow;
 
 use brooklet_plan::definition::{self, End};
-use brooklet_record::batch::{Batch, Row};
+use brooklet_record::batch::{Batch, Row, Stamp};
 use brooklet_record::fields::{self, Envelope, Locator, Spelling};
 use brooklet_record::limits::RECORD_BYTES;
 use brooklet_record::time::{Span, Time};
@@ -107,6 +107,7 @@ impl<'a> Reader<'a> {
         Ok(key)
     }
 
+    #[inline(always)]
     fn reason_to_skip(&self, row: &Row<'_>) -> Option<Skip> {
         let (known, origin) = self.row_key.as_ref().zip(row.stamp.origin)?;
         // A tombstone follows each delete, and outlasts it in a compacted topic.
@@ -115,6 +116,7 @@ impl<'a> Reader<'a> {
             .or(known.is_newer_than(origin).then_some(Skip::OlderRow))
     }
 
+    #[inline(always)]
     fn key_of<'r>(
         &mut self,
         row: &mut Row<'r>,
@@ -243,7 +245,14 @@ impl Operator for Source {
                 reader.row_key.iter().try_for_each(|known| known.follow(&row, cx.state))?;
                 cx.given.push(row);
             } else {
-                input.stamps[index] = row.stamp;
+                // A stamp is large, and this is all of it that has changed.
+                let Stamp { time, nanos, clock, watermark, origin, .. } = row.stamp;
+                let stamp = &mut input.stamps[index];
+                (stamp.time, stamp.nanos, stamp.clock, stamp.watermark) =
+                    (time, nanos, clock, watermark);
+                if let (Some(stored), Some(origin)) = (&mut stamp.origin, origin) {
+                    stored.written_at = origin.written_at;
+                }
             }
         }
         if cx.failures.len() < rows {
