@@ -14,7 +14,7 @@ use crate::time_out::InTime;
 use crate::{Catalog, Error, Kind, Orders, Range};
 
 /// Of a stored [`Deployment`]. Raise it with any change that an earlier release would misread.
-const FORMAT: i64 = 1;
+const FORMAT: i64 = 2;
 
 /// With its plan, all that a node needs to run a revision, whatever is registered later.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

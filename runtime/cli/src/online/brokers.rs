@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use brooklet_kafka::{Cluster, parse_properties};
 use brooklet_plan::definition::{TopicSpec, check_topic_name};
 
@@ -13,7 +13,8 @@ use crate::output::{counted, note};
 pub(super) struct BrokerArgs {
     /// Kafka's brokers, separated by commas
     #[arg(long, value_name = "HOST:PORT", env = "BROOKLET_BROKERS", hide_env_values = true)]
-    brokers: String,
+    #[arg(required_unless_present = "kafka_config")]
+    brokers: Option<String>,
     /// A file of Java's or librdkafka's client properties, for TLS and SASL
     #[arg(long, value_name = "FILE", env = "BROOKLET_KAFKA_CONFIG", hide_env_values = true)]
     kafka_config: Option<PathBuf>,
@@ -21,7 +22,7 @@ pub(super) struct BrokerArgs {
 
 impl BrokerArgs {
     pub(super) fn connect(&self) -> anyhow::Result<Cluster> {
-        connect(&self.brokers, self.kafka_config.as_deref())
+        connect(self.brokers.as_deref().unwrap_or_default(), self.kafka_config.as_deref())
     }
 }
 
@@ -35,6 +36,12 @@ pub(super) fn connect(brokers: &str, config: Option<&Path>) -> anyhow::Result<Cl
             anyhow!("{}, line {line}: write each setting as NAME=VALUE", path.display())
         })?;
     }
+    let names_brokers =
+        ["bootstrap.servers", "metadata.broker.list"].map(|it| settings.contains_key(it));
+    ensure!(
+        !brokers.is_empty() || names_brokers.contains(&true),
+        "give --brokers, or set bootstrap.servers in the --kafka-config file"
+    );
     Ok(Cluster::connect(brokers, settings)?)
 }
 

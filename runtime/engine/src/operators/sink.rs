@@ -76,7 +76,7 @@ impl SinkRules {
         }
         if self.needs_key && row.key.is_none() {
             return Some(format!(
-                "the record has no key, and topic {topic:?} is compacted; give it a key, or filter it out"
+                "the record has no key, and topic {topic:?} is compacted; give such records a key, or filter them out. This one can be redriven only if the topic stops being compacted"
             ));
         }
         let reason = (!self.refused.is_empty()).then(|| self.refused.get(&row.fingerprint()))??;

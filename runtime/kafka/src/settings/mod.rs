@@ -29,7 +29,11 @@ const UNUSED: &str = "acks allow.auto.create.topics application.id auto.commit.i
     receive.buffer.bytes replication.factor request.timeout.ms retries sasl.login.connect. \
     sasl.login.read. sasl.login.refresh. sasl.login.retry. schema.registry. send.buffer.bytes \
     specific.avro.reader ssl.enabled.protocols ssl.protocol transaction.timeout.ms \
-    transactional.id use.latest.version value.deserializer value.serializer";
+    transactional.id use.latest.version value.deserializer value.serializer \
+    admin. application.server cache.max.bytes.buffering commit.interval.ms consumer. \
+    default.deserialization. default.production. default.timestamp.extractor global.consumer. \
+    main.consumer. num.standby.replicas num.stream.threads producer. restore.consumer. \
+    rocksdb.config.setter state.dir statestore.cache.max.bytes topology.optimization";
 
 /// Both clients must trust and be trusted alike, so no other setting of TLS or OAuth is taken.
 const SECURITY: &str = "ssl.ca.location ssl.ca.pem ssl.certificate.location ssl.certificate.pem \
@@ -38,6 +42,8 @@ const SECURITY: &str = "ssl.ca.location ssl.ca.pem ssl.certificate.location ssl.
     sasl.oauthbearer.client.id sasl.oauthbearer.client.secret sasl.oauthbearer.extensions \
     sasl.oauthbearer.method sasl.oauthbearer.scope sasl.oauthbearer.token.command \
     sasl.oauthbearer.token.endpoint.url";
+
+const PROTOCOLS: &str = "PLAINTEXT SSL SASL_PLAINTEXT SASL_SSL";
 
 fn is_among(name: &str, list: &str) -> bool {
     list.split(' ').any(|it| name == it || (it.ends_with('.') && name.starts_with(it)))
@@ -51,11 +57,17 @@ pub(crate) fn is_own(name: &str) -> bool {
 /// Reads a file of properties. The error is the number of a line that is no setting.
 ///
 /// A backslash is an escape to Java and a character to librdkafka, so a file is read as Java's only
-/// if it has a setting that librdkafka lacks.
+/// if it has a setting that librdkafka lacks, or one with a colon for its equals sign.
 pub fn parse_properties(text: &str) -> Result<Settings, usize> {
     let text = text.trim_start_matches('\u{feff}');
     let mut settings = Settings::new();
-    if text.lines().any(|line| java::begins_own_setting(line.trim_start())) {
+    let has_colon =
+        |line: &str| line.split_once(':').is_some_and(|(name, _)| is_name(name.trim_end()));
+    if text
+        .lines()
+        .map(str::trim_start)
+        .any(|line| java::begins_own_setting(line) || has_colon(line))
+    {
         PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8)
             .read_into(|name, value| drop(settings.insert(name, value.trim().into())))
             .map_err(|error| error.line_number().unwrap_or(1))?;
@@ -80,22 +92,35 @@ pub(crate) fn translate(mut settings: Settings) -> (Settings, Vec<String>, Vec<S
     let mut problems = java::translate(&mut settings);
     settings.retain(|name, value| {
         let problem = problem_with(name, value);
-        problems.extend(problem.as_ref().map(|problem| format!("{} {problem}", shown(name))));
+        problems.extend(problem.as_ref().map(|problem| describe(name, problem)));
         problem.is_none()
     });
     (settings, unused, problems)
 }
 
+fn is_name(text: &str) -> bool {
+    text.contains('.')
+        && text.bytes().all(|byte| byte.is_ascii_lowercase() || b"._".contains(&byte))
+}
+
 /// A line of Java's that has lost its backslash is read as a name, and may be a password.
-fn shown(name: &str) -> String {
-    let is_of_name = |byte: u8| byte.is_ascii_lowercase() || b"._".contains(&byte);
-    match name.contains('.') && name.bytes().all(is_of_name) {
-        true => format!("{name:?}"),
-        false => "a line that begins with no setting's name".into(),
+fn describe(name: &str, problem: &str) -> String {
+    match is_name(name) {
+        true => format!("{name:?} {problem}"),
+        false => "a line begins with no setting's name; if it continues a value, end the line \
+                  before it with a backslash and nothing after that"
+            .into(),
     }
 }
 
 fn problem_with(name: &str, value: &str) -> Option<String> {
+    // librdkafka would take "45s" for 45 milliseconds.
+    if (name.ends_with(".ms") || name.ends_with(".bytes")) && value.parse::<i64>().is_err() {
+        return Some("must be a whole number, with no unit".into());
+    }
+    if name == "security.protocol" && !is_among(&value.to_ascii_uppercase(), PROTOCOLS) {
+        return Some(format!("must be one of {}", PROTOCOLS.replace(' ', ", ")));
+    }
     if is_among(name, "ssl. sasl.oauthbearer.") && !is_among(name, SECURITY) {
         return Some("is not supported; remove it".into());
     }

@@ -201,10 +201,16 @@ pub(super) fn check_partitioning(revision: &Revision, answer: &Answer) -> Result
         if let Some(has) =
             answer.topics.get(topic).map(|it| it.partitions).filter(|has| *has != had)
         {
-            let changed = if has > had { "grown" } else { "shrunk" };
+            let (changed, remedy) = match has > had {
+                true => (
+                    "grown",
+                    "name the key's field with \"key\" so that records are repartitioned, and deploy with --reset",
+                ),
+                false => ("shrunk", "`brooklet reset --force` begins again on the new topic"),
+            };
             return Err(WorkerError::Fatal(format!(
                 "source {source:?}: the topic {topic:?} has {changed} from {had} partitions to {has}, which moves keys away from \
-                 their state; name the key's field with \"key\" so that records are repartitioned, and deploy with --reset"
+                 their state; {remedy}"
             )));
         }
     }
