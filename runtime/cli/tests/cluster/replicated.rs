@@ -3,8 +3,10 @@
 use std::fs::OpenOptions;
 use std::time::Duration;
 
+use brooklet_kafka::Cluster;
 use rdkafka::admin::{NewTopic, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
 use crate::harness::{Services, Site, an_hour_ago, wait_for};
 use crate::losses::skip_lost;
@@ -38,6 +40,7 @@ fn a_pipeline_is_safe_on_three_brokers() {
     let services = Services::three_brokers();
     fewer_replicas_than_the_inputs_bring_a_notice(&services);
     a_log_that_was_truncated_and_grew_again_fails(&services);
+    aborts_that_a_replica_fails_to_list_are_not_read(&services);
     our_topics_have_three_replicas_and_outlast_a_frozen_broker(&services);
 }
 
@@ -79,6 +82,54 @@ fn a_log_that_was_truncated_and_grew_again_fails(services: &Services) {
     skip_lost(&job.site, &node);
     job.wait_for_total(190);
     node.stop();
+}
+
+/// Broker 2 copies all of these transactions at once, and is then the one to read from.
+fn aborts_that_a_replica_fails_to_list_are_not_read(services: &Services) {
+    let Counting { site, .. } = counting(services, "unlisted", &[&[1, 2]]);
+    let (topic, patience) = (site.topic("in"), Duration::from_secs(60));
+    services.order("stop", "broker-2");
+    let producers = ["first", "second"].map(|id| {
+        let producer: BaseProducer =
+            site.client_config().set("transactional.id", site.topic(id)).create().unwrap();
+        producer.init_transactions(patience).unwrap();
+        producer
+    });
+    for (which, commits) in [(0, false), (0, false), (0, true), (1, true)] {
+        let (producer, padding) = (&producers[which], "x".repeat(5000));
+        producer.begin_transaction().unwrap();
+        for _ in 0..3 {
+            let key = if commits { "committed" } else { "aborted" };
+            producer.send(BaseRecord::to(&topic).key(key).payload(&padding)).unwrap();
+            producer.flush(patience).unwrap();
+        }
+        match commits {
+            true => producer.commit_transaction(patience).unwrap(),
+            false => producer.abort_transaction(patience).unwrap(),
+        }
+    }
+    services.order("start", "broker-2");
+    let in_sync = || site.kcat("in", &["-L"], "");
+    wait_for("broker 2 to catch up", in_sync, |said| {
+        said.contains("isrs: 1,2") || said.contains("isrs: 2,1")
+    });
+    services.order("stop", "broker-1");
+
+    for fetch_bytes in ["6000", "30000"] {
+        let settings = [("max.partition.fetch.bytes".into(), fetch_bytes.into())];
+        let mut reader =
+            Cluster::connect(&site.brokers, settings.into()).unwrap().reader().unwrap();
+        reader.start(&[((topic.as_str().into(), 0), 0)].into());
+        let mut runs = Vec::new();
+        let read_on = || {
+            runs.extend(reader.read(Duration::from_millis(100), 100).unwrap());
+            runs.last().is_some_and(|run| run.reaches_end && run.next.offset == 16)
+        };
+        wait_for("the end of the log", read_on, |has_ended| *has_ended);
+        let keys = runs.iter().flat_map(|run| run.batch.keys().iter().flatten());
+        assert_eq!(Vec::from_iter(keys.map(String::from_utf8_lossy)), ["committed"; 6]);
+    }
+    services.order("start", "broker-1");
 }
 
 fn our_topics_have_three_replicas_and_outlast_a_frozen_broker(services: &Services) {

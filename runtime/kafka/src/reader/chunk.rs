@@ -5,12 +5,17 @@ use std::collections::BTreeSet;
 use brooklet_record::batch::Batch;
 use bytes::{Buf, Bytes};
 
+use super::outcomes;
 use crate::records::{Damage, Header, Records};
 
 /// A run is closed once it holds this much.
 const RUN_BYTES: usize = 4 << 20;
-/// A marker's key is a version and a type, and this type is an abort's.
-const ABORT: [u8; 2] = [0, 0];
+
+/// Batches that wait for the next fetch to tell how their transactions ended.
+pub(super) struct Held {
+    pub(super) stored: Vec<u8>,
+    pub(super) from: i64,
+}
 
 pub(super) struct Chunk {
     /// The whole batches that have not been opened.
@@ -31,6 +36,8 @@ pub(super) struct Chunk {
     aborts_ahead: Vec<(i64, i64)>,
     /// The producers whose records are aborted until their next marker.
     aborting: BTreeSet<i64>,
+    /// The byte and the offset of the first transaction that may have been aborted, and not listed.
+    doubtful_from: Option<(usize, i64)>,
 }
 
 impl Chunk {
@@ -57,6 +64,7 @@ impl Chunk {
             }
         }
         stored.truncate(whole);
+        let doubtful_from = outcomes::find(&stored, &mut aborts_ahead);
         aborts_ahead.sort_unstable_by(|one, other| other.cmp(one));
         let chunk = Chunk {
             stored,
@@ -68,8 +76,19 @@ impl Chunk {
             open_until: None,
             aborts_ahead,
             aborting: BTreeSet::new(),
+            doubtful_from,
         };
         Ok((chunk, end))
+    }
+
+    /// Takes off all from the first doubtful transaction on, if `has_room`. Nothing may have been read.
+    pub(super) fn hold_back(&mut self, has_room: impl FnOnce() -> bool) -> Option<Held> {
+        let (byte, offset) = self.doubtful_from.filter(|_| has_room())?;
+        // A copy, so that the rest of the response can be freed.
+        Some(Held {
+            stored: self.stored.split_off(byte).to_vec(),
+            from: offset.max(self.next_offset),
+        })
     }
 
     pub(super) fn is_finished(&self) -> bool {
@@ -109,8 +128,7 @@ impl Chunk {
         }
         records.open(header, &self.stored)?;
         if header.is_control() {
-            let key = if records.left() > 0 { records.next()?.1.key } else { None };
-            if key.and_then(|key| key.get(2..4)) == Some(&ABORT) {
+            if outcomes::is_abort(records)? {
                 self.aborting.remove(&header.producer);
             }
             records.close();

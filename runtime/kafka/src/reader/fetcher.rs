@@ -10,7 +10,7 @@ use kafka_protocol::messages::fetch_response::PartitionData;
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
 use uuid::Uuid;
 
-use super::chunk::Chunk;
+use super::chunk::{Chunk, Held};
 use super::state::{
     Arrival, FetchPosition, FetchState, ResponsePermit, Shared, out_of_range, spawn, unreadable,
 };
@@ -19,10 +19,13 @@ use crate::brokers::Brokers;
 use crate::connection::topic_name;
 use crate::directory::Leader;
 use crate::error::RequestError;
+use crate::records::Header;
 use crate::{Partition, Result, TopicUuid, lock};
 
 /// One to read, and one on its way.
 const RESPONSES_HELD: usize = 2;
+/// Of doubtful transactions, in all partitions. Beyond it the broker is taken at its word.
+const MOST_HELD_BYTES: usize = 32 << 20;
 /// A fetch that may wait longer is cut off for a new partition, at the cost of a connection.
 const TOLERABLE_WAIT: Duration = Duration::from_millis(250);
 const SILENCE: Duration = Duration::from_secs(15);
@@ -297,11 +300,23 @@ fn take(
     }
     let aborts = data.aborted_transactions.iter().flatten();
     let aborts = aborts.map(|aborted| (aborted.first_offset, aborted.producer_id.0)).collect();
-    let (chunk, end) = Chunk::new(data.records.unwrap_or_default(), offset, aborts)
-        .map_err(|damage| RequestError::Final(unreadable(partition, offset, &damage)))?;
+    let fresh = data.records.unwrap_or_default();
+    let damaged = |damage| RequestError::Final(unreadable(partition, offset, &damage));
+    if position.held.is_some() && Header::read(&fresh).map_err(damaged)?.is_none() {
+        return Ok(());
+    }
+    let (stored, from) = match position.held.take() {
+        Some(Held { stored, from }) => ([&stored[..], &fresh].concat().into(), from),
+        None => (fresh, offset),
+    };
+    let (mut chunk, end) = Chunk::new(stored, from, aborts).map_err(damaged)?;
     let readable =
         if data.last_stable_offset < 0 { data.high_watermark } else { data.last_stable_offset };
     let (has_moved, reaches_end) = (end > offset, end >= readable);
+    // At the end there is no next fetch to wait for.
+    let held = chunk.hold_back(|| !reaches_end && state.held_bytes() < MOST_HELD_BYTES);
+    let Some(position) = state.positions.get_mut(partition) else { return Ok(()) };
+    position.held = held;
     let was_at_end = position.is_at_end.replace(reaches_end) == Some(true);
     (position.next.offset, position.trouble) = (end, None);
     position.next.topic_id = position.next.topic_id.or(topic_id);

@@ -6,6 +6,7 @@
 mod chunk;
 mod fetcher;
 mod finder;
+mod outcomes;
 mod state;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -86,8 +87,15 @@ impl Reader {
             if TopicUuid::differ(known, next.topic_id) {
                 state.leaders.remove(partition);
             }
-            let position =
-                FetchPosition { next, start, served: 0, is_at_end: None, end: 0, trouble: None };
+            let position = FetchPosition {
+                next,
+                held: None,
+                start,
+                served: 0,
+                is_at_end: None,
+                end: 0,
+                trouble: None,
+            };
             state.positions.insert(partition.clone(), position);
             if let Some(leader) = state.leaders.get(partition).cloned() {
                 state.interrupt(&leader.address);

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::sync::{Arc, Condvar, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
-use super::chunk::Chunk;
+use super::chunk::{Chunk, Held};
 use crate::address::Address;
 use crate::directory::Leader;
 use crate::records::Damage;
@@ -45,6 +45,8 @@ pub(super) struct FetchState {
 
 pub(super) struct FetchPosition {
     pub(super) next: Position,
+    /// What comes just before that, and has not been handed over.
+    pub(super) held: Option<Held>,
     /// The serial of its start, or of its move to another leader. An answer to an earlier fetch is
     /// dropped.
     pub(super) start: u64,
@@ -91,6 +93,10 @@ impl FetchState {
             let leader = self.leaders.get(partition).filter(|it| it.address == *address)?;
             Some((partition, position, leader))
         })
+    }
+
+    pub(super) fn held_bytes(&self) -> usize {
+        self.positions.values().flat_map(|it| &it.held).map(|held| held.stored.len()).sum()
     }
 
     pub(super) fn leaderless(&self) -> impl Iterator<Item = &Partition> {

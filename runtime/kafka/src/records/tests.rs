@@ -174,14 +174,17 @@ fn exactly_the_committed_records_are_read_wherever_a_fetch_begins_and_ends() {
         let (whole, rest) = batches.split_at(random.usize(1..=batches.len()));
         let mut stored: Vec<u8> = whole.iter().flat_map(|(bytes, _)| bytes.clone()).collect();
         stored.extend(rest.iter().take(1).flat_map(|(cut, _)| &cut[..random.usize(..cut.len())]));
-        let aborts = log.aborts.iter().filter(|(.., marker)| *marker >= from);
+        // A broker may leave out an abort, which its marker then has to tell.
+        let fetched = whole[whole.len() - 1].1;
+        let is_listed = |marker: i64| marker >= fetched || (marker >= from && seed % 2 == 0);
+        let aborts = log.aborts.iter().filter(|(.., marker)| is_listed(*marker));
         let mut aborts: Vec<_> = aborts.map(|(first, producer, _)| (*first, *producer)).collect();
         random.shuffle(&mut aborts);
 
         let most = random.usize(1..12);
         let runs = read_stored(&stored, from, &aborts, most).unwrap();
         let mut expected = log.committed.clone();
-        expected.retain(|offset| (from..whole[whole.len() - 1].1).contains(offset));
+        expected.retain(|offset| (from..fetched).contains(offset));
         assert_eq!(offsets(&runs), expected, "seed {seed}");
         assert!(runs.iter().all(|run| run.len() <= most), "seed {seed}");
     }
