@@ -39,6 +39,8 @@ impl Site {
     /// It never gives a record up, since nobody could then say whether the broker has it.
     pub(crate) fn feed(&self) -> Result<Feed> {
         let mut config = self.client(&SETTINGS);
+        // With more, a new leader may refuse one out of order, and librdkafka then repeats others.
+        config.set("max.in.flight.requests.per.connection", "1");
         Ok(Feed(config.set("message.timeout.ms", "0").create_with_context(StopOnLoss)?))
     }
 

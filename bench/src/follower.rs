@@ -42,9 +42,11 @@ impl Site {
     }
 
     fn consumer(&self, isolation: Isolation) -> Result<BaseConsumer> {
-        let level = match isolation {
-            Isolation::Committed => "read_committed",
-            Isolation::Uncommitted => "read_uncommitted",
+        // Padded records grow two hundred times as they are unpacked, so fetches are small. But one
+        // that is less than a replica appends at once may be given aborted records.
+        let (level, fetch_bytes) = match isolation {
+            Isolation::Committed => ("read_committed", "2097152"),
+            Isolation::Uncommitted => ("read_uncommitted", "131072"),
         };
         let settings = [
             // Assigning needs a group's name, though this client never joins or commits.
@@ -54,8 +56,7 @@ impl Site {
             ("isolation.level", level),
             ("fetch.queue.backoff.ms", "10"),
             ("fetch.wait.max.ms", "100"),
-            // Padded records grow two hundred times as they are unpacked.
-            ("max.partition.fetch.bytes", "131072"),
+            ("max.partition.fetch.bytes", fetch_bytes),
         ];
         Ok(self.client(&settings).create()?)
     }

@@ -186,8 +186,16 @@ fn keep_checking(
     (checker, pauses): (&Mutex<Checker>, &Mutex<Pauses>),
     [faults_are_over, is_over]: [&AtomicBool; 2],
 ) -> Result<()> {
+    let mut last_offsets = BTreeMap::new();
     while !is_over.load(Ordering::Relaxed) {
         follower.poll(|record| {
+            // Only a record that is twice in the log is doubled, not one that was fetched twice.
+            let last =
+                last_offsets.entry((record.topic().to_owned(), record.partition())).or_insert(-1);
+            if record.offset() <= *last {
+                return Ok(());
+            }
+            *last = record.offset();
             if ![EVENTS, REPLIES].contains(&record.topic()) {
                 lock(pauses).note_result(record.topic(), record.partition());
             }
