@@ -17,19 +17,22 @@ pub const CHANGELOG_FORMAT: u32 = 2;
 pub const CHECKPOINT_KEY: &[u8] = &[0];
 pub const STATE_PREFIX: &[u8] = &[1];
 
+/// By topic, and then by the number of its partition.
+type ByPartition<T> = BTreeMap<String, BTreeMap<u32, T>>;
+
 /// Where a task stood at a commit. The group's offsets are only a copy of this.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Committed {
     pub format: u32,
     pub revision: u64,
     /// The next offset to read, by topic and partition.
-    pub offsets: BTreeMap<String, BTreeMap<u32, i64>>,
+    pub offsets: ByPartition<i64>,
     /// The topic's id and the leader epoch that go with each of those offsets, where Kafka told.
     #[serde(default)]
-    pub logs: BTreeMap<String, BTreeMap<u32, (Option<TopicUuid>, Option<i32>)>>,
+    pub logs: ByPartition<(Option<TopicUuid>, Option<i32>)>,
     /// For a source with an `end`: the offset before which each partition ends, once that is known.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub ends: BTreeMap<String, BTreeMap<u32, i64>>,
+    pub ends: ByPartition<i64>,
     /// For a table's source: it has read all that had been written by then.
     #[serde(default)]
     pub level_at: Option<Time>,
