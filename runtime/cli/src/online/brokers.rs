@@ -39,7 +39,7 @@ pub(super) fn connect(brokers: &str, config: Option<&Path>) -> anyhow::Result<Cl
     let names_brokers =
         ["bootstrap.servers", "metadata.broker.list"].map(|it| settings.contains_key(it));
     ensure!(
-        !brokers.is_empty() || names_brokers.contains(&true),
+        config.is_none() || !brokers.is_empty() || names_brokers.contains(&true),
         "give --brokers, or set bootstrap.servers in the --kafka-config file"
     );
     Ok(Cluster::connect(brokers, settings)?)
