@@ -133,7 +133,8 @@ fn input_that_was_deleted_unread_fails_the_pipeline_and_is_named() {
         |n| *n > 1,
     );
     assert_eq!(node.cause_of_failure(), cause);
-    node.wait_for_status("its lag", |status| status["lag"] == 50);
+    // The lag is looked up after the failure, on which `wait_for_status` would give up.
+    wait_for("its lag", || node.status(), |status| status["lag"] == 50);
 
     run(&mut brooklet(&["resume", &job.site.name, "--skip-lost", "--server", &node.url]), "");
     job.wait_for_total(20);
