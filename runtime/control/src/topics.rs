@@ -56,7 +56,7 @@ pub(crate) fn write_off_lost_input(
     plan: &Plan,
 ) -> Result<impl FnOnce(&mut Orders) + Send + use<>> {
     let (topics, mut skipped) = (cluster.describe(None)?, Orders::default());
-    let counts = topics.iter().map(|(name, topic)| (name.clone(), topic.partitions)).collect();
+    let counts = TopicInfo::partition_counts(&topics);
     for source in &plan.pipeline.sources {
         let partitions = layout.partitions_of(source, plan, &counts)?;
         for ((name, number), offset) in cluster.offsets(&partitions, Mark::Beginning)? {

@@ -41,13 +41,19 @@ pub struct TopicInfo {
     pub leader_epochs: Vec<i32>,
 }
 
+impl TopicInfo {
+    pub fn partition_counts(topics: &BTreeMap<String, TopicInfo>) -> BTreeMap<String, u32> {
+        topics.iter().map(|(name, topic)| (name.clone(), topic.partitions)).collect()
+    }
+}
+
 /// One leader's share of a request: by topic, each partition's number and its leader's epoch.
 pub(crate) type Share<'a> = BTreeMap<&'a str, Vec<(i32, i32)>>;
 
 impl Cluster {
     /// Every topic, with its partition count.
     pub fn topics(&self) -> Result<BTreeMap<String, u32>> {
-        Ok(self.describe(None)?.into_iter().map(|(name, it)| (name, it.partitions)).collect())
+        Ok(TopicInfo::partition_counts(&self.describe(None)?))
     }
 
     /// Those of `names` that exist, or with none all.

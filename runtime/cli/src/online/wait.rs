@@ -95,9 +95,7 @@ fn until_finished(client: &Client, mut status: PipelineStatus) -> anyhow::Result
         }
         std::thread::sleep(Duration::from_millis(250));
         status = client.pipeline(&name)?;
-        if status.revision != revision {
-            bail!("revision {revision} of {name} was replaced by {} meanwhile", status.revision);
-        }
+        ensure_still_at(revision, &status)?;
     }
     Ok(status)
 }
@@ -159,10 +157,16 @@ pub(super) fn settle(
     let PipelineStatus { name, revision, .. } = asked;
     let status =
         until(client, name, timeout, stop, |now| now.settled || now.revision != *revision)?;
-    if status.revision != *revision {
+    ensure_still_at(*revision, &status)?;
+    Ok(status)
+}
+
+fn ensure_still_at(revision: u64, status: &PipelineStatus) -> anyhow::Result<()> {
+    if status.revision != revision {
+        let name = &status.name;
         bail!("revision {revision} of {name} was replaced by {} meanwhile", status.revision);
     }
-    Ok(status)
+    Ok(())
 }
 
 /// The status once `is_done` or the pipeline has failed, or else when the wait ends.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use brooklet_kafka::{Cluster, Mark, Partition, Result, TopicUuid};
+use brooklet_kafka::{Cluster, Mark, Partition, Result, TopicInfo, TopicUuid};
 use brooklet_plan::Plan;
 use brooklet_plan::definition::Start;
 use brooklet_worker::Layout;
@@ -18,7 +18,7 @@ pub(super) fn describe(
     start: Option<Start>,
 ) -> Result<Vec<String>> {
     let topics = cluster.describe(None)?;
-    let counts = topics.iter().map(|(name, topic)| (name.clone(), topic.partitions)).collect();
+    let counts = TopicInfo::partition_counts(&topics);
     let mut gone = BTreeSet::new();
     for source in &plan.pipeline.sources {
         let mark = start_of(source, start);

@@ -59,11 +59,11 @@ pub struct RevisionReport {
 }
 
 pub(super) fn for_workers(orders: &Orders) -> brooklet_worker::Orders {
-    let Orders { paused, skip_to, mut skip_in, skipped_at, redrive_to, redrive_in, .. } =
+    let Orders { paused, skip_to, skip_in, skipped_at, redrive_to, redrive_in, .. } =
         orders.clone();
     let id = |text: Option<String>| text?.try_into().ok();
     let mut written_off = BTreeMap::<String, WrittenOff>::new();
-    while let Some((topic, (topic_id, leader_epochs))) = skip_in.pop_first() {
+    for (topic, (topic_id, leader_epochs)) in skip_in {
         let beginnings = BTreeMap::new();
         written_off.insert(topic, WrittenOff { topic_id: id(topic_id), leader_epochs, beginnings });
     }

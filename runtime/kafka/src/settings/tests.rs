@@ -82,7 +82,7 @@ fn all_that_cannot_be_honoured_is_named_at_once_and_no_secret_is() {
 #[test]
 fn a_streams_applications_file_is_taken_and_a_number_with_a_unit_is_not() {
     let file = "client.id: me\nnum.stream.threads : 4\nproducer.acks=all\nsession.timeout.ms=45s";
-    let (settings, unused, problems) = translate(parse_properties(file).unwrap());
+    let (settings, unused, problems) = translated(file);
     assert_eq!(settings, [("client.id".into(), "me".into())].into());
     assert_eq!(unused, ["num.stream.threads", "producer.acks"]);
     assert_eq!(problems, ["\"session.timeout.ms\" must be a whole number, with no unit"]);

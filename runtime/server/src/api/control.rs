@@ -46,10 +46,6 @@ impl<S: Sync> FromRequest<S> for NoBody {
     }
 }
 
-fn flag(parameters: &Parameters, name: &str) -> Result<bool, Problem> {
-    Ok(parameters.last(name, "true or false", |text| text.parse().ok())?.unwrap_or(false))
-}
-
 fn revision_number(text: &str) -> Option<u64> {
     text.parse().ok().filter(|number| *number > 0)
 }
@@ -86,7 +82,7 @@ async fn resume_pipeline(
     parameters: Parameters,
     _: NoBody,
 ) -> Answer {
-    let skip_lost = flag(&parameters.only(&["skip_lost"])?, "skip_lost")?;
+    let skip_lost = parameters.only(&["skip_lost"])?.flag("skip_lost")?;
     answer(&app, change::resume(&app.control, &name, skip_lost).await?).await
 }
 
@@ -110,7 +106,7 @@ async fn roll_back_pipeline(
 ) -> Answer {
     let parameters = parameters.only(&["to", "reset", "force"])?;
     let to = parameters.last("to", "a revision's number", revision_number)?;
-    let (reset, force) = (flag(&parameters, "reset")?, flag(&parameters, "force")?);
+    let (reset, force) = (parameters.flag("reset")?, parameters.flag("force")?);
     to_the_end(async move {
         answer(&app, change::rollback(&app.control, &name, to, reset, force).await?).await
     })
@@ -134,7 +130,7 @@ async fn reset_pipeline(
     let expected = "\"earliest\", \"latest\", epoch milliseconds or an RFC 3339 time";
     let parameters = parameters.only(&["to", "force"])?;
     let (to, force) =
-        (parameters.last("to", expected, change::read_start)?, flag(&parameters, "force")?);
+        (parameters.last("to", expected, change::read_start)?, parameters.flag("force")?);
     to_the_end(
         async move { answer(&app, change::reset(&app.control, &name, to, force).await?).await },
     )

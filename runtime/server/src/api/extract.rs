@@ -85,6 +85,11 @@ impl Parameters {
         self.0.iter().filter(|(key, _)| key == name).map(read).collect()
     }
 
+    /// False unless it is given.
+    pub(crate) fn flag(&self, name: &str) -> Result<bool, Problem> {
+        Ok(self.last(name, "true or false", |text| text.parse().ok())?.unwrap_or(false))
+    }
+
     pub(crate) fn last<T>(
         &self,
         name: &str,

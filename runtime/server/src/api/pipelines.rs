@@ -71,8 +71,7 @@ pub(crate) async fn read_request(
         check_name(module).ok()?;
         Some((module.to_owned(), version.parse::<u32>().ok()?))
     })?;
-    let reset = parameters.last("reset", "true or false", |text| text.parse().ok())?;
-    let force = parameters.last("force", "true or false", |text| text.parse().ok())?;
+    let (reset, force) = (parameters.flag("reset")?, parameters.flag("force")?);
     let declared = declared_syntax(&request);
     let text = file_limit().read_text(request).await?;
     // curl calls every body a form unless told otherwise, and no TOML file begins with a brace.
@@ -83,8 +82,8 @@ pub(crate) async fn read_request(
         syntax: declared.unwrap_or(apparent),
         vars: vars.into_iter().collect(),
         pins: pins.into_iter().collect(),
-        reset: reset.unwrap_or(false),
-        force: force.unwrap_or(false),
+        reset,
+        force,
     })
 }
 

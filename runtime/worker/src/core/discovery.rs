@@ -99,7 +99,7 @@ pub(super) fn query(revision: &Revision) -> Query {
 /// Adds the partitions that are new, and marks those that have vanished. Returns the most replicas
 /// that a source's topic has.
 pub(super) fn follow_inputs(tasks: &mut Tasks, topics: &Topics, now: Now) -> Result<u32> {
-    let counts = topics.iter().map(|(name, topic)| (name.clone(), topic.partitions)).collect();
+    let counts = TopicInfo::partition_counts(topics);
     let (revision, mut replicas) = (&*tasks.revision, 0);
     for (stage, source) in revision.plan.pipeline.sources.iter().enumerate() {
         let task_count = revision.task_count(stage);

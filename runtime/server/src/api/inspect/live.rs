@@ -35,7 +35,7 @@ impl<S: Sync> FromRequestParts<S> for PipelineStep {
 }
 
 fn is_local(parameters: &Parameters) -> Result<bool, Problem> {
-    Ok(parameters.last("local", "true or false", |text| text.parse().ok())?.unwrap_or(false))
+    parameters.flag("local")
 }
 
 fn limit_or(parameters: &Parameters, default: u32) -> Result<usize, Problem> {
