@@ -39,8 +39,19 @@ impl Api {
 
     /// `file` lacks its name, for which it may write `${name}`.
     pub(crate) fn deploy(&self, name: &str, file: &str) -> Result<Value> {
+        self.deploy_dropping(name, file, None)
+    }
+
+    pub(crate) fn deploy_dropping(
+        &self,
+        name: &str,
+        file: &str,
+        step: Option<&str>,
+    ) -> Result<Value> {
+        let request =
+            self.agent.put(self.url_of(name)).query_pairs(step.map(|it| ("drop_state", it)));
         let file = format!("name = {name:?}\nvars.name = {name:?}\n{file}");
-        json_of(self.agent.put(self.url_of(name)).content_type("application/toml").send(file)?)
+        json_of(request.content_type("application/toml").send(file)?)
     }
 
     pub(crate) fn roll_back(&self, pipeline: &str) -> Result<Value> {

@@ -98,7 +98,7 @@ pub(crate) fn run(site: &Site, args: &Args) -> Result<()> {
         println!("| CPU of {who} | {cpu_seconds:.1} s | {:.0} ns |", cpu_seconds * 1e9 / records);
     }
     let changelogs = site.changelogs(NAME)?;
-    let topics = [("Input", TOPIC), ("Changelog", &changelogs[0]), ("Output", "cluster.metrics")];
+    let topics = [("Input", TOPIC), ("Changelog", &changelogs[1]), ("Output", "cluster.metrics")];
     for (label, topic) in topics {
         let bytes = site.services.stored_bytes(topic, args.partitions)? as f64;
         println!("| {label}, compressed | {:.1} MB | {:.2} bytes |", bytes / 1e6, bytes / records);

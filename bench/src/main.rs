@@ -6,6 +6,7 @@ mod bare_reader;
 mod chaos;
 mod cluster;
 mod compare;
+mod counting;
 mod drain;
 mod feed;
 mod files;
@@ -14,8 +15,10 @@ mod frozen_broker;
 mod idle;
 mod keys;
 mod node;
+mod partitions;
 mod process;
 mod readings;
+mod rescale;
 mod services;
 mod site;
 mod state_size;
@@ -69,13 +72,17 @@ enum Benchmark {
     Takeover(takeover::Args),
     /// Compare memory, CPU and restores with some keys in state and with ten times as many
     Keys(keys::Args),
+    /// Time the pause in output while some keys move to other tasks, and ten times as many
+    Rescale(rescale::Args),
+    /// Compare the CPU of a re-key over some partitions and over ten times as many
+    Partitions(partitions::Args),
     /// Drain a backlog of sensor readings with three nodes
     Cluster(cluster::Args),
     /// Measure a node whose pipelines have nothing to do
     Idle(idle::Args),
     /// Time the pause in output across an upgrade and a rollback
     Upgrade(upgrade::Args),
-    /// Check every result of four jobs while nodes, the broker and Postgres fail
+    /// Check every result of four jobs while they are reshaped, and nodes, brokers and Postgres fail
     Chaos(chaos::Args),
     #[command(hide = true)]
     BareReader(bare_reader::Args),
@@ -115,6 +122,8 @@ fn run(cli: Cli) -> Result<()> {
         Benchmark::StateSize(args) => on_site(&|site| state_size::run(site, args)),
         Benchmark::Takeover(args) => on_site(&|site| takeover::run(site, args)),
         Benchmark::Keys(args) => on_site(&|site| keys::run(site, args)),
+        Benchmark::Rescale(args) => on_site(&|site| rescale::run(site, args)),
+        Benchmark::Partitions(args) => on_site(&|site| partitions::run(site, args)),
         Benchmark::Cluster(args) => on_site(&|site| cluster::run(site, args)),
         Benchmark::Idle(args) => on_site(&|site| idle::run(site, args)),
         Benchmark::Upgrade(args) => on_site(&|site| upgrade::run(site, args)),

@@ -16,6 +16,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::follower::Isolation;
+use crate::readings::now;
 use crate::site::Site;
 use crate::stop::{all_on_error, lock, pause, wait_for};
 
@@ -25,17 +26,17 @@ const KEYS: usize = 60;
 const TICK: Duration = Duration::from_millis(20);
 pub(crate) const RECORDS_PER_SECOND: u128 = KEYS as u128 * 1000 / TICK.as_millis();
 
-/// What a record's field `marked` has more than its field `plain`.
-const MARK: u64 = 1 << 32;
+/// How long before it is sent a record is dated.
+const AGE_MS: i64 = 3_600_000;
 
-/// `module` is the toolkit or a copy of it. Results tell whether `marked` was set.
+/// `module` is the toolkit or a copy of it. Results' timestamps tell whether `marked` was set.
 pub(crate) fn pipeline(module: &str, marked: bool) -> String {
-    let field = if marked { "marked" } else { "plain" };
+    let timestamp = if marked { "now" } else { "event" };
     format!(
         r#"
-        sources.ticks = {{ topic = "{NAME}.in" }}
-        steps.total = {{ from = "ticks", aggregate = "{module}/stats", params.field = "{field}" }}
-        sinks.out = {{ from = "total", topic = "{NAME}.out" }}
+        sources.ticks = {{ topic = "{NAME}.in", time = "at" }}
+        steps.total = {{ from = "ticks", aggregate = "{module}/stats", params.field = "tick" }}
+        sinks.out = {{ from = "total", topic = "{NAME}.out", timestamp = "{timestamp}" }}
         "#
     )
 }
@@ -49,16 +50,14 @@ pub(crate) struct Arrival {
     pub(crate) at: Instant,
     /// When the last record that it counts was sent.
     pub(crate) input_sent: Instant,
-    /// Whether the records since the key's last result were added up as marked; none if only some.
-    pub(crate) marked: Option<bool>,
+    pub(crate) marked: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct Steady {
     ticks: Mutex<Vec<Instant>>,
     arrivals: Mutex<[Vec<Arrival>; TASKS]>,
-    /// For each key: its count, and how many of those records were marked.
-    totals: Mutex<HashMap<String, (u64, u64)>>,
+    counts: Mutex<HashMap<String, u64>>,
 }
 
 impl Steady {
@@ -97,7 +96,7 @@ impl Steady {
         for tick in (0_u32..).take_while(|_| !is_fed.load(Ordering::Relaxed)) {
             pause((TICK * tick).saturating_sub(started.elapsed()))?;
             lock(&self.ticks).push(Instant::now());
-            let value = json!({ "plain": tick, "marked": u64::from(tick) + MARK }).to_string();
+            let value = json!({ "tick": tick, "at": now()? - AGE_MS }).to_string();
             (0..KEYS).try_for_each(|key| feed.send(&topic, None, &key.to_string(), &value))?;
         }
         feed.flush()
@@ -113,22 +112,15 @@ impl Steady {
         let at = Instant::now();
         let Total { key, count, sum } =
             serde_json::from_slice(result.payload().unwrap_or_default())?;
-        let beyond_ticks = sum - (count * count.saturating_sub(1) / 2) as f64;
-        let marks = beyond_ticks as u64 / MARK;
-        let (count_before, marks_before) =
-            lock(&self.totals).insert(key.clone(), (count, marks)).unwrap_or_default();
+        let count_before = lock(&self.counts).insert(key.clone(), count).unwrap_or_default();
         let ticks = lock(&self.ticks);
         ensure!(
             (count_before + 1..=ticks.len() as u64).contains(&count)
-                && beyond_ticks == (marks * MARK) as f64
-                && (marks_before..=marks_before + count - count_before).contains(&marks),
+                && sum == (count * (count - 1) / 2) as f64,
             "key {key} has had {} records; after a count of {count_before} came {count}, with the sum {sum}",
             ticks.len()
         );
-        let marked = match marks - marks_before {
-            0 => Some(false),
-            added => (added == count - count_before).then_some(true),
-        };
+        let marked = result.timestamp().to_millis() > Some(now()? - AGE_MS / 2);
         let arrival = Arrival { at, input_sent: ticks[count as usize - 1], marked };
         lock(&self.arrivals)[result.partition() as usize].push(arrival);
         Ok(())
@@ -136,8 +128,8 @@ impl Steady {
 
     fn is_complete(&self) -> bool {
         let ticks = lock(&self.ticks).len() as u64;
-        let totals = lock(&self.totals);
-        totals.len() == KEYS && totals.values().all(|(count, _)| *count == ticks)
+        let counts = lock(&self.counts);
+        counts.len() == KEYS && counts.values().all(|count| *count == ticks)
     }
 
     /// When a task's first such result since `from` became visible.

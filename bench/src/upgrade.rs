@@ -71,7 +71,7 @@ fn module(edition: u8) -> Result<Vec<u8>> {
     Ok([toolkit, &[custom_section, length, 1, name, edition][..]].concat())
 }
 
-/// Makes a request that leads to this version of the module. All but the first add up as marked.
+/// Makes a request that leads to this version of the module. All but the first are marked.
 fn change(
     steady: &Steady,
     api: &Api,
@@ -83,7 +83,7 @@ fn change(
     request()?;
     let mut changed = asked;
     for task in 0..TASKS {
-        changed = changed.max(steady.wait_for(task, asked, |it| it.marked == Some(version > 1))?);
+        changed = changed.max(steady.wait_for(task, asked, |it| it.marked == (version > 1))?);
     }
     pause(Duration::from_secs(2))?;
     let gap_seconds = steady.longest_gap(0..TASKS, asked)?;

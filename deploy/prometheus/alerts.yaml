@@ -17,11 +17,11 @@ groups:
           summary: "{{ $labels.pipeline }} has work and commits nothing; brooklet status gives its last error."
 
       - alert: BrookletPipelineNotStarting
-        expr: max by (pipeline) (brooklet_pipeline_state{state=~"starting|restoring"}) == 1
+        expr: max by (pipeline) (brooklet_pipeline_state{state=~"starting|restoring|moving"}) == 1
         for: 15m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.pipeline }} has been starting or restoring for 15 minutes."
+          summary: "{{ $labels.pipeline }} has been starting, restoring or moving for 15 minutes."
 
       - alert: BrookletPipelineBehind
         expr: |

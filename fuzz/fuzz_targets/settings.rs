@@ -11,6 +11,7 @@ use brooklet_plan::Plan;
 use brooklet_plan::definition::{Draft, Syntax};
 use brooklet_record::fields::{TimeFormat, TimeReader, Zone};
 use brooklet_record::limits::Assignment;
+use brooklet_record::partitioner::Hashing;
 use brooklet_record::text::parse_size;
 use brooklet_record::time::Span;
 
@@ -42,8 +43,9 @@ fn pipeline(text: &str, syntax: Syntax) {
     match Plan::new(Draft::read(text, syntax, &BTreeMap::new()), &mut Declarations) {
         Ok(plan) => {
             let stored = Plan::from_stored(&plan.to_stored()).expect("a plan reads back");
-            assert_eq!(plan.conflicts_with(&stored), []);
-            assert!(plan.task_counts(|_| 3).iter().all(|count| *count > 0));
+            let succession = plan.succession(&stored, &Default::default());
+            assert_eq!(succession.conflicts, []);
+            assert!(plan.placements(|_| Hashing::murmur2(3)).iter().all(|it| it.tasks > 0));
         }
         Err(problems) => assert!(!problems.to_string().is_empty()),
     }

@@ -15,11 +15,12 @@ use arbitrary::Unstructured;
 use brooklet_engine::function::Function;
 use brooklet_engine::state::{MemoryState, State};
 use brooklet_engine::{
-    Checkpoint, Output, RedrivePoint, Rejected, Resources, Setup, SinkRules, Task, TaskError,
+    Announcer, Checkpoint, Output, RedrivePoint, Rejected, Resources, Setup, SinkRules, Task,
+    TaskError,
 };
 use brooklet_fuzz::functions::Echo;
 use brooklet_fuzz::pipelines::{NOW, PLANS, records};
-use brooklet_plan::Plan;
+use brooklet_plan::{Placement, Plan};
 use brooklet_record::Record;
 use brooklet_record::batch::{Row, Stamp};
 use brooklet_record::time::Span;
@@ -45,6 +46,7 @@ struct Running {
     task: Task,
     state: MemoryState,
     functions: Vec<Box<dyn Function>>,
+    announcer: Announcer,
     output: Output,
 }
 
@@ -61,7 +63,13 @@ impl Running {
         }
         let kinds = setup.plan.functions.iter().map(|function| function.info.kind);
         let functions = kinds.map(|kind| Box::new(Echo(kind)) as Box<dyn Function>).collect();
-        Ok(Running { task, state, functions, output: Output::default() })
+        Ok(Running {
+            task,
+            state,
+            functions,
+            announcer: Announcer::default(),
+            output: Output::default(),
+        })
     }
 
     /// Says whether it has finished.
@@ -78,16 +86,25 @@ impl Running {
     }
 
     fn checkpoint(&mut self) -> Result<Checkpoint, TaskError> {
-        self.task.checkpoint(&mut self.state, &mut self.output)
+        self.announcer.follow([&self.task]);
+        self.output.messages.extend(self.announcer.tell(|_, _| true));
+        self.task.checkpoint(&mut self.state)
+    }
+
+    /// What it has sent since the last call, each with the stage that it is for.
+    fn messages(&mut self) -> Vec<(usize, Vec<u8>)> {
+        let messages = self.output.messages.drain(..).map(|it| (it.stage, it.encode()));
+        messages.flat_map(|(stage, values)| values.into_iter().map(move |it| (stage, it))).collect()
     }
 }
 
 /// Each later stage, stopped in the middle of its next-to-last message.
 fn run_halfway(plan: &Arc<Plan>) -> Result<Vec<Stored>, TaskError> {
-    let (task_counts, sinks) = (vec![1; plan.stages.len()], vec![SinkRules::up_to(LARGEST_RECORD)]);
+    let (placements, sinks) =
+        (vec![Placement::among(1); plan.stages.len()], vec![SinkRules::up_to(LARGEST_RECORD)]);
     let setup = Arc::new(Setup {
         plan: plan.clone(),
-        task_counts,
+        placements,
         sinks,
         traced: Vec::new(),
         findings_memory: 1000,
@@ -103,12 +120,12 @@ fn run_halfway(plan: &Arc<Plan>) -> Result<Vec<Stored>, TaskError> {
         source.work(PIECES_OF_WORK, false)?;
         source.checkpoint()?;
     }
-    let mut messages = std::mem::take(&mut source.output.messages);
+    let mut messages = source.messages();
     let mut all = vec![store(&setup, 0, source, Vec::new())?];
     for stage in 1..plan.stages.len() {
         let mut running = start(stage)?;
-        let own = messages.iter().filter(|message| message.stage == stage);
-        let mut read: Vec<_> = own.map(|message| message.bytes.clone()).collect();
+        let own = messages.iter().filter(|(to, _)| *to == stage);
+        let mut read: Vec<_> = own.map(|(_, message)| message.clone()).collect();
         let unread = read.split_off(read.len() * 3 / 4);
         for message in &read {
             running.work(PIECES_OF_WORK, false)?;
@@ -116,7 +133,7 @@ fn run_halfway(plan: &Arc<Plan>) -> Result<Vec<Stored>, TaskError> {
         }
         running.work(1, true)?;
         running.checkpoint()?;
-        messages.append(&mut running.output.messages);
+        messages.extend(running.messages());
         all.push(store(&setup, stage, running, unread)?);
     }
     Ok(all)

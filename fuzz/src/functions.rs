@@ -28,6 +28,7 @@ impl Registry for Declarations {
             reads_metadata: is_rich,
             merges: is_rich && kind == Kind::Aggregate,
             retracts: is_rich && kind == Kind::Aggregate,
+            state_parameters: Vec::new(),
         })
     }
 

@@ -65,6 +65,10 @@ pub trait Aggregate: Default + Serialize + DeserializeOwned + 'static {
     /// A value or a [`Record`](crate::Record), or an `Option` or `Vec` of those.
     type Output;
 
+    /// The parameters that decide what an accumulator means, such as the field that it sums. A
+    /// deployment that changes one is refused while the step holds state.
+    const STATE_PARAMS: &'static [&'static str] = &[];
+
     /// Takes in one record. An error fails this record and undoes whatever it changed.
     fn add(&mut self, input: Self::Input) -> Result<()>;
 

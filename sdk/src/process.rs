@@ -54,6 +54,9 @@ pub trait Process: Default + Serialize + DeserializeOwned + 'static {
     /// A value or a [`Record`](crate::Record). A `None` is a null value.
     type Output;
 
+    /// As [`Aggregate::STATE_PARAMS`](crate::Aggregate::STATE_PARAMS).
+    const STATE_PARAMS: &'static [&'static str] = &[];
+
     /// Handles one record of this key.
     fn on_record(&mut self, input: Self::Input, context: &mut Context<Self::Output>) -> Result<()>;
 

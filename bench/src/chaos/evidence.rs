@@ -20,7 +20,7 @@ use crate::stop::pause;
 /// or if a node ends by itself.
 pub(super) fn watch(nodes: &[Mutex<Node<'_>>], is_over: &AtomicBool) -> Result<[u64; JOBS.len()]> {
     let (mut names, mut owners) = (BTreeMap::new(), BTreeMap::new());
-    let mut moves = [0; JOBS.len()];
+    let mut takeovers = [0; JOBS.len()];
     while !is_over.load(Ordering::Relaxed) {
         let mut unharmed = None;
         for node in nodes.iter().filter_map(|node| node.try_lock().ok()) {
@@ -33,19 +33,19 @@ pub(super) fn watch(nodes: &[Mutex<Node<'_>>], is_over: &AtomicBool) -> Result<[
             names.insert(id.clone(), name.clone());
             unharmed = Some(api.clone());
         }
-        for (job, moves) in JOBS.iter().zip(&mut moves) {
+        for (job, takeovers) in JOBS.iter().zip(&mut takeovers) {
             // There is no status without Postgres, nor from a node that has just been hit.
             let Some(Ok(status)) = unharmed.as_ref().map(|api| api.status(job.name)) else { break };
             ensure!(status["state"] != "failed", "{} failed: {}", job.name, status["cause"]);
             for (task, id) in owners_in(&status) {
                 let Some(name) = names.get(&id) else { continue };
                 let before = owners.insert((job.name, task), name.clone());
-                *moves += u64::from(before.is_some_and(|before| before != *name));
+                *takeovers += u64::from(before.is_some_and(|before| before != *name));
             }
         }
         pause(Duration::from_millis(500))?;
     }
-    Ok(moves)
+    Ok(takeovers)
 }
 
 /// Records that only a reader of uncommitted data is given.

@@ -20,65 +20,72 @@ const LARGE_PER_ROUND: i64 = 10;
 
 pub(super) struct Job {
     pub(super) name: &'static str,
-    /// Has a step `last`, and may use the source `events`.
-    steps: &'static str,
+    /// The keys of its step beside `from`, and after them any further source.
+    step: &'static str,
     pub(super) inputs: &'static [&'static str],
-    pub(super) has_state: bool,
+    /// A move deletes the changelogs, so the job whose aborts are to be found there stays as it is.
+    pub(super) is_moved: bool,
 }
 
 pub(super) const JOBS: [Job; 4] = [
-    Job {
-        name: "stateless",
-        steps: r#"steps.last = { from = "events", map = "faulty/obey" }"#,
-        inputs: &[EVENTS],
-        has_state: false,
-    },
+    Job { name: "stateless", step: r#"map = "faulty/obey""#, inputs: &[EVENTS], is_moved: true },
     Job {
         name: "window",
-        steps: r#"
-            [steps.last]
-            from = "events"
+        step: r#"
             key = "region"
             aggregate = "toolkit/stats"
             params.field = "amount"
             window.tumbling = "5s"
         "#,
         inputs: &[EVENTS],
-        has_state: true,
+        is_moved: true,
     },
     Job {
         name: "join",
-        steps: r#"
-            sources.replies = { topic = "input.replies", time = "time", grace = "2s", on_idle = "wait" }
-
-            [steps.last]
-            from = "events"
+        step: r#"
             key = "id"
             with = "replies"
             with_key = "event"
             join = "toolkit/pair"
             kind = "left"
             within = "3s"
+
+            [sources.replies]
+            topic = "input.replies"
+            time = "time"
+            grace = "2s"
+            on_idle = "wait"
         "#,
         inputs: &[EVENTS, REPLIES],
-        has_state: true,
+        is_moved: false,
     },
-    Job {
-        name: "timers",
-        steps: r#"steps.last = { from = "events", process = "faulty/remind" }"#,
-        inputs: &[EVENTS],
-        has_state: true,
-    },
+    Job { name: "timers", step: r#"process = "faulty/remind""#, inputs: &[EVENTS], is_moved: true },
 ];
+
+/// The step that a reshaped job has besides.
+pub(super) const BRANCH: &str = "branch";
 
 impl Job {
     /// Sources wait for idle partitions, or a long outage could rightly make records late.
-    pub(super) fn pipeline(&self) -> String {
-        let ends = r#"
-            sources.events = { topic = "input.events", time = "time", grace = "2s", on_idle = "wait" }
-            sinks.out = { from = "last", topic = "${name}.out" }
-        "#;
-        [ends, self.steps].concat()
+    pub(super) fn pipeline(&self, tasks: u32, is_reshaped: bool) -> String {
+        let (name, was) = if is_reshaped { ("renamed", "last") } else { ("last", "renamed") };
+        let branch = format!(
+            r#"steps.{BRANCH} = {{ from = "events", key = "amount", aggregate = "toolkit/count" }}"#
+        );
+        let (step, branch) = (self.step, if is_reshaped { &*branch } else { "" });
+        format!(
+            r#"
+            tasks = {tasks}
+            sources.events = {{ topic = "input.events", time = "time", grace = "2s", on_idle = "wait" }}
+            sinks.out = {{ from = "{name}", topic = "${{name}}.out" }}
+            {branch}
+
+            [steps.{name}]
+            was = "{was}"
+            from = "events"
+            {step}
+            "#
+        )
     }
 
     pub(super) fn sink(&self) -> String {

@@ -5,6 +5,7 @@ mod checker;
 mod evidence;
 mod faults;
 mod jobs;
+mod moves;
 mod pauses;
 mod rebalances;
 mod schedule;
@@ -23,6 +24,7 @@ use rdkafka::message::BorrowedMessage;
 use self::checker::Checker;
 use self::evidence::{Aborted, Recoveries};
 use self::jobs::{EVENTS, Input, JOBS, Model, PARTITIONS, REPLIES, Round};
+use self::moves::Moves;
 use self::pauses::Pauses;
 use self::schedule::{Fault, NODES};
 use crate::api::owners_in;
@@ -37,6 +39,8 @@ const LOST_AFTER: Duration = Duration::from_secs(60);
 
 /// A run of this many faults must have had a worker go on from state that it rolled back.
 const FAULTS_FOR_A_ROLLBACK: usize = 20;
+/// One of this many must have had a rescale and a reshape.
+const FAULTS_FOR_MOVES: usize = 12;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -70,7 +74,7 @@ fn run_seeded(site: &Site, args: &Args, seed: u64) -> Result<()> {
     let [faults_are_over, is_over] = [false; 2].map(AtomicBool::new);
     let (started, pauses) = (Instant::now(), Mutex::new(Pauses::default()));
 
-    let (rebalances, moves) = std::thread::scope(|scope| {
+    let (rebalances, moves, takeovers) = std::thread::scope(|scope| {
         let feeder = scope.spawn(|| all_on_error(feed(site, model, &checker, &faults_are_over)));
         let checking = scope.spawn(|| {
             all_on_error(keep_checking(
@@ -87,18 +91,19 @@ fn run_seeded(site: &Site, args: &Args, seed: u64) -> Result<()> {
             wait_for("the first results", || {
                 Ok((lock(&pauses).partitions_seen() == sinks).then_some(()))
             })?;
+            let mover = scope.spawn(|| all_on_error(moves::cause(&nodes, &faults_are_over)));
             faults::inflict(site, &nodes, &faults, &pauses)?;
             wait_for("results to come again", || Ok(lock(&pauses).has_recovered().then_some(())))?;
             eprintln!("All is mended; waiting for the last results");
             faults_are_over.store(true, Ordering::Relaxed);
-            let rebalances = outcome_of(stirrer)?;
+            let (rebalances, moves) = (outcome_of(stirrer)?, outcome_of(mover)?);
             outcome_of(feeder)?;
             let mended = Instant::now();
             wait_for_the_rest(&nodes, &checker)?;
             eprintln!("That took {:.0} s", mended.elapsed().as_secs_f64());
             is_over.store(true, Ordering::Relaxed);
             outcome_of(checking)?;
-            Ok((rebalances, outcome_of(watcher)?))
+            Ok((rebalances, moves, outcome_of(watcher)?))
         };
         all_on_error(conduct())
     })?;
@@ -117,7 +122,13 @@ fn run_seeded(site: &Site, args: &Args, seed: u64) -> Result<()> {
         "After a fault, every sink partition had results within {:.1} s.\n",
         lock(&pauses).longest.as_secs_f64()
     );
-    weigh_evidence(site, &lock(&checker), moves, faults.len())
+    let Moves { rescales, reshapes } = moves;
+    println!("Meanwhile jobs were rescaled {rescales} times, and reshaped {reshapes} times.\n");
+    ensure!(
+        rescales.min(reshapes) > 0 || faults.len() < FAULTS_FOR_MOVES,
+        "UNPROVEN: too few moves"
+    );
+    weigh_evidence(site, &lock(&checker), takeovers, faults.len())
 }
 
 fn deploy(site: &Site) -> Result<Vec<Node<'_>>> {
@@ -126,7 +137,7 @@ fn deploy(site: &Site) -> Result<Vec<Node<'_>>> {
     nodes[0].api.upload("faulty", FAULTY)?;
     for job in &JOBS {
         site.create_topics(job.name, &["out"], PARTITIONS)?;
-        nodes[0].api.deploy(job.name, &job.pipeline())?;
+        nodes[0].api.deploy(job.name, &job.pipeline(PARTITIONS, false))?;
     }
     Ok(nodes)
 }
@@ -247,7 +258,7 @@ fn print_faults(faults: &[Fault], rebalances: u64) {
 fn weigh_evidence(
     site: &Site,
     checker: &Checker,
-    moves: [u64; JOBS.len()],
+    takeovers: [u64; JOBS.len()],
     faults: usize,
 ) -> Result<()> {
     println!(
@@ -256,19 +267,19 @@ fn weigh_evidence(
     );
     println!("|---|---|---|---|---|---|---|---|");
     let (mut all_results, mut all_state_changes, mut rollbacks) = (0, 0, 0);
-    for (job, moves) in JOBS.iter().zip(moves) {
+    for (job, takeovers) in JOBS.iter().zip(takeovers) {
         let Aborted { results, state_changes } = Aborted::count(site, job)?;
         let Recoveries { aborts, aborts_in_group, new_sessions } = Recoveries::read(site, job)?;
         println!(
-            "| {} | {} | {moves} | {results} | {state_changes} | {aborts} | {aborts_in_group} | {new_sessions} |",
+            "| {} | {} | {takeovers} | {results} | {state_changes} | {aborts} | {aborts_in_group} | {new_sessions} |",
             job.name,
             checker.expected[&*job.sink()],
         );
         all_results += results;
         all_state_changes += state_changes;
-        rollbacks += if job.has_state { aborts_in_group } else { 0 };
+        rollbacks += if job.is_moved { 0 } else { aborts_in_group };
     }
-    ensure!(!moves.contains(&0), "UNPROVEN: some job had no task taken over");
+    ensure!(!takeovers.contains(&0), "UNPROVEN: some job had no task taken over");
     ensure!(all_results > 0, "UNPROVEN: no transaction with results was aborted");
     ensure!(all_state_changes > 0, "UNPROVEN: no transaction with changed state was aborted");
     ensure!(

@@ -2,7 +2,7 @@
 //!
 //! A worker that aborts after a freeze has lost its tasks too, so nothing shows whether it took
 //! their state back. It aborts and goes on with them only if the group's generation changes in the
-//! few milliseconds of a commit. Nodes alone seldom bring that about, so each group gets a further
+//! few milliseconds of a commit. Nodes alone seldom bring that about, so one group gets a further
 //! member, which keeps changing its subscription between two empty topics.
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -43,7 +43,7 @@ pub(super) fn join_groups(site: &Site) -> Result<Vec<Member>> {
         member.consumer.subscribe(&[&member.topics[0]])?;
         Ok(member)
     };
-    JOBS.iter().filter(|job| job.has_state).map(join).collect()
+    JOBS.iter().filter(|job| !job.is_moved).map(join).collect()
 }
 
 /// Returns how many it caused.

@@ -31,6 +31,8 @@ impl Aggregate for Stats {
     type Input = (String, Params<Measured>);
     type Output = Option<Summary>;
 
+    const STATE_PARAMS: &'static [&'static str] = &["field"];
+
     fn add(&mut self, (document, measured): Self::Input) -> Result<()> {
         let Some(number) = measured.field.number(&document)? else { return brooklet_sdk::skip() };
         self.merge(Stats { count: 1, sum: number.clone(), min: number.clone(), max: number })

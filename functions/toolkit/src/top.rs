@@ -61,6 +61,8 @@ impl Aggregate for Top {
     type Input = (String, Params<Ranking>);
     type Output = Option<Leaders>;
 
+    const STATE_PARAMS: &'static [&'static str] = &["field"];
+
     fn add(&mut self, (record, ranking): Self::Input) -> Result<()> {
         let Some(score) = ranking.field.number(&record)? else { return brooklet_sdk::skip() };
         let entry = Entry { score, record };

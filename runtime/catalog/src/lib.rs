@@ -9,6 +9,7 @@ mod definitions;
 mod desired;
 mod error;
 mod modules;
+mod moves;
 mod nodes;
 mod orders;
 mod pipelines;
@@ -17,7 +18,7 @@ mod tunnel;
 
 pub use changes::Changes;
 pub use connect::Catalog;
-pub use desired::{DesiredState, Orders};
+pub use desired::{DesiredState, FailedMove, Move, Orders};
 pub use error::{Error, Kind};
 pub use modules::{ModuleVersion, Upload};
 pub use nodes::{Heartbeat, LiveNode};

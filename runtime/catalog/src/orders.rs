@@ -10,7 +10,10 @@ use crate::pipelines::current;
 use crate::time_out::InTime;
 use crate::{Catalog, DesiredState, Error, Orders};
 
-async fn read(database: &mut AnyConnection, name: &str) -> Result<Option<Orders>, Error> {
+pub(crate) async fn read(
+    database: &mut AnyConnection,
+    name: &str,
+) -> Result<Option<Orders>, Error> {
     let query = sqlx::query_scalar("SELECT orders FROM pipelines WHERE name = $1").bind(name);
     let stored: Option<String> = query.fetch_optional(database).in_time().await?;
     Ok(stored.map(|json| serde_json::from_str(&json)).transpose()?)
@@ -56,7 +59,7 @@ impl Catalog {
 }
 
 impl Write<'_> {
-    /// False if they are as they were.
+    /// False if they are as they were. The target of a move that they no longer name is retired.
     pub(crate) async fn change_orders(
         &mut self,
         name: &str,
@@ -69,6 +72,15 @@ impl Write<'_> {
             return Ok(false);
         }
         orders.serial = earlier.serial + 1;
+        let target_of = |orders: &Orders| orders.moving.as_ref()?.target.clone();
+        if let Some(target) =
+            target_of(&earlier).filter(|it| Some(it) != target_of(&orders).as_ref())
+            && current(self.connection(), name)
+                .await?
+                .is_none_or(|it| it.deployment.layout != target)
+        {
+            self.retire(-self.change, name, &target).await?;
+        }
         sqlx::query("UPDATE pipelines SET orders = $1 WHERE name = $2")
             .bind(serde_json::to_string(&orders)?)
             .bind(name)

@@ -11,7 +11,7 @@ use crate::changes::Write;
 use crate::definitions::read_window;
 use crate::error::unsigned;
 use crate::time_out::InTime;
-use crate::{Catalog, Error, Kind, Orders, Range};
+use crate::{Catalog, Error, Kind, Move, Orders, Range};
 
 /// Of a stored [`Deployment`]. Raise it with any change that an earlier release would misread.
 const FORMAT: i64 = 2;
@@ -75,7 +75,8 @@ pub struct Revision {
 /// A layout that no revision runs any longer, and whose topics may still be in Kafka.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RetiredLayout {
-    /// Above the id of every revision that used it, and not above that of its successor.
+    /// Above the id of every revision that used it, and not above that of its successor. Below
+    /// zero if none did.
     pub id: i64,
     pub pipeline: String,
     pub layout: Value,
@@ -134,9 +135,18 @@ pub(crate) async fn current(
     query.fetch_optional(database).in_time().await?.map(read).transpose()
 }
 
+pub(crate) async fn by_id(
+    database: &mut AnyConnection,
+    id: i64,
+) -> Result<Option<Revision>, Error> {
+    let query = select_revisions!("WHERE r.id = $1").bind(id);
+    query.fetch_optional(database).in_time().await?.map(read).transpose()
+}
+
 impl Catalog {
     /// Makes a new current revision, provided that the current one still has the id `previous`.
     /// If the layout changes, the old one is retired, and the offsets among the orders go with it.
+    /// `moving` takes the place of any move that is under way.
     ///
     /// # Errors
     /// After [`Error::ConcurrentChange`] nothing was stored. After a failure of the database it may be.
@@ -146,7 +156,7 @@ impl Catalog {
         previous: Option<i64>,
         deployment: &Deployment,
         plan: &str,
-        reason: &Reason,
+        (reason, moving): (&Reason, Option<Move>),
     ) -> Result<Revision, Error> {
         let mut write = self.write().await?;
         let earlier = current(write.connection(), name).await?;
@@ -157,14 +167,21 @@ impl Catalog {
             write.require_module(module).await?;
         }
         write.insert_revision(name, deployment, plan, reason).await?;
-        if let Some(earlier) = earlier.filter(|it| it.deployment.layout != deployment.layout) {
-            write.retire(&earlier).await?;
-            let forget_offsets = |orders: &mut Orders| {
+        if let Some(Move { from, .. }) = &moving {
+            write.share_uses(*from).await?;
+        }
+        let cleared = earlier.map(|it| it.deployment.layout).filter(|it| *it != deployment.layout);
+        if let Some(layout) = &cleared {
+            write.retire(write.change, name, layout).await?;
+        }
+        let renew = |orders: &mut Orders| {
+            if cleared.is_some() {
                 let Orders { serial, paused, retries, .. } = *orders;
                 *orders = Orders { serial, paused, retries, ..Orders::default() };
-            };
-            write.change_orders(name, forget_offsets).await?;
-        }
+            }
+            (orders.moving, orders.failed_move) = (moving, None);
+        };
+        write.change_orders(name, renew).await?;
         let revision = current(write.connection(), name).await?.ok_or(sqlx::Error::RowNotFound)?;
         write.commit().await?;
         Ok(revision)
@@ -173,6 +190,10 @@ impl Catalog {
     /// The current revision.
     pub async fn pipeline(&self, name: &str) -> Result<Option<Revision>, Error> {
         current(&mut *self.pool.acquire().await?, name).await
+    }
+
+    pub async fn revision_by_id(&self, id: i64) -> Result<Option<Revision>, Error> {
+        by_id(&mut *self.pool.acquire().await?, id).await
     }
 
     /// The plan of the revision with this id. None if it has none yet, or is gone.
@@ -229,7 +250,8 @@ impl Catalog {
     pub async fn delete_pipeline(&self, name: &str) -> Result<bool, Error> {
         let mut write = self.write().await?;
         let Some(last) = current(write.connection(), name).await? else { return Ok(false) };
-        write.retire(&last).await?;
+        write.retire(write.change, name, &last.deployment.layout).await?;
+        write.change_orders(name, |orders| orders.moving = None).await?;
         for statement in
             ["DELETE FROM pipelines WHERE name = $1", "DELETE FROM revisions WHERE pipeline = $1"]
         {
@@ -271,7 +293,21 @@ impl Write<'_> {
             .map_or(Err(Error::ConcurrentChange), |_| Ok(()))
     }
 
-    async fn insert_revision(
+    /// Keeps what a revision uses from being deleted while the one just inserted is current.
+    async fn share_uses(&mut self, revision: i64) -> Result<(), Error> {
+        sqlx::query(
+            "INSERT INTO revision_uses (revision, kind, name)
+             SELECT $1, kind, name FROM revision_uses WHERE revision = $2 ON CONFLICT DO NOTHING",
+        )
+        .bind(self.change)
+        .bind(revision)
+        .execute(self.connection())
+        .in_time()
+        .await?;
+        Ok(())
+    }
+
+    pub(crate) async fn insert_revision(
         &mut self,
         name: &str,
         deployment: &Deployment,
@@ -319,11 +355,16 @@ impl Write<'_> {
         Ok(())
     }
 
-    async fn retire(&mut self, revision: &Revision) -> Result<(), Error> {
+    pub(crate) async fn retire(
+        &mut self,
+        id: i64,
+        pipeline: &str,
+        layout: &Value,
+    ) -> Result<(), Error> {
         sqlx::query("INSERT INTO retired_layouts (id, pipeline, layout) VALUES ($1, $2, $3)")
-            .bind(self.change)
-            .bind(&revision.pipeline)
-            .bind(revision.deployment.layout.to_string())
+            .bind(id)
+            .bind(pipeline)
+            .bind(layout.to_string())
             .execute(self.connection())
             .in_time()
             .await?;

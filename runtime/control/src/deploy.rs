@@ -1,6 +1,6 @@
 //! From a pipeline file to its next revision.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use brooklet_catalog::{Deployment, PinnedModule, Range, Reason, Revision};
 use brooklet_plan::definition::{Draft, Pipeline, Subscription, Syntax};
@@ -22,6 +22,8 @@ pub struct Request {
     pub reset: bool,
     /// The reset may clear state whose input is gone.
     pub force: bool,
+    /// The sources and steps whose offsets or state are given up.
+    pub drop_state: BTreeSet<String>,
 }
 
 /// The current revision afterwards, and whether this request made it.
@@ -29,8 +31,8 @@ pub async fn deploy(control: &Control, request: Request) -> Result<(Revision, bo
     for _ in 0..ATTEMPTS {
         let candidate = check(control, &request).await?;
         let reason = Reason::Deploy { reset: request.reset && candidate.follows.is_some() };
-        let change =
-            Change { name: &request.name, candidate, reason, start: None, force: request.force };
+        let (force, dropped) = (request.force, &request.drop_state);
+        let change = Change { name: &request.name, candidate, reason, start: None, force, dropped };
         if let Some(outcome) = revise::attempt(control, change).await? {
             return Ok(outcome);
         }
@@ -69,13 +71,11 @@ pub async fn check(control: &Control, request: &Request) -> Result<Candidate, Er
     modules.set_known_names(known_modules);
     modules.set_known_windows(windows.into_keys().collect());
     let follows = control.catalog.pipeline(&request.name).await?;
-    let heritage = match follows.as_ref().filter(|_| !request.reset) {
-        Some(current) => plans::heritage(control, current).await?,
-        None => None,
-    };
+    let (inherits, heritage) =
+        plans::inheritance(control, follows.as_ref().filter(|_| !request.reset)).await?;
     match blocking(move || Prepared::new(draft, heritage.as_ref(), modules)).await {
         Ok(prepared) if errors.is_empty() => {
-            return Ok(Candidate { prepared, deployment, follows });
+            return Ok(Candidate { prepared, deployment, follows, inherits });
         }
         Ok(_) => {}
         Err(problems) => errors.extend(problems.as_slice().iter().map(LineError::from)),

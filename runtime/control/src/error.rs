@@ -2,8 +2,10 @@
 
 use std::fmt;
 
+use brooklet_plan::Conflict;
 use brooklet_plan::definition::Problems;
 
+use crate::change::transition::steps_to_drop;
 use crate::types::LineError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,14 +34,16 @@ pub struct Error {
     pub errors: Vec<LineError>,
     /// Why a changed pipeline cannot keep its state.
     pub conflicts: Vec<String>,
+    /// The steps whose state, were it dropped, would end those conflicts.
+    pub drop_state: Vec<String>,
     /// The pipelines that use what was to be deleted.
     pub used_by: Vec<String>,
 }
 
 impl Error {
     pub fn new(kind: ErrorKind, detail: impl fmt::Display) -> Error {
-        let (errors, conflicts, used_by) = Default::default();
-        Error { kind, detail: detail.to_string(), errors, conflicts, used_by }
+        let (errors, conflicts, drop_state, used_by) = Default::default();
+        Error { kind, detail: detail.to_string(), errors, conflicts, drop_state, used_by }
     }
 
     /// `kind` is such as `module` or `registered topic`.
@@ -69,13 +73,22 @@ impl Error {
         Error::new(ErrorKind::Conflict, detail)
     }
 
-    pub(crate) fn conflicts(revision: u64, conflicts: Vec<String>) -> Error {
-        let detail = format!(
-            "the state of revision {revision} cannot be kept: {}. \
-             To clear it and read the input again, deploy with --reset (?reset=true)",
-            conflicts.join("; ")
-        );
-        Error { conflicts, ..Error::new(ErrorKind::Conflict, detail) }
+    pub(crate) fn conflicts(revision: u64, conflicts: Vec<Conflict>) -> Error {
+        let drop_state = Vec::from_iter(steps_to_drop(&conflicts));
+        let conflicts = Vec::from_iter(conflicts.into_iter().map(|conflict| conflict.reason));
+        let remedy = match &drop_state[..] {
+            [] => "To clear it and read the input again, deploy with --reset (?reset=true)".into(),
+            steps => format!(
+                "To give up only that, deploy with --drop-state {} (?drop_state={}); to clear all \
+                 and read the input again, with --reset (?reset=true)",
+                steps.join(" --drop-state "),
+                steps.join("&drop_state=")
+            ),
+        };
+        let reasons = conflicts.join("; ");
+        let detail =
+            format!("the state of revision {revision} cannot be kept: {reasons}. {remedy}");
+        Error { conflicts, drop_state, ..Error::new(ErrorKind::Conflict, detail) }
     }
 }
 

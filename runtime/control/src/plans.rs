@@ -65,16 +65,18 @@ pub(crate) async fn prepare(
     blocking(check).await.map_err(LibraryError::Unusable)
 }
 
-/// What a revision that follows `current` must keep. None if that cannot be told, in which case
-/// the comparison of the two says why.
-pub(crate) async fn heritage(
+/// The revision whose state a successor of `current` goes on with, and what it must keep of that
+/// one's plan. The latter is none if it cannot be told, and the comparison of the two then says why.
+pub(crate) async fn inheritance(
     control: &Control,
-    current: &Revision,
-) -> Result<Option<Heritage>, LibraryError> {
-    match stored(control, current).await {
-        Ok(plan) => Ok(Some(plan.heritage())),
-        Err(LibraryError::Unusable(_)) => Ok(None),
-        Err(error) => Err(error),
+    current: Option<&Revision>,
+) -> Result<(Option<Revision>, Option<Heritage>), Error> {
+    let Some(current) = current else { return Ok((None, None)) };
+    let running = running(control, current).await?;
+    match stored(control, &running).await {
+        Ok(plan) => Ok((Some(running), Some(plan.heritage()))),
+        Err(LibraryError::Unusable(_)) => Ok((Some(running), None)),
+        Err(error) => Err(error.into()),
     }
 }
 
@@ -138,6 +140,32 @@ fn spelling_in(
 /// The pipeline's current revision, or a 404.
 pub async fn current(control: &Control, name: &str) -> Result<Revision, Error> {
     control.catalog.pipeline(name).await?.ok_or_else(|| Error::not_found("pipeline", name))
+}
+
+/// The revision whose state there is: `current`, or during a move the one that runs meanwhile.
+pub async fn running(control: &Control, current: &Revision) -> Result<Revision, Error> {
+    let moving = control.catalog.orders(&current.pipeline).await?.and_then(|orders| orders.moving);
+    match moving.filter(|moving| moving.from < current.id) {
+        Some(moving) => control.catalog.revision_by_id(moving.from).await?,
+        None => Some(current.clone()),
+    }
+    .ok_or_else(|| brooklet_catalog::Error::ConcurrentChange.into())
+}
+
+/// A revision as its workers see it.
+pub(crate) fn for_workers(
+    revision: &Revision,
+    plan: Arc<Plan>,
+    layout: Layout,
+) -> Arc<brooklet_worker::Revision> {
+    let pinned = &revision.deployment.modules;
+    let versions = plan.functions.iter().map(|function| {
+        let (name, written) = (&function.name.module, function.name.version);
+        let pin = pinned.iter().find(|pin| pin.name == *name && pin.written_version == written);
+        pin.map_or_else(|| name.clone(), |pin| format!("{name}@{}", pin.version))
+    });
+    let modules = versions.collect();
+    Arc::new(brooklet_worker::Revision { number: revision.number, plan, layout, modules })
 }
 
 /// The module versions that it pins, as `NAME@VERSION`.

@@ -1,4 +1,4 @@
-//! Removing the internal topics of deleted and reset pipelines.
+//! Removing the internal topics and the groups of generations that have ended.
 //!
 //! The catalog lists a retired layout until its topics are gone, so neither a crash nor a broker
 //! that is down leaves them behind for good.
@@ -7,9 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use brooklet_catalog::RetiredLayout;
+use brooklet_kafka::Cluster;
 
 use crate::plans::layout_of;
-use crate::{Control, Error, topics};
+use crate::{Control, Error, generation};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 /// This node's workers stop more quickly if their topics are still there to commit to.
@@ -31,7 +32,7 @@ pub async fn sweep(control: &Control, pipeline: Option<&str>) {
             && let Err(problem) = remove(control, &retired).await
         {
             let pipeline = retired.pipeline;
-            tracing::warn!(pipeline, "old internal topics will be removed later: {problem}");
+            tracing::warn!(pipeline, "an old generation will be removed later: {problem}");
         }
     }
 }
@@ -42,6 +43,10 @@ async fn remove(control: &Control, retired: &RetiredLayout) -> Result<(), Error>
         tracing::debug!(pipeline = retired.pipeline, "removing topics under running workers");
     }
     let layout = layout_of(&retired.layout)?;
-    control.kafka(move |cluster| topics::remove(&layout, cluster)).await?;
+    // Lag tools would show the group ever further behind.
+    let remove = move |cluster: &Cluster| {
+        generation::remove(&layout, cluster).and_then(|()| cluster.delete_group(&layout.group()))
+    };
+    control.kafka(remove).await?;
     Ok(control.catalog.forget_retired_layout(retired.id).await?)
 }

@@ -34,6 +34,7 @@ impl Registry for Constant {
             reads_metadata: false,
             merges: true,
             retracts: false,
+            state_parameters: Vec::new(),
         })
     }
 

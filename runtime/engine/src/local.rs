@@ -3,23 +3,25 @@
 //! It drives the same tasks as a Kafka worker does. Each call returns when every stage has done
 //! all that the call made possible, having handed its output to `emit`.
 
+mod moves;
 mod trials;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use brooklet_plan::Plan;
+use brooklet_plan::{Placement, Plan};
 use brooklet_record::Record;
 use brooklet_record::batch::{Batch, Row, Stamp, Topics};
 use brooklet_record::limits::RECORD_BYTES;
+use brooklet_record::partitioner::Hashing;
 use brooklet_record::time::Time;
 
 use crate::function::{Function, Records};
 use crate::operators::event_time;
 use crate::state::{MemoryState, State};
 use crate::{
-    Activity, Checkpoint, Counters, Findings, Output, Resources, Setup, SinkRules, StepCounters,
-    Task, TaskError,
+    Activity, Announcer, Checkpoint, Counters, Findings, Message, Output, Resources, Setup,
+    SinkRules, StepCounters, Task, TaskError,
 };
 
 #[derive(Clone, Debug)]
@@ -48,7 +50,8 @@ struct LocalTask {
     task: Task,
     state: MemoryState,
     checkpoint: Checkpoint,
-    inbox: VecDeque<Vec<u8>>,
+    announcer: Announcer,
+    inbox: VecDeque<Message>,
 }
 
 pub struct Local {
@@ -71,34 +74,34 @@ impl Local {
         functions: Vec<Box<dyn Function>>,
         options: Options,
     ) -> Result<Local, TaskError> {
-        let counts = plan.task_counts(|_| options.tasks);
-        let empty = |count: u32| {
-            (0..count.min(options.tasks.max(1))).map(|_| MemoryState::default()).collect()
-        };
-        let states = counts.into_iter().map(empty).collect();
-        Local::on_state(plan, functions, options, states)
+        let mut placements = plan.placements(|_| Hashing::murmur2(options.tasks.max(1)));
+        for placement in placements.iter_mut().filter(|it| it.tasks > options.tasks) {
+            *placement = Placement::among(options.tasks.max(1));
+        }
+        let empty =
+            |placement: &Placement| (0..placement.tasks).map(|_| Default::default()).collect();
+        let tasks = placements.iter().map(empty).collect();
+        Local::on_state(plan, functions, options, (placements, tasks))
     }
 
-    /// Has a task for each of `states`, which are by stage. Its clocks start afresh.
+    /// The tasks' states and checkpoints are by stage.
     pub(crate) fn on_state(
         plan: Arc<Plan>,
         functions: Vec<Box<dyn Function>>,
         options: Options,
-        states: Vec<Vec<MemoryState>>,
+        (placements, states): (Vec<Placement>, Vec<Vec<(MemoryState, Checkpoint)>>),
     ) -> Result<Local, TaskError> {
-        let task_counts = states.iter().map(|tasks| tasks.len() as u32).collect();
         let sinks = vec![SinkRules::up_to(RECORD_BYTES.get()); plan.pipeline.sinks.len()];
         let setup = Arc::new(Setup {
             plan,
-            task_counts,
+            placements,
             sinks,
             traced: options.traced,
             findings_memory: u64::MAX,
         });
         let mut local_tasks = Vec::new();
         for (stage, tasks) in states.into_iter().enumerate() {
-            for (number, mut state) in (0..).zip(tasks) {
-                let checkpoint = Checkpoint::default();
+            for (number, (mut state, checkpoint)) in (0..).zip(tasks) {
                 let task = Task::restore(
                     setup.clone(),
                     (stage, number),
@@ -112,6 +115,7 @@ impl Local {
                     task,
                     state,
                     checkpoint,
+                    announcer: Announcer::default(),
                     inbox: VecDeque::new(),
                 });
             }
@@ -136,7 +140,7 @@ impl Local {
 
     /// Adds a partition to a source. Add all of them before feeding any.
     pub fn add_partition(&mut self, source: usize, topic: &str, partition: u32) -> Feed {
-        let slot = slot_index(&self.setup, source, partition % self.setup.task_counts[source]);
+        let slot = slot_index(&self.setup, source, partition % self.setup.placements[source].tasks);
         self.local_tasks[slot].task.add_partition(topic, partition, self.now);
         self.partitions.push(Partition { slot, topic: topic.into(), number: partition });
         Feed(self.partitions.len() - 1)
@@ -307,6 +311,7 @@ impl Local {
             &mut slot.state,
             self.now,
         )?;
+        slot.announcer = Announcer::default();
         for partition in self.partitions.iter().filter(|partition| partition.slot == index) {
             slot.task.add_partition(&partition.topic, partition.number, self.now);
         }
@@ -327,7 +332,7 @@ impl Local {
     }
 
     fn share_clocks(&mut self) {
-        let mut activities = vec![Activity::default(); self.setup.task_counts.len()];
+        let mut activities = vec![Activity::default(); self.setup.placements.len()];
         for slot in &self.local_tasks {
             activities[slot.stage] = activities[slot.stage].and(slot.task.activity());
         }
@@ -350,8 +355,8 @@ impl Local {
             let slot = &mut self.local_tasks[index];
             if !slot.task.has_work() {
                 if !slot.inbox.is_empty() {
-                    let messages: Vec<_> = slot.inbox.drain(..slot.inbox.len().min(16)).collect();
-                    slot.task.receive_messages(messages.iter().map(Vec::as_slice))?;
+                    let messages = slot.inbox.drain(..slot.inbox.len().min(16));
+                    messages.for_each(|message| slot.task.hand_over(message));
                 } else if std::mem::take(&mut gives_updates) {
                     slot.task.request_updates();
                 } else {
@@ -373,8 +378,11 @@ impl Local {
             let worked = slot
                 .task
                 .work(&mut resources, &mut output)
-                .and_then(|()| slot.task.checkpoint(&mut slot.state, &mut output));
-            let messages = std::mem::take(&mut output.messages);
+                .and_then(|()| slot.task.checkpoint(&mut slot.state));
+            let mut messages = std::mem::take(&mut output.messages);
+            messages.iter().for_each(|message| slot.announcer.note_rows(message));
+            slot.announcer.follow([&slot.task]);
+            messages.extend(slot.announcer.tell(|_, _| true));
             emit(output);
             slot.checkpoint = worked?;
             if interrupts && slot.task.has_work() && self.interruptions.is_multiple_of(61) {
@@ -384,14 +392,14 @@ impl Local {
             for message in messages {
                 self.local_tasks[slot_index(&self.setup, message.stage, message.task)]
                     .inbox
-                    .push_back(message.bytes);
+                    .push_back(message);
             }
         }
     }
 }
 
 fn slot_index(setup: &Setup, stage: usize, task: u32) -> usize {
-    (setup.task_counts[..stage].iter().sum::<u32>() + task) as usize
+    (setup.placements[..stage].iter().map(|it| it.tasks).sum::<u32>() + task) as usize
 }
 
 fn batch_of(records: &[(i64, Record)]) -> Batch {

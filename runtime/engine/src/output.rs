@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 use brooklet_record::batch::Batch;
 use serde::{Deserialize, Serialize};
 
-use crate::{Rejected, Skips};
+use crate::{Message, Rejected, Skips};
 
 /// Everything here must be written in the same transaction as the task's next checkpoint.
 #[derive(Debug, Default)]
@@ -23,14 +23,6 @@ impl Output {
     pub(crate) fn rejected(&self) -> usize {
         self.late.len() + self.failed.len()
     }
-}
-
-/// Records and a watermark for one task of a later stage. Order among them must be kept.
-#[derive(Debug)]
-pub struct Message {
-    pub stage: usize,
-    pub task: u32,
-    pub bytes: Vec<u8>,
 }
 
 /// How many records met each fate.

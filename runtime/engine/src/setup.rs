@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use brooklet_plan::Plan;
+use brooklet_plan::{Placement, Plan};
 use brooklet_record::time::Span;
 
 /// What all tasks of a pipeline have in common.
@@ -11,7 +11,7 @@ use brooklet_record::time::Span;
 pub struct Setup {
     pub plan: Arc<Plan>,
     /// By stage.
-    pub task_counts: Vec<u32>,
+    pub placements: Vec<Placement>,
     /// By sink.
     pub sinks: Vec<SinkRules>,
     /// The sources and steps whose records are copied to [`Output::traces`].

@@ -13,16 +13,18 @@ pub enum Skip {
     OlderRow,
     OtherRow,
     PastEnd,
+    BeforeStep,
 }
 
 impl Skip {
-    const ALL: [Skip; 6] = [
+    const ALL: [Skip; 7] = [
         Skip::NullValue,
         Skip::NullKey,
         Skip::NoValue,
         Skip::OlderRow,
         Skip::OtherRow,
         Skip::PastEnd,
+        Skip::BeforeStep,
     ];
 
     /// Worded to follow a count.
@@ -34,6 +36,7 @@ impl Skip {
             Skip::OlderRow => "older than the table's row",
             Skip::OtherRow => "deleting a row that another has replaced",
             Skip::PastEnd => "past the source's end",
+            Skip::BeforeStep => "results withheld, as their windows began before the step did",
         }
     }
 }

@@ -12,7 +12,8 @@ use kafka_protocol::messages::offset_for_leader_epoch_request::{
     OffsetForLeaderPartition, OffsetForLeaderTopic,
 };
 use kafka_protocol::messages::{
-    GroupId, ListOffsetsRequest, OffsetFetchRequest, OffsetForLeaderEpochRequest,
+    DeleteGroupsRequest, GroupId, ListOffsetsRequest, OffsetFetchRequest,
+    OffsetForLeaderEpochRequest,
 };
 
 use crate::address::Address;
@@ -205,6 +206,31 @@ impl Cluster {
                 }
             }
             Ok(offsets)
+        })
+    }
+
+    /// Has Kafka forget a group's offsets, once its members have left. One that this client may not
+    /// delete is left to expire.
+    pub fn delete_group(&self, group: &str) -> Result<()> {
+        use ResponseError::{GroupAuthorizationFailed, GroupIdNotFound, NonEmptyGroup};
+        if self.is_embedded() {
+            return Ok(());
+        }
+        let request = DeleteGroupsRequest::default().with_groups_names(vec![GroupId(text(group))]);
+        self.look_up(|brokers, budget| {
+            let (kind, doing) =
+                (CoordinatorKind::Group, || format!("deleting the group {group:?}"));
+            let address = brokers.coordinator(kind, group, budget.left())?;
+            let answer =
+                brokers.call_coordinator((kind, group, &address), &request, budget.left())?;
+            let code = answer.results.first().map_or(0, |result| result.error_code);
+            match ResponseError::try_from_code(code) {
+                Some(GroupIdNotFound | GroupAuthorizationFailed) => Ok(()),
+                Some(NonEmptyGroup) => {
+                    Err(RequestError::Passing(format!("the group {group:?} still has members")))
+                }
+                _ => RequestError::check(code, doing),
+            }
         })
     }
 

@@ -5,7 +5,7 @@ use brooklet_record::time::Span;
 
 use crate::builder::{Builder, Owner};
 use crate::definition::{Step, Window, WindowUse};
-use crate::flow::{Flow, Meaning};
+use crate::flow::{Arrival, Flow, Meaning};
 use crate::{Aggregation, Call, KeyCheck, Operation};
 
 impl Builder<'_> {
@@ -28,12 +28,14 @@ impl Builder<'_> {
         function: usize,
         window: Option<Window>,
     ) -> Option<Flow> {
-        let mut flow = self.merged(step, from)?;
+        let flow = self.merged(step, from)?;
         let over_table = flow.is_table();
-        if over_table {
-            flow = self.changes(step, flow, function, window)?;
-        }
-        let flow = self.keyed(step, "key", flow, step.key.clone())?;
+        let flow = if over_table {
+            let changes = self.changes(step, flow, function, window)?;
+            self.keyed(step, "key", changes, step.key.clone())?
+        } else {
+            self.keyed_input(step, flow)?
+        };
         let mut flow = self.meet(step, &[flow])?;
         let mut aggregation = Aggregation {
             function,
@@ -65,7 +67,7 @@ impl Builder<'_> {
             Some(Window::Session { .. }) => Meaning::SessionUpdates,
             Some(_) => Meaning::WindowUpdates,
         };
-        (flow.windowed, flow.is_shuffled) = (window.is_some(), false);
+        (flow.windowed, flow.arrival) = (window.is_some(), Arrival::InOrder);
         if step.clock_by_key {
             flow.behind_watermark = Some((step.name.clone(), true));
         }

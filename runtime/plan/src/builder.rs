@@ -8,14 +8,14 @@ use brooklet_record::text::{quote, suggest};
 use brooklet_record::time::Span;
 
 use crate::definition::{
-    Draft, FileLocation, FunctionName, OnError, Pipeline, Problems, Start, Step, Subscription,
-    Window,
+    Draft, FileLocation, FunctionName, OnError, Pipeline, Problems, Source, Start, Step,
+    Subscription, Window,
 };
-use crate::flow::{Flow, Meaning, Outlet};
+use crate::flow::{Arrival, Flow, Meaning, Outlet};
 use crate::loading::{self, LookupInputs};
 use crate::{
-    Call, FunctionInfo, FunctionUse, Heritage, Input, Kind, Node, Operation, Plan, RowGuard,
-    Sender, Stage, Ttl, id_of,
+    Call, FunctionInfo, FunctionUse, Heritage, Input, Kind, Node, Operation, Plan, RowGuard, Stage,
+    Ttl, id_of,
 };
 
 pub(crate) struct Builder<'a> {
@@ -28,6 +28,10 @@ pub(crate) struct Builder<'a> {
     pub(crate) stages: Vec<Stage>,
     /// What each source and step gives; none where a mistake has been reported.
     flows: BTreeMap<&'a str, Option<Flow>>,
+    /// The re-keyed flows that several steps take, by the step that re-keys each.
+    pub(crate) shared: BTreeMap<&'a str, Flow>,
+    /// Functions are not asked to check their parameters.
+    is_rehearsal: bool,
 }
 
 /// The source, step or sink that nodes are being added for.
@@ -45,6 +49,12 @@ impl<'a> From<&'a Step> for Owner<'a> {
     }
 }
 
+impl<'a> From<&'a Source> for Owner<'a> {
+    fn from(source: &'a Source) -> Owner<'a> {
+        Owner { name: &source.name, location: &source.location, on_error: None, ttl: None }
+    }
+}
+
 /// Without a heritage, the plan begins with no state.
 pub(crate) fn build(
     draft: Draft,
@@ -52,37 +62,31 @@ pub(crate) fn build(
     heritage: Option<&Heritage>,
 ) -> Result<Plan, Problems> {
     let Draft { pipeline, problems } = draft;
-    let (functions, stages, lookups, flows, no_heritage) = Default::default();
+    let no_heritage = Heritage::default();
     let (is_first, heritage) = (heritage.is_none(), heritage.unwrap_or(&no_heritage));
-    let mut builder = Builder {
-        pipeline: &pipeline,
-        registry,
-        heritage,
-        lookups,
-        problems,
-        functions,
-        stages,
-        flows,
-    };
+    // Which sources need an in-place stage shows only once all steps are planned.
+    let mut rehearsal = Builder::new(&pipeline, registry, heritage, Problems::default());
+    rehearsal.is_rehearsal = true;
+    rehearsal.walk(&BTreeSet::new());
+    let trusting = rehearsal.stages.iter().filter(|stage| stage.trusts_partitions);
+    let in_place = trusting.filter_map(|stage| stage.source).filter(|_| !heritage.is_unplanned);
+    let in_place = in_place.collect();
+
+    let mut builder = Builder::new(&pipeline, registry, heritage, problems);
     if is_first {
         builder.check_starts();
     }
-    for (index, source) in pipeline.sources.iter().enumerate() {
-        let flow = builder.source(index);
-        builder.flows.insert(&source.name, flow);
-    }
-    builder.steps();
-    (0..pipeline.sinks.len()).for_each(|sink| drop(builder.sink(sink)));
+    builder.check_former_names();
+    builder.walk(&in_place);
     builder.check_spaces();
     let Builder { problems, functions, mut stages, lookups, .. } = builder;
     if !problems.is_empty() {
         return Err(problems);
     }
     loading::set_waits(&mut stages, &lookups);
-    let mut plan = Plan { pipeline, functions, stages, keys: heritage.keys };
-    if plan.keys.has_joined_tuples {
-        plan.mark_joined_tuples();
-    }
+    let former_names = Default::default();
+    let mut plan = Plan { pipeline, functions, stages, keys: heritage.keys, former_names };
+    plan.inherit(heritage);
     Ok(plan)
 }
 
@@ -92,6 +96,42 @@ pub(crate) fn producer(reference: &str) -> &str {
 }
 
 impl<'a> Builder<'a> {
+    fn new(
+        pipeline: &'a Pipeline,
+        registry: &'a mut dyn Registry,
+        heritage: &'a Heritage,
+        problems: Problems,
+    ) -> Builder<'a> {
+        let (functions, stages, lookups, flows, shared, is_rehearsal) = Default::default();
+        Builder {
+            pipeline,
+            registry,
+            heritage,
+            lookups,
+            problems,
+            functions,
+            stages,
+            flows,
+            shared,
+            is_rehearsal,
+        }
+    }
+
+    /// `in_place` are the sources whose records go on in a stage of that kind.
+    fn walk(&mut self, in_place: &BTreeSet<usize>) {
+        let sources = &self.pipeline.sources;
+        let flows = Vec::from_iter((0..sources.len()).map(|index| self.source(index)));
+        for (index, (source, flow)) in sources.iter().zip(flows).enumerate() {
+            let flow = flow.map(|flow| match in_place.contains(&index) {
+                true => self.send_to_owners(source, flow),
+                false => flow,
+            });
+            self.flows.insert(&source.name, flow);
+        }
+        self.steps();
+        (0..self.pipeline.sinks.len()).for_each(|sink| drop(self.sink(sink)));
+    }
+
     pub(crate) fn refuse<T>(
         &mut self,
         owner: Owner<'_>,
@@ -104,8 +144,7 @@ impl<'a> Builder<'a> {
 
     fn source(&mut self, index: usize) -> Option<Flow> {
         let source = &self.pipeline.sources[index];
-        let owner =
-            Owner { name: &source.name, location: &source.location, on_error: None, ttl: None };
+        let owner = Owner::from(source);
         let stage = self.add_stage(&source.name, Some(index), false);
         let mut keeps_key = source.key.is_none();
         let mut inputs = Vec::new();
@@ -127,6 +166,8 @@ impl<'a> Builder<'a> {
             outlets,
             meaning: if source.table { Meaning::Table } else { Meaning::Stream },
             partitioned: one_topic && keeps_key,
+            arrival: Arrival::ByPartition,
+            placed_in: Vec::from_iter(keeps_key.then_some(stage)),
             broadcast: source.broadcast,
             grace: source.grace,
             clocks: [index].into(),
@@ -271,7 +312,9 @@ impl<'a> Builder<'a> {
         };
         let (step, params, limits) = (owner.name.into(), params.clone(), self.pipeline.limits);
         let function = FunctionUse { step, name: name.clone(), info, params, inputs, limits };
-        if let Err(problem) = self.registry.configure(&function) {
+        if !self.is_rehearsal
+            && let Err(problem) = self.registry.configure(&function)
+        {
             let key = if owner.location.has("params") { "params" } else { key };
             self.refuse::<()>(owner, key, format!("{name} {problem}"));
         }
@@ -279,13 +322,21 @@ impl<'a> Builder<'a> {
         Some(self.functions.len() - 1)
     }
 
-    fn add_stage(&mut self, name: &str, source: Option<usize>, single_task: bool) -> usize {
+    pub(crate) fn add_stage(
+        &mut self,
+        name: &str,
+        source: Option<usize>,
+        single_task: bool,
+    ) -> usize {
         self.stages.push(Stage {
             name: name.into(),
             source,
             clock_peers: Vec::new(),
             waits_for: BTreeSet::new(),
-            keyed_in_place: false,
+            looks_up_in: BTreeSet::new(),
+            trusts_partitions: false,
+            is_in_place: false,
+            follows: Vec::new(),
             single_task,
             routes_joined_tuples: false,
             nodes: Vec::new(),
@@ -305,8 +356,7 @@ impl<'a> Builder<'a> {
         let name = format!("{}/{role}", owner.name);
         let expires =
             operation.state_kind().is_some() && !matches!(operation, Operation::Order { .. });
-        let stored_ttl = self.heritage.stored_ttls.get(&name).copied();
-        let ttl = owner.ttl.map(|span| Ttl { span, stored: stored_ttl.unwrap_or(span) });
+        let ttl = owner.ttl.map(|span| Ttl { span, stored: span });
         let nodes = &mut self.stages[stage].nodes;
         nodes.push(Node {
             name,
@@ -314,6 +364,7 @@ impl<'a> Builder<'a> {
             ends_step: false,
             ttl: ttl.filter(|_| expires),
             row_guard: None,
+            is_replicated: false,
             joined_parts: None,
             operation,
             inputs,
@@ -346,56 +397,6 @@ impl<'a> Builder<'a> {
             self.guard(&flow, &RowGuard::Drops);
         }
         flow
-    }
-
-    /// Notes that state lies where the records of `flow`, which is partitioned, come out.
-    pub(crate) fn keep_in_place(&mut self, flow: &Flow) {
-        for stage in flow.stages() {
-            self.stages[stage].keyed_in_place = self.stages[stage].source.is_some();
-        }
-    }
-
-    /// Brings all records of each key into one task, through a repartition topic unless they are.
-    pub(crate) fn gather(
-        &mut self,
-        owner: Owner<'_>,
-        name: &str,
-        flow: Flow,
-        single_task: bool,
-    ) -> Flow {
-        if flow.partitioned && !self.heritage.stages.contains(name) {
-            self.keep_in_place(&flow);
-            return flow;
-        }
-        let stage = self.add_stage(name, None, single_task);
-        let outlet = self.send(owner, &flow, stage, false);
-        Flow { outlets: vec![outlet], partitioned: true, broadcast: false, ..flow }
-    }
-
-    /// Sends `flow` to a new inbox in `stage`.
-    pub(crate) fn send(
-        &mut self,
-        owner: Owner<'_>,
-        flow: &Flow,
-        stage: usize,
-        broadcast: bool,
-    ) -> Outlet {
-        let target = self.stages[stage].name.clone();
-        let inbox = id_of(&format!("{}/inbox", owner.name));
-        let mut senders = Vec::new();
-        for from in flow.stages() {
-            let id = id_of(&self.stages[from].name);
-            let operation = Operation::Send { id, stage, inbox, broadcast };
-            let sent = self.add_node(
-                owner,
-                &format!("send/{target}"),
-                from,
-                operation,
-                flow.inputs_in(from),
-            );
-            senders.push(Sender { stage: from, id, holds_watermark: sent.input.holds_watermark });
-        }
-        self.add_node(owner, "inbox", stage, Operation::Inbox { senders }, Vec::new())
     }
 
     /// Names are stored as 32-bit hashes. Two that agree are unlikely, and must not share state.

@@ -1,116 +1,76 @@
-//! Whether one revision can go on with another's offsets and state.
+//! Why a step could not go on with the state that it has in an earlier revision.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::{self, Display};
+use std::fmt::Display;
 
-use crate::definition::{Action, Source, Subscription, Window};
+use crate::definition::{Action, Source, Window};
 use crate::lineage::{Lineage, NodeId};
 use crate::state_kind::StateKind;
-use crate::{Aggregation, Kind, Node, Operation, Plan};
+use crate::{Aggregation, FunctionUse, Kind, Node, Operation, Plan};
 
 /// One reason why a plan would orphan or misread what its predecessor has stored.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Conflict {
     pub reason: String,
-    /// It is about how this source reads its records, and is void if it could never read one.
-    pub source: Option<String>,
+    /// The step whose state stands in the way. None where only a reset helps.
+    pub step: Option<String>,
+    pub unless: Option<Unless>,
+}
+
+/// What would make a conflict void, and only the running pipeline can tell.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Unless {
+    /// This source could never read a record.
+    NothingRead(String),
+    NothingHeld,
+}
+
+impl Conflict {
+    /// `change` is worded to follow the step's name.
+    pub(crate) fn at(step: &str, change: impl Display) -> Conflict {
+        Conflict {
+            reason: format!("step {step:?} {change}"),
+            step: Some(step.into()),
+            unless: None,
+        }
+    }
 }
 
 impl From<String> for Conflict {
     fn from(reason: String) -> Conflict {
-        Conflict { reason, source: None }
+        Conflict { reason, step: None, unless: None }
     }
-}
-
-/// What a stage reads.
-#[derive(PartialEq)]
-struct StageInputs<'a> {
-    subscription: Option<&'a Subscription>,
-    upstream: Vec<&'a str>,
 }
 
 /// A node that remembers records.
-struct Stateful<'a> {
-    node: &'a Node,
-    kind: StateKind<'a>,
-    sides: BTreeMap<u16, Lineage>,
+pub(crate) struct Stateful<'a> {
+    pub(crate) node: &'a Node,
+    pub(crate) stage: &'a str,
+    pub(crate) kind: StateKind<'a>,
+    pub(crate) sides: BTreeMap<u16, Lineage>,
+    function: Option<&'a FunctionUse>,
 }
 
 impl Plan {
-    /// Empty if this plan can take over from `earlier`.
-    pub fn conflicts_with(&self, earlier: &Plan) -> Vec<Conflict> {
-        let [is, was] = [self, earlier].map(Plan::stage_inputs);
-        if is != was {
-            let [is, was] = [is, was].map(|stages| {
-                list(stages.iter().map(|(name, reads)| format!("{name:?} (reading {reads})")), ", ")
-            });
-            return vec![format!("the stages would change from {was} to {is}").into()];
-        }
-        let mut conflicts = BTreeSet::new();
-        if self.pipeline.tasks != earlier.pipeline.tasks {
-            conflicts
-                .insert("\"tasks\" would change, and state is divided by it".to_owned().into());
-        }
-        for source in &self.pipeline.sources {
-            if earlier.source_named(&source.name).is_some_and(|(_, was)| was.end != source.end) {
-                let reason = format!(
-                    "source {:?} would have another \"end\", which is fixed when reading begins",
-                    source.name
-                );
-                conflicts.insert(reason.into());
-            }
-        }
-        let [is, was] = [self, earlier].map(Plan::stateful_nodes);
-        let lasting = &self.references() & &earlier.references();
-        let mut by_step = BTreeMap::new();
-        for (location, was) in &was {
-            let change = match is.get(location) {
-                None => Some(format!("holds {}, which would be left behind", was.kind)),
-                Some(is) => is.change_from(was, &lasting),
-            };
-            // A step's first nodes only prepare for its last, which users would recognise.
-            by_step.extend(change.map(|change| (&was.node.step, change)));
-            conflicts.extend(self.source_conflicts(earlier, was));
-        }
-        for (_, new) in is.iter().filter(|(location, _)| !was.contains_key(location)) {
-            if let Some(table) = new.tables().find(|name| earlier.gives_table(name)) {
-                let change = format!("would lack the rows that the table {table:?} has had so far");
-                by_step.entry(&new.node.step).or_insert(change);
-            }
-        }
-        let of_steps = by_step.into_iter().map(|(step, change)| format!("step {step:?} {change}"));
-        conflicts.into_iter().chain(of_steps.map(Conflict::from)).collect()
-    }
-
-    fn stage_inputs(&self) -> BTreeMap<&str, StageInputs<'_>> {
-        let stages = self.stages.iter().enumerate().map(|(index, stage)| {
-            let mut upstream: Vec<_> = stage.upstream().map(|it| &*self.stages[it].name).collect();
-            upstream.sort_unstable();
-            let subscription = self.source_of(index).map(|source| &source.subscription);
-            (stage.name.as_str(), StageInputs { subscription, upstream })
-        });
-        stages.collect()
-    }
-
-    /// By the names of its stage and itself.
-    fn stateful_nodes(&self) -> BTreeMap<(&str, &str), Stateful<'_>> {
+    /// In the order of their stages. A broadcast table's node comes once for each that has it.
+    pub(crate) fn stateful_nodes(&self) -> Vec<Stateful<'_>> {
         let stateful = |id: NodeId| {
-            let node = self.node(id);
-            let state =
-                Stateful { node, kind: node.operation.state_kind()?, sides: self.lineage(id) };
-            Some(((&*self.stages[id.0].name, &*node.name), state))
+            let (node, stage) = (self.node(id), &*self.stages[id.0].name);
+            let function = node.operation.function().map(|it| &self.functions[it]);
+            let kind = node.operation.state_kind()?;
+            Some(Stateful { node, stage, kind, sides: self.lineage(id), function })
         };
         self.node_ids().filter_map(stateful).collect()
     }
 
-    fn source_named(&self, name: &str) -> Option<(usize, &Source)> {
-        self.pipeline.sources.iter().enumerate().find(|(_, source)| source.name == name)
+    pub(crate) fn source_named(&self, name: &str) -> Option<&Source> {
+        self.pipeline.sources.iter().find(|source| source.name == name)
     }
 
     /// Whether a source or step is where a table begins.
-    fn gives_table(&self, name: &str) -> bool {
+    pub(crate) fn gives_table(&self, name: &str) -> bool {
         let step = self.pipeline.steps.iter().find(|step| step.name == name);
-        self.source_named(name).is_some_and(|(_, source)| source.table)
+        self.source_named(name).is_some_and(|source| source.table)
             || step.is_some_and(|step| match step.action {
                 Some(Action::Call(kind, _)) => kind == Kind::Aggregate && step.window.is_none(),
                 _ => true,
@@ -118,29 +78,34 @@ impl Plan {
     }
 
     /// Changes to the sources behind `state` that would give it records of another meaning.
-    fn source_conflicts(&self, earlier: &Plan, state: &Stateful<'_>) -> Vec<Conflict> {
-        let names: BTreeSet<_> = state.sides.values().flat_map(|side| &side.sources).collect();
+    pub(crate) fn source_conflicts(&self, earlier: &Plan, state: &Stateful<'_>) -> Vec<Conflict> {
+        let mut names = Lineage::of_all(&state.sides).sources;
+        names.retain(|name| self.source_named(name).is_some());
+        let rank = |plan: &Plan, name: &str| {
+            let mut own = plan.pipeline.sources.iter().filter(|it| names.contains(&it.name));
+            own.position(|source| source.name == name)
+        };
         let is_timed = state.kind.depends_on_time() || state.node.ttl.is_some();
-        let orders_sources = matches!(state.kind, StateKind::Held { .. }) && names.len() > 1;
-        let conflict = |name: &&String| {
-            let ((position, is), (earlier_position, was)) =
-                self.source_named(name).zip(earlier.source_named(name))?;
+        let orders_sources = matches!(state.kind, StateKind::Held { .. });
+        let conflict = |name: &String| {
+            let (is, was) = self.source_named(name).zip(earlier.source_named(name))?;
             let change = match () {
                 () if is.value != was.value => "another \"value\", and so other payloads",
                 () if is_timed && is.time != was.time => "another \"time\"",
                 () if is_timed && is.time_reader.contradicts(&was.time_reader) => {
                     "a \"time_format\" or \"time_zone\" that reads the same text as another time"
                 }
-                () if orders_sources && position != earlier_position => {
+                () if orders_sources && rank(self, name) != rank(earlier, name) => {
                     "another place among the sources, which decides ties"
                 }
                 () => return None,
             };
-            let step = &state.node.step;
+            let step = state.node.owner();
             let reason = format!(
                 "source {name:?} would have {change}, while step {step:?} holds its earlier records"
             );
-            Some(Conflict { reason, source: Some(is.name.clone()) })
+            let unless = Some(Unless::NothingRead(name.clone()));
+            Some(Conflict { reason, step: Some(step.into()), unless })
         };
         names.iter().filter_map(conflict).collect()
     }
@@ -148,7 +113,11 @@ impl Plan {
 
 impl Stateful<'_> {
     /// Worded to follow the step's name. `lasting` are the references that both plans have.
-    fn change_from(&self, was: &Stateful<'_>, lasting: &BTreeSet<String>) -> Option<String> {
+    pub(crate) fn change_from(
+        &self,
+        was: &Stateful<'_>,
+        lasting: &BTreeSet<String>,
+    ) -> Option<String> {
         if self.kind != was.kind {
             return Some(format!("would change from {} to {}", was.kind, self.kind));
         }
@@ -162,16 +131,34 @@ impl Stateful<'_> {
                 "would change \"emit\" to \"final\", and its open windows are laid out for updates";
             return Some(window.into());
         }
+        // A process stores nothing by side, so its inputs may shift as one comes or goes.
+        if self.kind == StateKind::Process && self.sides.len() != was.sides.len() {
+            let [is, was] = [self, was].map(|it| [(0, Lineage::of_all(&it.sides))].into());
+            return self.change_of_inputs(&is, &was, lasting);
+        }
+        self.change_of_inputs(&self.sides, &was.sides, lasting)
+    }
+
+    fn change_of_inputs(
+        &self,
+        is: &BTreeMap<u16, Lineage>,
+        was: &BTreeMap<u16, Lineage>,
+        lasting: &BTreeSet<String>,
+    ) -> Option<String> {
         let (mut lost, mut gained) = (BTreeSet::new(), BTreeSet::new());
-        for (side, was) in &was.sides {
-            let Some(is) = self.sides.get(side) else {
+        for (side, was) in was {
+            let Some(is) = is.get(side) else {
                 return Some(format!("would lose its input from {}", quoted(&was.sources)));
             };
-            if is.sources != was.sources {
+            // A stream may gain or lose a source, and with it that source's way to the key.
+            let has_other_sources = is.sources != was.sources;
+            if has_other_sources
+                && (self.kind.takes_rows_on(*side) || !are_nested(&is.sources, &was.sources))
+            {
                 return Some(rewired(&was.sources, &is.sources));
             }
-            if is.keys != was.keys {
-                let [is, was] = [is, was].map(|side| list(&side.keys, " and "));
+            if is.keys != was.keys && !(has_other_sources && are_nested(&is.keys, &was.keys)) {
+                let [is, was] = [is, was].map(|side| list(&side.keys));
                 return Some(format!("is keyed by {was}, and would be keyed by {is}"));
             }
             let [is_before, was_before] = [is, was].map(|side| &side.references & lasting);
@@ -185,6 +172,24 @@ impl Stateful<'_> {
         (!lost.is_empty() && !gained.is_empty()).then(|| match lost == gained {
             true => format!("would have {} on another of its inputs", quoted(&lost)),
             false => rewired(&lost, &gained),
+        })
+    }
+
+    /// A parameter that decides what its function's state means, and has another value.
+    pub(crate) fn change_of_meaning(&self, was: &Stateful<'_>) -> Option<Conflict> {
+        let (is, was) = self.function.zip(was.function)?;
+        let mut marked = is.info.state_parameters.iter().chain(&was.info.state_parameters);
+        // Another function may have no use for it.
+        let is_shared = |name: &String| {
+            is.name.function == was.name.function
+                || [is, was].iter().all(|it| it.params.get(name).is_some())
+        };
+        let name = marked.find(|name| is.params[name] != was.params[name] && is_shared(name))?;
+        let (is, was) = (&is.params[name], &was.params[name]);
+        let change = format!("holds state for {name} = {was}, and would go on with {name} = {is}");
+        Some(Conflict {
+            unless: Some(Unless::NothingHeld),
+            ..Conflict::at(self.node.owner(), change)
         })
     }
 
@@ -204,11 +209,21 @@ impl Stateful<'_> {
         updates(was) && !updates(self)
     }
 
+    /// Whether it only notes which partition last gave each key, for a sink or for rows in order.
+    pub(crate) fn is_bookkeeping(&self) -> bool {
+        matches!(&self.node.operation, Operation::Latest { sides, ordered_sides }
+            if sides == ordered_sides || self.node.step.contains("/from-"))
+    }
+
     /// What lies before the sides that it keeps as tables.
-    fn tables(&self) -> impl Iterator<Item = &String> {
+    pub(crate) fn tables(&self) -> impl Iterator<Item = &String> {
         let sides = self.kind.table_sides().iter().filter_map(|side| self.sides.get(side));
         sides.flat_map(|side| &side.references)
     }
+}
+
+fn are_nested<T: Ord>(one: &BTreeSet<T>, other: &BTreeSet<T>) -> bool {
+    one.is_subset(other) || other.is_subset(one)
 }
 
 fn rewired(from: &BTreeSet<String>, to: &BTreeSet<String>) -> String {
@@ -220,16 +235,9 @@ fn rewired(from: &BTreeSet<String>, to: &BTreeSet<String>) -> String {
 }
 
 fn quoted(names: &BTreeSet<String>) -> String {
-    list(names.iter().map(|name| format!("{name:?}")), " and ")
+    list(names.iter().map(|name| format!("{name:?}")))
 }
 
-fn list(items: impl IntoIterator<Item = impl Display>, between: &str) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(between)
-}
-
-impl Display for StageInputs<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let topics = self.subscription.map(Subscription::as_str);
-        f.write_str(&list(self.upstream.iter().copied().chain(topics), " and "))
-    }
+fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(" and ")
 }

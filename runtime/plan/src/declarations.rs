@@ -24,6 +24,14 @@ pub fn check_declarations(functions: &[FunctionInfo]) -> Result<(), String> {
 fn check_function(function: &FunctionInfo) -> Result<(), String> {
     check_names("output", function.outputs.iter(), Spelling::Plain)?;
     check_names("parameter", function.parameters.iter(), Spelling::Printable)?;
+    check_names("state parameter", function.state_parameters.iter(), Spelling::Printable)?;
+    // A function that takes any parameter lists none.
+    let is_unknown = |name: &&String| !function.parameters.contains(name);
+    if let Some(name) = function.state_parameters.iter().find(is_unknown)
+        && !function.parameters.is_empty()
+    {
+        return Err(format!("marks {name:?} as a state parameter, and has no such parameter"));
+    }
     if function.kind != Kind::Aggregate && (function.merges || function.retracts) {
         return Err("declares that it merges or retracts, as only an aggregate can".into());
     }
@@ -104,6 +112,9 @@ pub struct FunctionInfo {
     pub name: String,
     pub kind: Kind,
     pub parameters: Vec<String>,
+    /// The parameters that decide what its state means.
+    #[serde(default)]
+    pub state_parameters: Vec<String>,
     /// Its named outputs, which are numbered from 1. Output 0 is the unnamed one.
     pub outputs: Vec<String>,
     /// It may give several records for one.
@@ -124,6 +135,7 @@ mod tests {
             name: "f".into(),
             kind: Kind::Filter,
             parameters: vec!["größe".into()],
+            state_parameters: vec![],
             outputs: vec![],
             gives_many: false,
             changes_keys: false,
@@ -145,6 +157,7 @@ mod tests {
             (vec![function(|f| f.name = "x".repeat(101))], "1 to 100"),
             (vec![function(|f| f.outputs = vec!["a.b".into()])], "the output \"a.b\""),
             (vec![function(|f| f.parameters = vec!["a\n".into()])], "the parameter \"a\\n\""),
+            (vec![function(|f| f.state_parameters = vec!["size".into()])], "no such parameter"),
             (vec![function(|f| f.merges = true)], "only an aggregate"),
             (vec![function(|f| f.changes_keys = true)], "make it a map"),
         ] {

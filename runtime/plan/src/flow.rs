@@ -24,15 +24,26 @@ pub(crate) enum Meaning {
     SessionUpdates,
 }
 
+/// How the records of one key come, once they are in one task.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Arrival {
+    #[default]
+    InOrder,
+    /// From any number of partitions, and those of each in their order.
+    ByPartition,
+    /// They have come through a repartition as they were read, and so in any order.
+    Shuffled,
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Flow {
     pub(crate) outlets: Vec<Outlet>,
     pub(crate) meaning: Meaning,
-    /// All records of a key come out in one task, in their order.
+    /// All records of a key come out in one task, or would in a source's in-place stage.
     pub(crate) partitioned: bool,
-    /// Its records have come through a repartition as they were read, so those of a key may be of
-    /// several partitions, and in any order.
-    pub(crate) is_shuffled: bool,
+    pub(crate) arrival: Arrival,
+    /// The stages whose tasks have its records by their present key, the likeliest to be busy first.
+    pub(crate) placed_in: Vec<usize>,
     pub(crate) broadcast: bool,
     /// Every record has a window.
     pub(crate) windowed: bool,
@@ -51,7 +62,12 @@ impl Flow {
 
     /// A table whose rows have no one order of arrival.
     pub(crate) fn needs_ranking(&self) -> bool {
-        self.is_table() && (!self.partitioned || self.is_shuffled)
+        self.is_table() && (!self.partitioned || self.arrival != Arrival::InOrder)
+    }
+
+    /// Whether the records of a key that are of one partition come in their order.
+    pub(crate) fn keeps_partition_order(&self) -> bool {
+        self.partitioned && self.arrival != Arrival::Shuffled
     }
 
     /// The records of all `flows` as one, each stamped with the index of its flow.
@@ -65,7 +81,8 @@ impl Flow {
             }));
             merged.meaning = merged.meaning.max(flow.meaning);
             merged.partitioned &= flow.partitioned;
-            merged.is_shuffled |= flow.is_shuffled;
+            merged.arrival = merged.arrival.max(flow.arrival);
+            merged.placed_in.extend(&flow.placed_in);
             merged.windowed &= flow.windowed;
             merged.broadcast &= flow.broadcast;
             merged.behind_watermark = merged.behind_watermark.or(flow.behind_watermark.clone());
@@ -73,6 +90,8 @@ impl Flow {
             merged.clocks.extend(&flow.clocks);
         }
         merged.partitioned &= merged.stages().len() == 1;
+        let mut seen = BTreeSet::new();
+        merged.placed_in.retain(|stage| seen.insert(*stage));
         merged
     }
 
@@ -89,7 +108,7 @@ impl Flow {
     }
 
     pub(crate) fn rekeyed(mut self) -> Flow {
-        self.partitioned = false;
+        (self.partitioned, self.placed_in) = (false, Vec::new());
         self.behind_watermark = self.behind_watermark.map(|(step, _)| (step, false));
         self
     }

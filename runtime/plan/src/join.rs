@@ -2,7 +2,7 @@
 
 use crate::builder::{Builder, Owner};
 use crate::definition::{JoinKind, Rekey, Step};
-use crate::flow::{Flow, Meaning};
+use crate::flow::{Arrival, Flow, Meaning};
 use crate::loading::LookupInputs;
 use crate::{Call, Operation};
 
@@ -21,7 +21,7 @@ impl Builder<'_> {
             .clone()
             .map(Rekey::Field)
             .or(step.key.clone().filter(|key| *key == Rekey::Global));
-        let left = self.keyed(step, "key", from, step.key.clone());
+        let left = self.keyed_input(step, from);
         let (right, left) = (self.keyed(step, "with_key", with, with_key)?, left?);
         if let Some(key) =
             ["within", "before", "after"].into_iter().find(|key| step.location.has(key))
@@ -36,7 +36,12 @@ impl Builder<'_> {
         let kind = step.kind.unwrap_or(JoinKind::Inner);
         let is_lookup = !left.is_table() && right.is_table();
         let stays = right.broadcast || Flow::merge(&[left.clone(), right.clone()]).partitioned;
-        let is_shuffled = is_lookup && (left.is_shuffled || !stays);
+        let arrival = match (is_lookup, stays) {
+            (true, true) => left.arrival,
+            (true, false) => Arrival::Shuffled,
+            (false, _) => Arrival::InOrder,
+        };
+        let is_replicated = is_lookup && right.broadcast && !step.ordered;
         let (flow, operation, meaning) = match (left.is_table(), right.is_table()) {
             (false, false) => {
                 let (flow, operation) = self.stream_join(step, [left, right], kind)?;
@@ -55,11 +60,15 @@ impl Builder<'_> {
         };
         let flow = Flow {
             meaning,
-            is_shuffled,
+            arrival,
             windowed: false,
             broadcast: false,
             ..self.then(owner, "join", flow, operation)
         };
+        let nodes = self.stages.iter_mut().flat_map(|stage| &mut stage.nodes);
+        for node in nodes.filter(|node| is_replicated && node.step == step.name) {
+            node.is_replicated = node.operation.state_kind().is_some();
+        }
         self.call(step, "call", flow, function, Call::Join)
     }
 
@@ -94,12 +103,19 @@ impl Builder<'_> {
         if step.ordered {
             return self.meet(step, &[stream, table]);
         }
-        self.lookups.push(LookupInputs { streams: stream.clocks.clone(), table: table.stages() });
+        let (streams, table_stages) = (stream.clocks.clone(), table.stages());
         let table = table.holding_no_watermark();
-        if !table.broadcast {
-            return self.meet(step, &[stream, table]);
-        }
-        let mut copies = Flow { outlets: Vec::new(), ..table.clone() };
+        let flow = match table.broadcast {
+            true => self.broadcast(step, stream, table),
+            false => self.meet(step, &[stream, table]),
+        }?;
+        self.lookups.push(LookupInputs { streams, table: table_stages, stages: flow.stages() });
+        Some(flow)
+    }
+
+    /// Sends all of `table` to every task where `stream` comes out.
+    fn broadcast(&mut self, step: &Step, stream: Flow, table: Flow) -> Option<Flow> {
+        let mut copies = Flow { outlets: Vec::new(), placed_in: Vec::new(), ..table.clone() };
         for stage in stream.stages() {
             copies.outlets.push(self.send(step.into(), &table, stage, true));
         }

@@ -1,7 +1,7 @@
 //! From a pipeline file to the plan that runs it.
 //!
 //! A file is read into a [`definition::Pipeline`]. The planner checks it against the functions that
-//! it names, and cuts it into stages wherever records must change their key:
+//! it names, and cuts it into stages wherever records must come to their key's task:
 //!
 //! ```text
 //! orders → filter → count by customer → sink        the file
@@ -20,21 +20,28 @@ mod conflicts;
 mod declarations;
 pub mod definition;
 mod flow;
+mod gathering;
 mod join;
 mod lineage;
 mod loading;
 mod node;
+mod placement;
 mod plan;
+mod renames;
 mod state_kind;
 mod steps;
 mod stored;
+mod succession;
 mod tables;
 
 pub use builder::Registry;
-pub use conflicts::Conflict;
+pub use conflicts::{Conflict, Unless};
 pub use declarations::{FunctionInfo, Kind, check_declarations};
 pub use node::{
     Aggregation, Call, Input, KeyCheck, Node, NullKey, Operation, RowGuard, Sender, Ttl, id_of,
 };
+pub use placement::Placement;
 pub use plan::{FunctionUse, KeyRules, Plan, Stage};
+pub use renames::Renames;
 pub use stored::Heritage;
+pub use succession::{Fate, Newcomer, Part, Succession};

@@ -17,6 +17,8 @@ pub(crate) struct Lineage {
     pub(crate) references: BTreeSet<String>,
     /// What last set the key, on each way here.
     pub(crate) keys: BTreeSet<KeyOrigin>,
+    /// The names of the nodes that remember records.
+    pub(crate) stateful: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -77,6 +79,10 @@ impl Plan {
             }
             if let Operation::Source { .. } = node.operation {
                 sides.entry(visit.side.unwrap_or(0)).or_default().sources.insert(node.step.clone());
+            }
+            if node.has_state() {
+                let side = sides.entry(visit.side.unwrap_or(0)).or_default();
+                side.stateful.insert(node.name.clone());
             }
             open.extend(self.before(visit));
         }
@@ -143,6 +149,17 @@ impl Plan {
 }
 
 impl Lineage {
+    pub(crate) fn of_all(sides: &BTreeMap<u16, Lineage>) -> Lineage {
+        let mut all = Lineage::default();
+        for Lineage { sources, references, keys, stateful } in sides.values().cloned() {
+            all.sources.extend(sources);
+            all.references.extend(references);
+            all.keys.extend(keys);
+            all.stateful.extend(stateful);
+        }
+        all
+    }
+
     /// How many parts each of its keys from fields has.
     pub(crate) fn part_counts(&self) -> impl Iterator<Item = usize> {
         self.keys.iter().filter_map(|key| match key {

@@ -7,14 +7,15 @@ use std::collections::BTreeSet;
 
 use crate::{Plan, Stage};
 
-/// The sources of a lookup's stream, and the stages where its table comes out.
+/// The sources of a lookup's stream, the stages where its table comes out, and its own.
 pub(crate) struct LookupInputs {
     pub(crate) streams: BTreeSet<usize>,
     pub(crate) table: BTreeSet<usize>,
+    pub(crate) stages: BTreeSet<usize>,
 }
 
 pub(crate) fn set_waits(stages: &mut [Stage], lookups: &[LookupInputs]) {
-    for LookupInputs { streams, table } in lookups {
+    for LookupInputs { streams, table, stages: own } in lookups {
         for stream in streams {
             let mut awaited = closure(table.clone(), |stage| stages[stage].upstream().collect());
             awaited.retain(|stage| !needed_by(stages, *stage).contains(stream));
@@ -24,6 +25,7 @@ pub(crate) fn set_waits(stages: &mut [Stage], lookups: &[LookupInputs]) {
                     stage.waits_for = stage.upstream().collect();
                 }
             }
+            stages[*stream].looks_up_in.extend(own.iter().filter(|_| !awaited.is_empty()));
             stages[*stream].waits_for.extend(awaited);
         }
     }

@@ -17,8 +17,22 @@ pub struct Node {
     pub on_error: OnError,
     pub ttl: Option<Ttl>,
     pub row_guard: Option<RowGuard>,
+    /// Every task holds all of its state, which is a broadcast table's.
+    pub is_replicated: bool,
     /// Its state may have joined keys of format 1, which have at least this many parts.
     pub joined_parts: Option<usize>,
+}
+
+impl Node {
+    /// The source, step or sink that it is part of.
+    pub fn owner(&self) -> &str {
+        self.step.split('/').next().unwrap_or_default()
+    }
+
+    /// Whether it remembers records.
+    pub fn has_state(&self) -> bool {
+        self.operation.state_kind().is_some()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -165,6 +179,8 @@ pub enum Operation {
     /// Drops the rows of `sides` that are older than their key's latest.
     Latest {
         sides: Vec<u16>,
+        /// Those whose rows of one partition arrive in their order, unless they are redriven.
+        ordered_sides: Vec<u16>,
     },
     /// Turns each new row of a table into a retraction of the old one and an addition.
     Changes,

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use brooklet_record::fields::{Spelling, tuple};
-use brooklet_record::limits::TASKS_PER_STAGE;
-use brooklet_record::partitioner::partition_of;
+use brooklet_record::fields::Spelling;
 use serde::{Deserialize, Serialize};
 
 use crate::definition::{FunctionLimits, FunctionName, Pipeline, Source};
+use crate::renames::FormerNames;
 use crate::{FunctionInfo, Node, Operation};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -18,6 +17,7 @@ pub struct Plan {
     /// The first stages are those of the sources, in the sources' order.
     pub stages: Vec<Stage>,
     pub keys: KeyRules,
+    pub(crate) former_names: FormerNames,
 }
 
 /// A function as one source or step uses it.
@@ -44,8 +44,15 @@ pub struct Stage {
     /// The stages that must have handled all of their input before its source is first read, or
     /// before it counts as loaded itself.
     pub waits_for: BTreeSet<usize>,
-    /// Its state is keyed by its source's own partitioning, which therefore must not change.
-    pub keyed_in_place: bool,
+    /// The stages that must have taken in those tables' rows too, before its source is first read.
+    pub looks_up_in: BTreeSet<usize>,
+    /// It keeps state by its source's own partitions. Only a plan for release 0.1.0's state does.
+    pub trusts_partitions: bool,
+    /// It takes all of one source's records, under the keys that they have in Kafka.
+    pub is_in_place: bool,
+    /// The stages that send it records under the keys by which they have them themselves. If it
+    /// places keys as one of those does, that one's records stay in their worker.
+    pub follows: Vec<usize>,
     /// All of its records have one key, so more tasks would have nothing to do.
     pub(crate) single_task: bool,
     /// A key of several fields goes to the task that state format 1 chose for it.
@@ -65,33 +72,9 @@ impl Plan {
             .upstream()
             .filter(move |from| self.stages[*from].nodes.iter().any(sends_there))
     }
-
-    /// How many tasks each stage gets, given the most partitions among each source's topics.
-    pub fn task_counts(&self, partitions: impl Fn(&Source) -> u32) -> Vec<u32> {
-        let mut counts: Vec<u32> = Vec::new();
-        for (index, stage) in self.stages.iter().enumerate() {
-            let largest_input = match self.source_of(index) {
-                Some(source) => partitions(source),
-                None => {
-                    stage.upstream().filter_map(|from| counts.get(from).copied()).max().unwrap_or(1)
-                }
-            };
-            let count =
-                if stage.single_task { 1 } else { self.pipeline.tasks.unwrap_or(largest_input) };
-            counts.push(count.clamp(1, TASKS_PER_STAGE.get()));
-        }
-        counts
-    }
 }
 
 impl Stage {
-    /// The task, among `tasks`, that records of `key` are sent to.
-    #[inline]
-    pub fn task_of(&self, key: &[u8], tasks: u32) -> u32 {
-        let joined = self.routes_joined_tuples.then(|| tuple::joined(key)).flatten();
-        partition_of(joined.as_deref().unwrap_or(key), tasks)
-    }
-
     /// Whether it has a repartition topic to read.
     pub fn has_inbox(&self) -> bool {
         self.upstream().next().is_some()
@@ -99,7 +82,7 @@ impl Stage {
 
     /// Whether any of its steps remembers records.
     pub fn has_state(&self) -> bool {
-        self.nodes.iter().any(|node| node.operation.state_kind().is_some())
+        self.nodes.iter().any(Node::has_state)
     }
 
     /// The stages that send to it. One may come twice.

@@ -27,7 +27,7 @@ impl Operation {
             Operation::Order { ref table_sides, ref ranked_sides } => {
                 StateKind::Held { table_sides, ranked_sides }
             }
-            Operation::Latest { ref sides } => StateKind::Ranks { sides },
+            Operation::Latest { ref sides, .. } => StateKind::Ranks { sides },
             Operation::Changes => StateKind::Rows,
             Operation::Aggregate(Aggregation { window: None, over_table, .. }) => {
                 StateKind::Totals { over_table }
@@ -59,6 +59,17 @@ impl StateKind<'_> {
                 | StateKind::Lookup { .. }
                 | StateKind::TableJoin { .. }
         )
+    }
+
+    /// Whether it takes the records of `side` as a table's rows.
+    pub(crate) fn takes_rows_on(self, side: u16) -> bool {
+        match self {
+            StateKind::Held { table_sides: sides, .. } | StateKind::Ranks { sides } => {
+                sides.contains(&side)
+            }
+            StateKind::Totals { over_table } => over_table,
+            _ => self.table_sides().contains(&side),
+        }
     }
 
     /// The sides from which it must have had every row of a table.

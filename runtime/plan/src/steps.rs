@@ -2,7 +2,7 @@
 
 use crate::builder::{Builder, Owner};
 use crate::definition::{Action, Rekey, Step, Subscription};
-use crate::flow::{Flow, Meaning};
+use crate::flow::{Arrival, Flow, Meaning};
 use crate::{Call, KeyCheck, Kind, NullKey, Operation, RowGuard};
 
 const TABLE_KEY: &str =
@@ -134,8 +134,11 @@ impl Builder<'_> {
             flow.grace = brooklet_record::time::Span::ZERO;
         }
         if !ranked.is_empty() {
-            flow = self.then(step.into(), "latest", flow, Operation::Latest { sides: ranked });
-            flow.is_shuffled = false;
+            let ordered_sides =
+                sides_where(sides, |side| side.needs_ranking() && side.keeps_partition_order());
+            let latest = Operation::Latest { sides: ranked, ordered_sides };
+            flow = self.then(step.into(), "latest", flow, latest);
+            flow.arrival = Arrival::InOrder;
         }
         Some(flow)
     }
@@ -183,9 +186,11 @@ impl Builder<'_> {
         let mut sides = Vec::new();
         for (flow, name) in from.into_iter().zip(&step.from) {
             // `key` is for the streams: a table beside them is already under the key that it has.
-            let rekey = step.key.clone().filter(|_| !flow.is_table() || step.from.len() == 1);
-            let role = if step.from.len() == 1 { "key".into() } else { format!("key/{name}") };
-            sides.push(self.keyed(step, &role, flow, rekey)?);
+            let rekey = step.key.clone().filter(|_| !flow.is_table());
+            sides.push(match step.from.len() {
+                1 => self.keyed_input(step, flow)?,
+                _ => self.keyed(step, &format!("key/{name}"), flow, rekey)?,
+            });
         }
         let flow = self.meet(step, &sides)?;
         self.share_clocks(&flow);
@@ -193,7 +198,8 @@ impl Builder<'_> {
         if let tables @ [_, ..] = &sides_where(&sides, Flow::is_table)[..] {
             self.guard(&flow, &RowGuard::DropsOn(tables.into()));
         }
-        let flow = Flow { meaning: Meaning::Stream, windowed: false, is_shuffled: false, ..flow };
+        let flow =
+            Flow { meaning: Meaning::Stream, windowed: false, arrival: Arrival::InOrder, ..flow };
         Some(if self.functions[function].info.changes_keys { flow.rekeyed() } else { flow })
     }
 

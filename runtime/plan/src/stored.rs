@@ -6,10 +6,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use brooklet_record::fields::Spelling;
-use brooklet_record::time::Span;
 use serde::{Deserialize, Serialize};
 
 use crate::lineage::{Lineage, NodeId};
+use crate::renames::{FormerNames, Renames};
 use crate::{KeyRules, Node, Plan};
 
 /// Raise it with any change that an earlier release would misread.
@@ -18,18 +18,18 @@ const PLAN_FORMAT: u32 = 1;
 /// What a plan must keep of its predecessor, to go on with that one's state.
 #[derive(Clone, Debug, Default)]
 pub struct Heritage {
-    /// Each stays, even where the planner would now do without it.
-    pub stages: BTreeSet<String>,
-    pub keys: KeyRules,
-    /// By node: the `ttl` that its stored deadlines include.
-    pub(crate) stored_ttls: BTreeMap<String, Span>,
+    pub(crate) stages: BTreeSet<String>,
+    /// The plan is for state of release 0.1.0, and must have exactly those stages.
+    pub(crate) is_unplanned: bool,
+    pub(crate) keys: KeyRules,
+    earlier: Option<Plan>,
 }
 
 impl Heritage {
     /// For a revision that release 0.1.0 deployed. It stored only the names of its stages.
     pub fn of_unplanned(stages: impl IntoIterator<Item = String>) -> Heritage {
         let keys = KeyRules { spelling: Spelling::Canonical, has_joined_tuples: true };
-        Heritage { stages: stages.into_iter().collect(), keys, ..Heritage::default() }
+        Heritage { stages: stages.into_iter().collect(), is_unplanned: true, keys, earlier: None }
     }
 }
 
@@ -41,22 +41,38 @@ struct Stored<P> {
 
 impl Plan {
     pub fn heritage(&self) -> Heritage {
-        let nodes = self.stages.iter().flat_map(|stage| &stage.nodes);
-        let ttls = nodes.filter_map(|node| Some((node.name.clone(), node.ttl?.stored)));
         Heritage {
             stages: self.stages.iter().map(|stage| stage.name.clone()).collect(),
+            is_unplanned: false,
             keys: self.keys,
-            stored_ttls: ttls.collect(),
+            earlier: Some(self.clone()),
         }
     }
 
-    /// Marks the nodes whose state may have joined keys, and the stages that they begin.
-    pub(crate) fn mark_joined_tuples(&mut self) {
+    pub(crate) fn inherit(&mut self, heritage: &Heritage) {
+        self.former_names = FormerNames::of(&self.pipeline, heritage.earlier.as_ref());
+        if let Some(earlier) = &heritage.earlier {
+            let renames = Renames::between(earlier, &self.pipeline, &BTreeSet::new());
+            let nodes = earlier.stages.iter().flat_map(|stage| &stage.nodes);
+            let ttls = nodes.filter_map(|node| Some((renames.node(&node.name), node.ttl?)));
+            let ttls = BTreeMap::from_iter(ttls);
+            for node in self.stages.iter_mut().flat_map(|stage| &mut stage.nodes) {
+                if let Some((ttl, earlier)) = node.ttl.as_mut().zip(ttls.get(&node.name)) {
+                    ttl.stored = earlier.stored;
+                }
+            }
+        }
+        if self.keys.has_joined_tuples {
+            self.mark_joined_tuples();
+        }
+    }
+
+    /// Marks the nodes whose state may have joined keys, and the stages that they are divided in.
+    fn mark_joined_tuples(&mut self) {
         for id in self.node_ids().collect::<Vec<_>>() {
             let parts = self.key_part_counts(id).into_iter().filter(|parts| *parts > 1).min();
             let stage = &mut self.stages[id.0];
-            stage.routes_joined_tuples |=
-                parts.is_some() && stage.nodes[id.1].step == stage.nodes[0].step;
+            stage.routes_joined_tuples |= parts.is_some() && !stage.nodes[id.1].is_replicated;
             stage.nodes[id.1].joined_parts = parts;
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::builder::{Builder, Owner, producer};
 use crate::definition::Step;
-use crate::flow::{Flow, Meaning};
+use crate::flow::{Arrival, Flow, Meaning};
 use crate::{KeyCheck, Operation, RowGuard};
 
 impl Builder<'_> {
@@ -12,7 +12,7 @@ impl Builder<'_> {
         let flow = self.merged(step, &from)?;
         let flow =
             Flow { meaning: Meaning::Table, ..self.keyed(step, "key", flow, step.key.clone())? };
-        if !flow.needs_ranking() {
+        if flow.keeps_partition_order() {
             self.guard(&flow, &RowGuard::Drops);
             self.guard_stream_before(&flow);
         } else if !flow.partitioned && self.travels_with_its_stream(step) {
@@ -21,15 +21,17 @@ impl Builder<'_> {
         self.meet(step, &[flow])
     }
 
-    /// Gives a table that a source re-keyed one order of rows, before it is written or regrouped.
+    /// Gives a source's table one order of rows, before it is written or regrouped.
     pub(crate) fn settle(&mut self, owner: Owner<'_>, name: &str, flow: Flow) -> Flow {
-        if !flow.is_table() || flow.partitioned {
+        if !flow.needs_ranking() {
             return flow;
         }
+        let ordered_sides = Vec::from_iter(flow.keeps_partition_order().then_some(0));
         let owner = Owner { name: &format!("{}/{name}", owner.name), ttl: None, ..owner };
         let flow = self.then(owner, "key", flow, Operation::Key(KeyCheck::default()));
         let flow = self.gather(owner, &owner.name.replace('/', "."), Flow::merge(&[flow]), false);
-        self.then(owner, "latest", flow, Operation::Latest { sides: vec![0] })
+        let latest = Operation::Latest { sides: vec![0], ordered_sides };
+        Flow { arrival: Arrival::InOrder, ..self.then(owner, "latest", flow, latest) }
     }
 
     /// Guards the nodes where `flow` comes out.
@@ -68,7 +70,7 @@ impl Builder<'_> {
         let (Some(join), None) = (readers.next(), readers.next()) else { return false };
         table.ttl.is_none()
             && !table.ordered
-            && !self.heritage.stages.contains(&table.name)
+            && !table.was.iter().chain([&table.name]).any(|it| self.heritage.stages.contains(it))
             && !self
                 .pipeline
                 .sinks
@@ -80,7 +82,7 @@ impl Builder<'_> {
     }
 
     /// The sources and steps that `references` name, and all before them.
-    fn ancestors<'n>(&'n self, references: &'n [String]) -> BTreeSet<&'n str> {
+    pub(crate) fn ancestors<'n>(&'n self, references: &'n [String]) -> BTreeSet<&'n str> {
         let (mut open, mut found) = (references.iter().collect::<Vec<_>>(), BTreeSet::new());
         while let Some(name) = open.pop().map(|reference| producer(reference)) {
             let step = self.pipeline.steps.iter().find(|step| step.name == name);

@@ -16,6 +16,7 @@ pub enum Partitioner {
 }
 
 impl Partitioner {
+    #[inline]
     pub fn partition_of(self, key: &[u8], partitions: u32) -> u32 {
         match self {
             Partitioner::Murmur2 => partition_of(key, partitions),
@@ -25,17 +26,52 @@ impl Partitioner {
     }
 }
 
+/// How a topic's producers choose the partition of a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hashing {
+    pub partitioner: Partitioner,
+    pub partitions: u32,
+}
+
+impl Hashing {
+    /// Java's, over so many partitions.
+    pub fn murmur2(partitions: u32) -> Hashing {
+        Hashing { partitioner: Partitioner::Murmur2, partitions }
+    }
+
+    /// The one that puts most of `keys` in the partitions where they were found.
+    pub fn explaining(keys: &[(Vec<u8>, u32)], partitions: u32) -> Hashing {
+        // Of equals, the last is taken.
+        let partitioners = [Partitioner::Fnv1a, Partitioner::Crc32, Partitioner::Murmur2];
+        let candidates = partitioners.map(|partitioner| Hashing { partitioner, partitions });
+        let best = candidates.into_iter().max_by_key(|hashing| hashing.explains(keys));
+        best.unwrap_or(Hashing::murmur2(partitions))
+    }
+
+    /// How many of `keys` it puts where they were found.
+    pub fn explains(self, keys: &[(Vec<u8>, u32)]) -> usize {
+        keys.iter().filter(|(key, found_in)| self.partition_of(key) == *found_in).count()
+    }
+
+    #[inline]
+    pub fn partition_of(self, key: &[u8]) -> u32 {
+        self.partitioner.partition_of(key, self.partitions)
+    }
+}
+
 fn fnv1a(bytes: &[u8]) -> u32 {
     let add = |hash: u32, byte: &u8| (hash ^ u32::from(*byte)).wrapping_mul(0x0100_0193);
     bytes.iter().fold(0x811c_9dc5, add)
 }
 
 /// The partition that Kafka's Java client would choose for `key`.
+#[inline]
 pub fn partition_of(key: &[u8], partitions: u32) -> u32 {
     (murmur2(key) & 0x7fff_ffff) % partitions
 }
 
 /// 32-bit MurmurHash2 with Kafka's seed. Stored names are derived from it, so it can never change.
+#[inline]
 pub fn murmur2(bytes: &[u8]) -> u32 {
     const MULTIPLIER: u32 = 0x5bd1_e995;
     let (words, tail) = bytes.as_chunks::<4>();
@@ -53,9 +89,26 @@ pub fn murmur2(bytes: &[u8]) -> u32 {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    #[test]
+    fn the_hash_is_told_by_where_most_keys_are() {
+        for partitioner in [Partitioner::Murmur2, Partitioner::Crc32, Partitioner::Fnv1a] {
+            let hashing = Hashing { partitioner, partitions: 6 };
+            let place = |number: u32| {
+                let key = number.to_string().into_bytes();
+                let partition =
+                    if number.is_multiple_of(4) { 0 } else { hashing.partition_of(&key) };
+                (key, partition)
+            };
+            assert_eq!(Hashing::explaining(&Vec::from_iter((0..40).map(place)), 6), hashing);
+        }
+        assert_eq!(Hashing::explaining(&[], 6), Hashing::murmur2(6));
+    }
+
     #[test]
     fn hashes_equal_those_of_the_java_client() {
-        let hashes = ["21", "foobar", "abc"].map(|key| super::murmur2(key.as_bytes()) as i32);
+        let hashes = ["21", "foobar", "abc"].map(|key| murmur2(key.as_bytes()) as i32);
         assert_eq!(hashes, [-973_932_308, -790_332_482, 479_470_107]);
     }
 }

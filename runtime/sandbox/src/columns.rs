@@ -186,8 +186,12 @@ pub(crate) fn processed(reply: wit::Processed, rows: usize) -> Result<Processed,
     })
 }
 
-pub(crate) fn function_info(declared: wit::Declaration) -> FunctionInfo {
+pub(crate) fn function_info(
+    declared: wit::Declaration,
+    state_parameters: &mut std::collections::BTreeMap<String, Vec<String>>,
+) -> FunctionInfo {
     FunctionInfo {
+        state_parameters: state_parameters.remove(&declared.name).unwrap_or_default(),
         name: declared.name,
         kind: match declared.kind {
             wit::Kind::Map => Kind::Map,

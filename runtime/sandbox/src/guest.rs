@@ -32,6 +32,8 @@ pub(crate) struct Host {
     log: Log,
     panic: Option<LastWords>,
     pub(crate) rows: RowNotes,
+    /// What it has said of its functions, each by name.
+    pub(crate) state_parameters: Vec<(String, Vec<String>)>,
 }
 
 /// What the guest may ask, and has said, about the rows of the running call.
@@ -86,6 +88,11 @@ impl host::Host for Host {
         self.rows.skipped = rows;
         Ok(self.stopwatch.check()?)
     }
+
+    fn state_parameters(&mut self, marked: Vec<(String, Vec<String>)>) -> wasmtime::Result<()> {
+        self.state_parameters = marked;
+        Ok(self.stopwatch.check()?)
+    }
 }
 
 /// A trap poisons the whole store, so a guest that has crashed must be dropped.
@@ -110,6 +117,7 @@ impl Guest {
             log,
             panic: None,
             rows: RowNotes::default(),
+            state_parameters: Vec::new(),
         };
         let mut store = Store::new(code.linked.engine(), host);
         store.limiter(|host| &mut host.space);

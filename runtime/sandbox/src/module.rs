@@ -1,5 +1,6 @@
 //! From uploaded bytes to a module that is known to fit.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -85,10 +86,17 @@ impl Sandbox {
 
 fn describe(code: &Code) -> Result<Vec<FunctionInfo>, Error> {
     let (memory_bytes, time) = limits::while_describing();
-    let declared = Guest::start(code, memory_bytes, time, Log::new(&Journal::default(), "", ""))
-        .and_then(|mut guest| guest.call(0, |functions, store| functions.call_describe(store)))
+    let log = Log::new(&Journal::default(), "", "");
+    let (declared, mut marked) = Guest::start(code, memory_bytes, time, log)
+        .and_then(|mut guest| {
+            guest.call(0, |functions, store| {
+                let declared = functions.call_describe(&mut *store)?;
+                Ok((declared, BTreeMap::from_iter(store.data_mut().state_parameters.drain(..))))
+            })
+        })
         .map_err(|crash: Crash| Error::Start(crash.reason))?;
-    let functions: Vec<_> = declared.into_iter().map(columns::function_info).collect();
+    let info = |declared| columns::function_info(declared, &mut marked);
+    let functions: Vec<_> = declared.into_iter().map(info).collect();
     check_declarations(&functions).map_err(Error::Declarations)?;
     Ok(functions)
 }

@@ -29,6 +29,7 @@ pub fn functions(module: &str) -> Vec<FunctionInfo> {
         name: name.into(),
         kind,
         parameters: parameters.iter().map(|name| (*name).into()).collect(),
+        state_parameters: Vec::new(),
         outputs: Vec::new(),
         gives_many: false,
         changes_keys: false,
@@ -42,6 +43,7 @@ pub fn functions(module: &str) -> Vec<FunctionInfo> {
     };
     let retracting =
         |name: &str| FunctionInfo { retracts: true, ..plain(Kind::Aggregate, name, &[]) };
+    let of_field = |info| FunctionInfo { state_parameters: vec!["field".into()], ..info };
     match module {
         "alibi-detector" => vec![
             plain(Kind::Map, "decode", &[]),
@@ -58,8 +60,8 @@ pub fn functions(module: &str) -> Vec<FunctionInfo> {
         "sensor-aggregator" => vec![merging("summary", &[])],
         "toolkit" => vec![
             FunctionInfo { merges: true, ..retracting("count") },
-            merging("stats", &["field"]),
-            merging("top", &["field", "n"]),
+            of_field(merging("stats", &["field"])),
+            of_field(merging("top", &["field", "n"])),
             plain(
                 Kind::Filter,
                 "where",

@@ -16,7 +16,7 @@ use brooklet_catalog::Range;
 use brooklet_control::heartbeat::{self, Member};
 use brooklet_control::status;
 use brooklet_control::types::PipelineState::{
-    self, Failed, Finished, Paused, Restoring, Running, Stalled, Starting,
+    self, Failed, Finished, Moving, Paused, Restoring, Running, Stalled, Starting,
 };
 use brooklet_worker::{Report, TaskReport};
 use prometheus_client::encoding::prometheus_text;
@@ -154,7 +154,7 @@ fn register_watermarks(registry: &mut Registry, reports: &BTreeMap<String, Repor
 fn register_states(registry: &mut Registry, states: Vec<(String, PipelineState)>) {
     let gauges = Gauges::default();
     for (pipeline, current) in states {
-        for state in [Starting, Restoring, Running, Stalled, Paused, Finished, Failed] {
+        for state in [Starting, Restoring, Running, Moving, Stalled, Paused, Finished, Failed] {
             let labels = vec![("pipeline", pipeline.clone()), ("state", state.to_string())];
             gauges.get_or_create(&labels).set(f64::from(state == current));
         }

@@ -51,7 +51,24 @@ pub struct Committed {
     /// No more input will come, and it has given all of its results.
     #[serde(default)]
     pub finished: bool,
+    #[serde(default, skip_serializing_if = "Seal::is_open")]
+    pub seal: Seal,
     pub task: Checkpoint,
+}
+
+/// How far a task has come to a stop for a move. Each field is the id of the order to do so.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seal {
+    /// It has given all that its input so far causes, and gives no more.
+    pub drained_for: Option<u64>,
+    /// Its state is final too.
+    pub sealed_for: Option<u64>,
+}
+
+impl Seal {
+    pub(crate) fn is_open(&self) -> bool {
+        self.drained_for.is_none()
+    }
 }
 
 impl Committed {
@@ -106,7 +123,7 @@ impl Committed {
 }
 
 /// What a task tells the others, as the metadata of its changelog's offset in the group.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Note {
     pub activity: Activity,
     /// The lowest time among its partitions that have a backlog.
@@ -114,6 +131,8 @@ pub struct Note {
     pub loaded: bool,
     #[serde(default)]
     pub finished: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drained_for: Option<u64>,
 }
 
 impl Note {
@@ -123,8 +142,7 @@ impl Note {
 
     /// A task that has not been heard from holds everything back.
     pub fn decode(text: Option<&String>) -> Note {
-        let unknown =
-            Note { activity: Activity::UNKNOWN, behind: None, loaded: false, finished: false };
+        let unknown = Note { activity: Activity::UNKNOWN, ..Note::default() };
         text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or(unknown)
     }
 }

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use brooklet_engine::Rejected;
 use brooklet_kafka::{Error, NewTopic, Partition, Position, Result, TopicUuid};
 use brooklet_plan::definition::{Source, Subscription, TopicSpec};
-use brooklet_plan::{Plan, Stage};
+use brooklet_plan::{Placement, Plan, Renames};
 use brooklet_record::limits::{RECORD_BYTES, STATE_VALUE_BYTES, TOPICS_PER_PATTERN};
+use brooklet_record::partitioner::{Hashing, Partitioner};
 use serde::{Deserialize, Serialize};
-
-use crate::changelog::{CHANGELOG_FORMAT, Committed};
 
 /// How long a changelog remembers deletes. A local store must be younger than half of this.
 const TOMBSTONE_RETENTION: Duration = Duration::from_secs(24 * 3600);
@@ -17,7 +17,7 @@ const TOMBSTONE_RETENTION: Duration = Duration::from_secs(24 * 3600);
 const REJECTS: [&str; 2] = ["dead-letters", "late"];
 const UNLIMITED: &str = "-1";
 
-/// Fixed at first deployment, and again at each reset.
+/// Fixed at first deployment, and again at each reset or move.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
     prefix: String,
@@ -25,6 +25,12 @@ pub struct Layout {
     /// Part of every internal name, so that state from before a reset is never picked up.
     generation: String,
     stages: BTreeMap<String, StageLayout>,
+    /// Task n of every stage has one worker. Release 0.1.0 handed each task out by itself.
+    #[serde(default)]
+    has_slots: bool,
+    /// The generations that its state has been moved from, oldest first, and how each move renamed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    ancestors: Vec<(String, Renames)>,
     /// By topic, where reading began. Release 0.1.0 did not record it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub starts: BTreeMap<String, TopicStart>,
@@ -41,8 +47,10 @@ pub struct TopicStart {
 struct StageLayout {
     tasks: u32,
     has_inbox: bool,
-    /// The most partitions among its source's topics.
+    /// With `partitioner`, how its keys are hashed. Zero stands for `tasks`.
     partitions: u32,
+    #[serde(default)]
+    partitioner: Partitioner,
 }
 
 impl Layout {
@@ -50,24 +58,46 @@ impl Layout {
         plan: &Plan,
         prefix: &str,
         generation: String,
-        partitions: impl Fn(&Source) -> u32,
+        hashing_of: impl Fn(&Source) -> Hashing,
     ) -> Layout {
-        let stages = plan.stages.iter().zip(plan.task_counts(&partitions)).enumerate().map(
-            |(index, (stage, tasks))| {
-                let partitions = plan.source_of(index).map_or(0, &partitions);
-                (
-                    stage.name.clone(),
-                    StageLayout { tasks, has_inbox: stage.has_inbox(), partitions },
-                )
-            },
-        );
+        let stages =
+            plan.stages.iter().zip(plan.placements(hashing_of)).map(|(stage, placement)| {
+                let Placement { tasks, hashing: Hashing { partitioner, partitions } } = placement;
+                let has_inbox = stage.has_inbox();
+                (stage.name.clone(), StageLayout { tasks, has_inbox, partitions, partitioner })
+            });
         Layout {
             prefix: prefix.into(),
             pipeline: plan.pipeline.name.clone(),
             generation,
             stages: stages.collect(),
+            has_slots: true,
+            ancestors: Vec::new(),
             starts: BTreeMap::new(),
         }
+    }
+
+    /// Enough to tell which topics a plan reads, and where its rejected records go.
+    pub fn of_names(plan: &Plan, prefix: &str) -> Layout {
+        Layout::new(plan, prefix, String::new(), |_| Hashing::murmur2(1))
+    }
+
+    /// Notes that its state comes from `earlier`.
+    pub fn succeed(&mut self, earlier: &Layout, renames: &Renames) {
+        (self.ancestors, self.starts) = (earlier.ancestors.clone(), earlier.starts.clone());
+        self.ancestors.push((earlier.generation.clone(), renames.clone()));
+    }
+
+    /// Gives a dead letter the names that its step has had since. None if it is from before a reset.
+    pub fn rename_letter(&self, letter: &mut Rejected) -> Option<()> {
+        let by = &letter.author.as_ref()?.generation;
+        let generations = self.ancestors.iter().map(|(it, _)| it).chain([&self.generation]);
+        let first = { generations }.position(|generation| generation == by)?;
+        for (_, renames) in &self.ancestors[first..] {
+            letter.step = renames.node(&letter.step);
+            letter.place.iter_mut().for_each(|place| place.node = renames.node(&place.node));
+        }
+        Some(())
     }
 
     /// Notes where a source begins. Of two that read one partition, the earlier counts.
@@ -116,9 +146,44 @@ impl Layout {
         self.stages.get(stage).map_or(1, |stage| stage.tasks)
     }
 
-    /// How many partitions a stage's source had when its state began.
-    pub(crate) fn first_partition_count(&self, stage: &str) -> u32 {
-        self.stages.get(stage).map_or(0, |stage| stage.partitions)
+    pub fn placement_of(&self, stage: &str) -> Placement {
+        match self.stages.get(stage) {
+            Some(&StageLayout { tasks, partitions: partitions @ 1.., partitioner, .. }) => {
+                Placement { tasks, hashing: Hashing { partitioner, partitions } }
+            }
+            _ => Placement::among(self.tasks_of(stage)),
+        }
+    }
+
+    /// By stage.
+    pub fn placements(&self, plan: &Plan) -> Vec<Placement> {
+        plan.stages.iter().map(|stage| self.placement_of(&stage.name)).collect()
+    }
+
+    pub(crate) fn has_slots(&self) -> bool {
+        self.has_slots
+    }
+
+    /// The most tasks that a stage has.
+    pub(crate) fn width(&self) -> u32 {
+        self.stages.values().map(|stage| stage.tasks).max().unwrap_or(1)
+    }
+
+    /// The changelogs whose partitions the group hands out. One is enough to name every slot.
+    pub(crate) fn assigned_topics(&self) -> Vec<String> {
+        let mut stages = Vec::from_iter(&self.stages);
+        stages.sort_by_key(|(_, stage)| std::cmp::Reverse(stage.tasks));
+        stages.truncate(if self.has_slots { 1 } else { usize::MAX });
+        stages.into_iter().map(|(name, _)| self.changelog(name)).collect()
+    }
+
+    /// The changelog partitions of the tasks that go with an assigned one.
+    pub(crate) fn slot_of(&self, assigned: Partition) -> Vec<Partition> {
+        if !self.has_slots {
+            return vec![assigned];
+        }
+        let stages = self.stages.iter().filter(|(_, stage)| assigned.1 < stage.tasks);
+        stages.map(|(name, _)| (self.changelog(name).into(), assigned.1)).collect()
     }
 
     /// The partitions that a source reads among `topics`.
@@ -197,28 +262,6 @@ impl Layout {
         let inboxes =
             with_inbox.map(|(name, stage)| topic(self.inbox(name), stage, "delete", &both));
         changelogs.chain(inboxes).collect()
-    }
-
-    /// One for each task of a stage whose source begins at `starts`, and has these `ends`, if any.
-    pub fn first_checkpoints(
-        &self,
-        stage: &Stage,
-        starts: &BTreeMap<Partition, Position>,
-        ends: &BTreeMap<Partition, i64>,
-    ) -> Vec<Vec<u8>> {
-        let first = Committed { format: CHANGELOG_FORMAT, ..Committed::default() };
-        let mut checkpoints = vec![first; self.tasks_of(&stage.name) as usize];
-        for (partition, start) in starts {
-            let task = partition.1 as usize % checkpoints.len();
-            checkpoints[task].set_position(partition, *start);
-            ends.get(partition)
-                .into_iter()
-                .for_each(|end| checkpoints[task].set_end(partition, *end));
-        }
-        for (task, checkpoint) in (0..).zip(&mut checkpoints).filter(|_| stage.has_inbox()) {
-            checkpoint.set_position(&(self.inbox(&stage.name).into(), task), Position::default());
-        }
-        checkpoints.iter().map(Committed::encode).collect()
     }
 }
 

@@ -6,17 +6,21 @@
 //! A worker is one thread with some tasks of one pipeline. Its `core` has all the rules, and neither
 //! a client nor a clock. Its `driver` has the clients and the clock, and no rule.
 
+mod beginning;
 pub mod changelog;
 mod core;
 mod driver;
 mod layout;
+mod mover;
 mod orders;
 mod report;
 #[cfg(test)]
 mod simulation;
 
+pub use crate::beginning::Beginning;
 pub use crate::core::{Revision, TaskId};
-pub use crate::driver::{Functions, Job, Probe, Tap, WorkerPool};
+pub use crate::driver::{Functions, Job, MoveError, Probe, StateMove, Tap, WorkerPool};
 pub use crate::layout::{Layout, internal_message_bytes};
+pub use crate::mover::{MoveOrder, MoveProgress};
 pub use crate::orders::{Orders, WrittenOff};
 pub use crate::report::{Report, TaskReport};

@@ -24,6 +24,8 @@ pub struct Report {
     pub committed_here: Counters,
     /// The same for dead letters, which leaves out what `on_error = "skip"` drops.
     pub dead_letters_here: u64,
+    /// Records that were read by another worker than their key's, and so copied through Kafka.
+    pub strays: u64,
     pub tasks: Vec<TaskReport>,
 }
 
@@ -42,6 +44,8 @@ pub struct TaskReport {
     pub lag_seconds: f64,
     /// Offsets of the dead-letter topic that it has yet to look at.
     pub redrive_remaining: u64,
+    /// How many entries its state has.
+    pub entries: u64,
     /// Committed totals since the pipeline was first deployed, or reset.
     pub counters: Counters,
     /// The same by source, step and sink.
@@ -67,6 +71,7 @@ impl Report {
         self.paused &= other.paused;
         self.committed_here += other.committed_here;
         self.dead_letters_here += other.dead_letters_here;
+        self.strays += other.strays;
         self.notices.extend(other.notices);
         self.notices.sort_unstable();
         self.notices.dedup();

@@ -42,6 +42,7 @@ class Export:
     name: str
     outputs: tuple[str, ...]
     changes_keys: bool
+    state_params: tuple[str, ...]
 
 
 def camel_case(cls: type[_T]) -> type[_T]:
@@ -86,7 +87,11 @@ def filter(function: object = None, /, *, name: str | None = None) -> object:
 def aggregate(cls: type[_Aggregate], /) -> type[_Aggregate]: ...
 @overload
 def aggregate(
-    *, name: str | None = None, outputs: Sequence[str] = (), changes_keys: bool = False
+    *,
+    name: str | None = None,
+    outputs: Sequence[str] = (),
+    changes_keys: bool = False,
+    state_params: Sequence[str] = (),
 ) -> Callable[[type[_Aggregate]], type[_Aggregate]]: ...
 def aggregate(
     cls: object = None,
@@ -95,6 +100,7 @@ def aggregate(
     name: str | None = None,
     outputs: Sequence[str] = (),
     changes_keys: bool = False,
+    state_params: Sequence[str] = (),
 ) -> object:
     """Exports a dataclass as the accumulator of one key, under its name in snake case.
 
@@ -105,8 +111,11 @@ def aggregate(
       Without it, the result is the accumulator.
     - `merge(self, later)` takes in the accumulator of later records, as if they had been added.
     - `retract(self, value)` undoes an earlier `add`, when a table's row changes.
+
+    `state_params` names the parameters that decide what an accumulator means, such as the field
+    that it sums. A deployment that changes one is refused while the step holds state.
     """
-    return _export(cls, "aggregate", name, outputs, changes_keys)
+    return _export(cls, "aggregate", name, outputs, changes_keys, state_params)
 
 
 def _export(
@@ -115,16 +124,19 @@ def _export(
     name: str | None,
     outputs: Sequence[str],
     changes_keys: bool,
+    state_params: Sequence[str] = (),
 ) -> object:
-    if isinstance(outputs, str):
-        raise TypeError(f"outputs takes a list of names; write outputs=[{outputs!r}]")
+    for option, names in (("outputs", outputs), ("state_params", state_params)):
+        if isinstance(names, str):
+            raise TypeError(f"{option} takes a list of names; write {option}=[{names!r}]")
 
     def mark(target: Any) -> object:
         if not callable(target) or isinstance(target, type) != (kind == "aggregate"):
             wanted = "class" if kind == "aggregate" else "function"
             raise TypeError(f"brooklet.{kind} marks a {wanted}, and takes its options by name")
         own_name = _snake_case(target.__name__) if kind == "aggregate" else target.__name__
-        setattr(target, EXPORT, Export(kind, name or own_name, tuple(outputs), changes_keys))
+        export = Export(kind, name or own_name, tuple(outputs), changes_keys, tuple(state_params))
+        setattr(target, EXPORT, export)
         return target
 
     return mark if target is None else mark(target)

@@ -194,3 +194,24 @@ def test_logging_reaches_the_host_unless_it_is_muted(monkeypatch):
     for level in (logging.DEBUG, logging.INFO, logging.WARNING, logging.CRITICAL):
         logging.log(level, "%s", "\ud800")
     assert lines == [("INFO", r"\ud800"), ("WARN", r"\ud800"), ("ERROR", r"\ud800")]
+
+
+def test_it_names_the_parameters_that_decide_what_its_state_means(monkeypatch):
+    @dataclass
+    class Measure:
+        name: str
+
+    @brooklet.aggregate(state_params=["name"])
+    @dataclass
+    class Summed:
+        total: int = 0
+
+        def add(self, row: dict, measure: Params[Measure]) -> None:
+            self.total += row[measure.name]
+
+    told = []
+    monkeypatch.setattr(host, "state_parameters", told.extend)
+    Running(Summed, name="cents")
+    assert told[:1] == [("summed", ["name"])]
+    with pytest.raises(TypeError, match="takes a list"):
+        brooklet.aggregate(state_params="name")(Summed)

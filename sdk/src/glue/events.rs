@@ -24,7 +24,10 @@ const VALID_TIMES: Range<i64> = -62_135_596_800_000..253_402_300_800_000;
 struct Processor<P, X>(PhantomData<(P, X)>);
 
 pub fn process<P: Process<Input: Input<X>, Output: Item>, X: Extras>() -> Export {
-    Export::new::<X, P::Output>(Kind::Process, true, Processor::<P, X>(PhantomData))
+    let mut export =
+        Export::new::<X, P::Output>(Kind::Process, true, Processor::<P, X>(PhantomData));
+    export.state_params = P::STATE_PARAMS;
+    export
 }
 
 enum Event<I> {

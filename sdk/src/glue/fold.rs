@@ -68,6 +68,7 @@ pub fn aggregate<A: Aggregate<Input: Input<X>>, X: Extras, S: Shape<A::Output>>(
     let mut export = Export::new::<X, S::Item>(Kind::Aggregate, S::GIVES_MANY, folder);
     export.declaration.merges = merge.is_some();
     export.declaration.retracts = retract.is_some();
+    export.state_params = A::STATE_PARAMS;
     export
 }
 

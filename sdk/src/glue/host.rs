@@ -37,6 +37,12 @@ pub(super) fn skipped(rows: &[u32]) {
     }
 }
 
+pub(super) fn state_parameters(marked: &[(String, Vec<String>)]) {
+    if IN_SANDBOX && !marked.is_empty() {
+        host::state_parameters(marked);
+    }
+}
+
 /// Runs code that has run before, without logging its lines again.
 pub(super) fn muted(run: impl FnOnce()) {
     MUTED.set(true);

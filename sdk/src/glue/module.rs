@@ -84,6 +84,7 @@ pub(super) trait Calls {
 /// One function of a module.
 pub struct Export {
     pub(super) declaration: Declaration,
+    pub(super) state_params: &'static [&'static str],
     params: Option<ParamsType>,
     runner: Box<dyn Calls>,
 }
@@ -108,7 +109,7 @@ impl Export {
             merges: false,
             retracts: false,
         };
-        Export { declaration, params: X::PARAMS, runner: Box::new(runner) }
+        Export { declaration, state_params: &[], params: X::PARAMS, runner: Box::new(runner) }
     }
 
     pub fn named(mut self, name: &str, outputs: &[&str]) -> Export {
@@ -149,7 +150,14 @@ fn over<T>(records: Records, call: impl FnOnce(&dyn Calls, &Rc<Scope>, &Column) 
 impl<M: Module> Guest for M {
     fn describe() -> Vec<Declaration> {
         host::report_panics();
-        M::exports().into_iter().map(|export| export.declaration).collect()
+        let exports = M::exports();
+        let marked =
+            exports.iter().filter(|export| !export.state_params.is_empty()).map(|export| {
+                let names = export.state_params.iter().map(|&name| name.into());
+                (export.declaration.name.clone(), names.collect())
+            });
+        host::state_parameters(&Vec::from_iter(marked));
+        exports.into_iter().map(|export| export.declaration).collect()
     }
 
     fn configure(name: String, params: String, inputs: Vec<String>) -> Result<(), String> {

@@ -38,6 +38,8 @@ on_both_databases!(
     layouts_are_retired_by_a_reset_or_a_deletion,
     revisions_are_listed_newest_first_with_their_reasons,
     orders_outlast_a_revision_and_their_offsets_a_generation,
+    a_move_takes_steps_only_from_its_latest_attempt,
+    a_move_that_fails_goes_back_to_the_revision_that_runs,
     a_write_wakes_followers,
     nodes_are_live_while_they_beat,
 );

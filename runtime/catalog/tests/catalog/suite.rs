@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use brooklet_catalog::{
-    Catalog, Deployment, Error, Heartbeat, Orders, PinnedModule, Range, Reason, Upload,
+    Catalog, Deployment, Error, Heartbeat, Move, Orders, PinnedModule, Range, Reason, Revision,
+    Upload,
 };
 use brooklet_plan::definition::{Syntax, TopicSpec, Window};
 use brooklet_plan::{FunctionInfo, Kind};
@@ -11,7 +12,7 @@ use tokio::task::JoinSet;
 use crate::database::Database;
 
 const PLAN: &str = "the plan";
-const DEPLOY: &Reason = &Reason::Deploy { reset: false };
+const DEPLOY: (&Reason, Option<Move>) = (&Reason::Deploy { reset: false }, None);
 
 async fn open(database: &Database) -> Catalog {
     Catalog::open(&database.url).await.unwrap()
@@ -101,6 +102,7 @@ pub(crate) async fn new_bytes_make_a_new_version(database: &Database) {
         reads_metadata: false,
         merges: true,
         retracts: false,
+        state_parameters: Vec::new(),
     }];
     let bytes: Vec<u8> = (0..=255).collect();
     let first = Upload { bytes: &bytes, functions: &functions, ..upload("m", "a") };
@@ -266,8 +268,9 @@ pub(crate) async fn revisions_are_listed_newest_first_with_their_reasons(databas
     catalog.deploy("other", None, &deployment(1), PLAN, DEPLOY).await.unwrap();
     let reset = Reason::Reset { to: Some("latest".into()) };
     let (mut previous, mut made) = (None, Vec::new());
-    for reason in [DEPLOY, &Reason::Rollback { to: 1, reset: false }, &reset] {
-        let revision = catalog.deploy("p", previous, &deployment(1), PLAN, reason).await.unwrap();
+    for reason in [DEPLOY.0, &Reason::Rollback { to: 1, reset: false }, &reset] {
+        let revision =
+            catalog.deploy("p", previous, &deployment(1), PLAN, (reason, None)).await.unwrap();
         assert_eq!(&revision.reason, reason);
         previous = Some(revision.id);
         made.insert(0, revision);
@@ -349,4 +352,59 @@ pub(crate) async fn nodes_are_live_while_they_beat(database: &Database) {
     catalog.remove_silent_nodes(HOUR).await.unwrap();
     assert_eq!(live(HOUR * 3).await, [heartbeat("b", 2)]);
     assert_eq!(catalog.change_counter().await.unwrap(), 0);
+}
+
+/// A second revision, whose move `mover` has claimed for the generation 2.
+async fn claimed_move(catalog: &Catalog, mover: &str) -> (Revision, Move) {
+    let from = catalog.deploy("p", None, &deployment(1), PLAN, DEPLOY).await.unwrap().id;
+    let (wanted, later) =
+        (Move { from, ..Move::default() }, Deployment { text: "later".into(), ..deployment(1) });
+    let deploy = (DEPLOY.0, Some(wanted.clone()));
+    let revision = catalog.deploy("p", Some(from), &later, "a later plan", deploy).await.unwrap();
+    let claim =
+        Move { mover: Some(mover.into()), target: Some(deployment(2).layout), ..wanted.clone() };
+    catalog
+        .change_move(&revision, Some(&wanted), |it| it.moving = Some(claim.clone()))
+        .await
+        .unwrap();
+    (revision, claim)
+}
+
+async fn retired_generations(catalog: &Catalog) -> Vec<u64> {
+    let retired = catalog.retired_layouts().await.unwrap();
+    let mut generations =
+        Vec::from_iter(retired.iter().map(|it| it.layout["generation"].as_u64().unwrap()));
+    generations.sort_unstable();
+    generations
+}
+
+pub(crate) async fn a_move_takes_steps_only_from_its_latest_attempt(database: &Database) {
+    let catalog = open(database).await;
+    let (revision, first) = claimed_move(&catalog, "first").await;
+    let second =
+        Move { mover: Some("second".into()), target: Some(deployment(3).layout), ..first.clone() };
+    catalog
+        .change_move(&revision, Some(&first), |it| it.moving = Some(second.clone()))
+        .await
+        .unwrap();
+    let stale = catalog.finish_move(&revision, &first, "its plan").await;
+    assert!(matches!(stale, Err(Error::ConcurrentChange)));
+    assert_eq!(retired_generations(&catalog).await, [2]);
+
+    catalog.finish_move(&revision, &second, "its plan").await.unwrap();
+    let moved = catalog.pipeline("p").await.unwrap().unwrap();
+    assert_eq!((moved.number, &moved.deployment.layout), (2, &deployment(3).layout));
+    assert_eq!((&*moved.deployment.text, moved.deployed_at), ("later", revision.deployed_at));
+    assert_eq!(catalog.plan(moved.id).await.unwrap().as_deref(), Some("its plan"));
+    assert_eq!(retired_generations(&catalog).await, [1, 2]);
+}
+
+pub(crate) async fn a_move_that_fails_goes_back_to_the_revision_that_runs(database: &Database) {
+    let catalog = open(database).await;
+    let (revision, claim) = claimed_move(&catalog, "node").await;
+    catalog.fail_move(&revision, &claim, "no room".into()).await.unwrap();
+    let current = catalog.pipeline("p").await.unwrap().unwrap();
+    assert_eq!((current.number, &current.deployment), (3, &deployment(1)));
+    assert_eq!(catalog.plan(current.id).await.unwrap().as_deref(), Some(PLAN));
+    assert_eq!(retired_generations(&catalog).await, [2]);
 }

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use brooklet_plan::Plan;
 use brooklet_plan::definition::{Action, Rekey, Sink, Source, Step, Subscription, WindowUse};
+use brooklet_record::partitioner::Hashing;
 use serde::Serialize;
 
 use super::planner::{PipelineArgs, Planner};
@@ -45,6 +46,8 @@ struct Stage {
     name: String,
     /// The stages that send to its repartition topic.
     upstream: Vec<String>,
+    /// It takes a source's records under their own keys, so few pass through that topic.
+    in_place: bool,
     parts: Vec<Part>,
 }
 
@@ -83,15 +86,21 @@ impl Topology {
             Stage {
                 name: stage.name.clone(),
                 upstream: upstream.iter().map(|from| plan.stages[*from].name.clone()).collect(),
+                in_place: stage.is_in_place,
                 parts: source.into_iter().chain(steps.map(Part::step)).chain(sinks).collect(),
             }
         };
         Topology {
             name: pipeline.name.clone(),
             stages: plan.stages.iter().map(stage).collect(),
-            internal_topics: brooklet_worker::Layout::new(plan, prefix, "GENERATION".into(), |_| 1)
-                .internal_topic_names()
-                .collect(),
+            internal_topics: brooklet_worker::Layout::new(
+                plan,
+                prefix,
+                "GENERATION".into(),
+                |_| Hashing::murmur2(1),
+            )
+            .internal_topic_names()
+            .collect(),
         }
     }
 
@@ -102,6 +111,9 @@ impl Topology {
         for stage in &self.stages {
             lines.push(match &stage.upstream[..] {
                 [] => format!("\nstage {}", stage.name),
+                from if stage.in_place => {
+                    format!("\nstage {}, in place from {}", stage.name, from.join(", "))
+                }
                 from => format!("\nstage {}, repartitioned from {}", stage.name, from.join(", ")),
             });
             for Part { kind, name, from, details } in &stage.parts {
@@ -195,6 +207,11 @@ impl Topology {
                 let (name, output) = reference.split_once('.').unwrap_or((reference, ""));
                 for from in places.get(&(false, name)).into_iter().flatten() {
                     let beside = targets.iter().find(|to| to.0 == from.0);
+                    let is_in_place = |to: &(usize, usize)| {
+                        let stage = &self.stages[to.0];
+                        stage.in_place && stage.name.strip_suffix(".keyed") == Some(name)
+                    };
+                    let beside = beside.or(targets.iter().find(|to| is_in_place(to)));
                     let repartitions = beside.is_none();
                     let label = [output, if repartitions { "repartition" } else { "" }].join(" ");
                     edges.extend(beside.map_or(&targets[..], std::slice::from_ref).iter().map(

@@ -30,6 +30,8 @@ pub(crate) enum Command {
         /// The revision to go back to [default: the one before the current]
         #[arg(long, value_name = "REVISION", value_parser = value_parser!(u64).range(1..))]
         to: Option<u64>,
+        #[command(flatten)]
+        dropped: deploy::DropArgs,
         /// Clear the state and read the input again
         #[arg(long)]
         reset: bool,
@@ -94,11 +96,11 @@ pub(super) fn run(command: Command) -> anyhow::Result<()> {
         Command::Resume { change, skip_lost } => {
             change.make("resume", [flag("skip_lost", skip_lost)])
         }
-        Command::Rollback { change, to, reset, force } => {
+        Command::Rollback { change, to, dropped, reset, force } => {
             let to = to.map(|revision| revision.to_string());
-            change
-                .make("rollback", [("to", to), flag("reset", reset), flag("force", force)])
-                .map_err(explain_rollback)
+            let parameters = [("to", to), flag("reset", reset), flag("force", force)];
+            let dropped = dropped.query().map(|(name, step)| (name, Some(step)));
+            change.make("rollback", parameters.into_iter().chain(dropped)).map_err(explain_rollback)
         }
         Command::Reset { change, to, force } => {
             change.make("reset", [("to", to), flag("force", force)])
@@ -112,10 +114,10 @@ pub(super) fn run(command: Command) -> anyhow::Result<()> {
 }
 
 impl Change {
-    fn make<const N: usize>(
+    fn make(
         &self,
         action: &str,
-        parameters: [(&str, Option<String>); N],
+        parameters: impl IntoIterator<Item = (&'static str, Option<String>)>,
     ) -> anyhow::Result<()> {
         let given = parameters.into_iter().filter_map(|(name, value)| Some((name, value?)));
         let client = self.target.server.client();
@@ -127,8 +129,8 @@ impl Change {
 fn explain_rollback(error: anyhow::Error) -> anyhow::Error {
     match deploy::conflicts(&error) {
         Some(conflicts) => anyhow!(
-            "that revision cannot keep the pipeline's state:{conflicts}\n\
-             Roll back with --reset to clear the state and read the input again."
+            "that revision cannot keep the pipeline's state:{conflicts}\n{}",
+            deploy::remedy("Roll back", deploy::steps_to_drop(&error))
         ),
         None => error,
     }

@@ -17,6 +17,8 @@ use crate::project::{PipelineFile, VarArgs};
 pub(crate) struct Args {
     /// A pipeline file, or a folder that holds pipeline.toml
     pipeline: PathBuf,
+    #[command(flatten)]
+    dropped: DropArgs,
     /// Clear the state and read the input again
     #[arg(long)]
     reset: bool,
@@ -32,6 +34,19 @@ pub(crate) struct Args {
     vars: VarArgs,
     #[command(flatten)]
     server: ServerArgs,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct DropArgs {
+    /// Throw away this step's state, or this source's offsets. May be repeated
+    #[arg(long, value_name = "STEP", conflicts_with = "reset")]
+    drop_state: Vec<String>,
+}
+
+impl DropArgs {
+    pub(super) fn query(&self) -> impl Iterator<Item = (&'static str, String)> {
+        self.drop_state.iter().map(|step| ("drop_state", step.clone()))
+    }
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
@@ -52,9 +67,10 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let pins = upload(&client, &file.build_modules()?)?;
     let flags = [("reset", args.reset), ("force", args.force)];
     let flags =
-        Vec::from_iter(flags.into_iter().filter_map(|(name, is_set)| is_set.then_some(name)));
+        flags.into_iter().filter(|(_, is_set)| *is_set).map(|(name, _)| (name, "true".into()));
+    let options = flags.chain(args.dropped.query());
     let registered =
-        register(&client, &file, &pins, &flags).map_err(|error| explain(error, &file))?;
+        register(&client, &file, &pins, options).map_err(|error| explain(error, &file))?;
     match args.until_finished {
         true => args.wait.follow_to_the_end(&client, &registered),
         false => args.wait.follow(&client, &registered),
@@ -75,15 +91,15 @@ pub(super) fn upload(
     modules.iter().map(upload_one).collect()
 }
 
-/// `flags` are the route's parameters that are true.
+/// `options` are further parameters of the route.
 pub(super) fn register(
     client: &Client,
     file: &PipelineFile,
     pins: &[String],
-    flags: &[&'static str],
+    options: impl IntoIterator<Item = (&'static str, String)>,
 ) -> anyhow::Result<PipelineStatus> {
     let mut query = file_query(file, pins)?;
-    query.extend(flags.iter().map(|flag| (*flag, "true".into())));
+    query.extend(options);
     client.put_pipeline(&file.draft.pipeline.name, &file.text, file.syntax, &query)
 }
 
@@ -108,13 +124,28 @@ pub(super) fn conflicts(error: &anyhow::Error) -> Option<String> {
     (!conflicts.is_empty()).then(|| lines.collect())
 }
 
+/// The steps whose state, were it dropped, would let a refused change through.
+pub(super) fn steps_to_drop(error: &anyhow::Error) -> &[String] {
+    error.downcast_ref::<Refusal>().map_or(&[], |refusal| &refusal.0.drop_state)
+}
+
+/// How to make a change in spite of its conflicts. `verb` is such as `Deploy`.
+pub(super) fn remedy(verb: &str, steps: &[String]) -> String {
+    let reset = "--reset to clear the state and read the input again";
+    match steps {
+        [] => format!("{verb} with {reset}."),
+        _ => printable(&format!(
+            "{verb} with --drop-state {} to give up only that, or with {reset}.",
+            steps.join(" --drop-state ")
+        )),
+    }
+}
+
 /// Puts the refusal of a pipeline in the command line's terms.
 pub(super) fn explain(error: anyhow::Error, file: &PipelineFile) -> anyhow::Error {
     if let Some(conflicts) = conflicts(&error) {
-        return anyhow!(
-            "this change cannot keep the pipeline's state:{conflicts}\n\
-             Deploy with --reset to clear the state and read the input again."
-        );
+        let remedy = remedy("Deploy", steps_to_drop(&error));
+        return anyhow!("this change cannot keep the pipeline's state:{conflicts}\n{remedy}");
     }
     match error.downcast_ref::<Refusal>() {
         Some(Refusal(problem)) if !problem.errors.is_empty() => {

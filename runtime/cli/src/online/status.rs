@@ -70,7 +70,9 @@ fn in_detail(pipeline: &PipelineStatus) -> Vec<String> {
     for notice in &pipeline.notices {
         add("note", notice);
     }
-    if let Some(running) = pipeline.running_revision.filter(|running| running < revision) {
+    if let Some(running) =
+        pipeline.running_revision.filter(|running| running < revision && pipeline.moving.is_none())
+    {
         add("swapping", &format!("some tasks still run revision {running}"));
     }
     if pipeline.pause_ordered && *state != PipelineState::Paused {

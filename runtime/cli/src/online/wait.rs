@@ -20,6 +20,10 @@ const LAG_KNOWN_AFTER: Duration = Duration::from_secs(1);
 /// So a lag that vanishes with nothing read is doubted for longer.
 const LAG_GONE_AFTER: Duration = Duration::from_secs(5);
 
+#[derive(Debug, thiserror::Error)]
+#[error("the state could not be moved, so the pipeline runs on as it was: {0}")]
+pub(super) struct MoveFailed(String);
+
 #[derive(clap::Args)]
 pub(super) struct WaitArgs {
     /// How long to wait for every task to follow
@@ -164,6 +168,9 @@ pub(super) fn settle(
 fn ensure_still_at(revision: u64, status: &PipelineStatus) -> anyhow::Result<()> {
     if status.revision != revision {
         let name = &status.name;
+        if let Some(failed) = status.failed_move.as_ref().filter(|it| it.revision == revision) {
+            return Err(MoveFailed(printable(&failed.cause)).into());
+        }
         bail!("revision {revision} of {name} was replaced by {} meanwhile", status.revision);
     }
     Ok(())
@@ -186,8 +193,11 @@ pub(super) fn until(
             return Ok(status);
         }
         let is_slow = started.elapsed() > Duration::from_secs(5);
-        if is_slow && last_shown.replace(status.state) != Some(status.state) {
-            match status.running_revision.filter(|running| *running < status.revision) {
+        // A move's progress is shown at each phase, and then in tenths.
+        let tenths = status.moving.as_ref().map(|it| (it.phase, 10 * it.done / it.total.max(1)));
+        let news = (status.state, tenths);
+        if (is_slow || tenths.is_some()) && last_shown.replace(news) != Some(news) {
+            match status.running_revision.filter(|it| *it < status.revision && tenths.is_none()) {
                 Some(running) => note(format_args!(
                     "{name} is still at revision {running} while the nodes load {}",
                     status.revision

@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use brooklet_record::partitioner::partition_of;
+
 use crate::harness::{Node, Relay, run, wait_for};
 use crate::time_faults::{Counting, TUMBLING};
 
@@ -87,20 +89,29 @@ fn a_lost_answer_doubles_nothing_and_its_request_cannot_take_effect_later() {
 
 #[test]
 fn a_repartition_topic_keeps_what_an_aborted_transaction_had_read() {
-    let job = Counting::new("purged", 1);
+    let job = Counting::new("purged", 2);
     let (relay, mut node) = job.deploy_behind_relay(&["key = 'k'"]);
+    let relayed = std::fs::read_to_string(job.site.path("relayed/node-id")).unwrap();
+    let other = job.site.start_node();
+    other.wait_for_owners(2);
+    // Only what one node reads for the other goes through the topic.
+    let owned = u32::from(other.status()["tasks"][0]["node"] != relayed.trim());
+    let key = ["a", "b", "c", "d"]
+        .into_iter()
+        .find(|key| partition_of(key.as_bytes(), 2) == owned)
+        .unwrap();
+    let elsewhere = 1 - owned as i32;
     relay.hold_next_commit(&job.site.topic("out"));
-    job.send(0, "a", 1..=100);
+    job.send(elsewhere, key, 1..=100);
     relay.wait_until_holding();
     wait_for("the abort", || job.site.stable_end("out"), |end| *end > 0);
     relay.release();
     let inbox = job.internal_topic(".repartition");
-    wait_for("a purge", || job.site.beginning(&inbox), |beginning| *beginning > 0);
+    wait_for("a purge", || job.site.bounds_of(&inbox, owned as i32).0, |beginning| *beginning > 0);
     node.kill();
 
-    let _node = job.site.start_node();
     job.wait_for_total(100);
-    job.send(0, "a", [101]);
+    job.send(elsewhere, key, [101]);
     job.wait_for_total(101);
     assert!(job.aborted_results() > 0);
 }

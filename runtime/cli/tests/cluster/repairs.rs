@@ -170,7 +170,7 @@ fn an_owner_that_is_gone_is_named_and_tails_are_limited() {
     owner.kill();
     let mut state = begin("state");
     assert_eq!(state.wait().code(), Some(1));
-    assert_has(&state.stderr(), &["entries may be missing", "of stage \"events\": no"]);
+    assert_has(&state.stderr(), &["entries may be missing", "of stage \"events.keyed\": no"]);
     tail.wait_until_it_says("did not answer");
     drop(tail);
     let is_served = || {

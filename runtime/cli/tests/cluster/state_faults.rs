@@ -8,6 +8,8 @@ use crate::harness::{brooklet, run, wait_for};
 use crate::time_faults::{Counting, TUMBLING};
 
 const PATIENCE: Duration = Duration::from_secs(60);
+/// How the name of the changelog that has the counts ends.
+pub(crate) const STATE: &str = ".in.keyed.changelog";
 
 impl Counting {
     pub(crate) fn internal_topic(&self, ending: &str) -> String {
@@ -36,7 +38,7 @@ impl Counting {
             .create()
             .unwrap();
         producer.init_transactions(PATIENCE).and_then(|()| producer.begin_transaction()).unwrap();
-        let topic = self.internal_topic(".changelog");
+        let topic = self.internal_topic(STATE);
         producer
             .send(BaseRecord::to(&topic).partition(0).key(&[0]).payload("never committed"))
             .unwrap();
@@ -147,7 +149,7 @@ fn a_changelog_that_is_truncated_fails_the_pipeline() {
     let mut node = job.deploy("", "", &[]);
     job.send(0, "old", [1]);
     node.wait_until_read(1);
-    let changelog = job.internal_topic(".changelog");
+    let changelog = job.internal_topic(STATE);
     let (_, after_old) = job.site.bounds(&changelog);
     job.send(0, "new", [2]);
     node.wait_until_read(2);
@@ -168,7 +170,7 @@ fn a_changelog_that_is_deleted_or_made_anew_fails_the_pipeline() {
     let mut node = job.deploy("", "", &[]);
     job.send(0, "a", 1..=5);
     job.wait_for_total(5);
-    let changelog = job.internal_topic(".changelog");
+    let changelog = job.internal_topic(STATE);
     job.site.administer(async |admin, options| {
         admin.delete_topics(&[&changelog], options).await.unwrap()
     });
@@ -177,26 +179,4 @@ fn a_changelog_that_is_deleted_or_made_anew_fails_the_pipeline() {
 
     job.site.create_topic_named(&changelog, 1, &[]);
     assert!(job.site.start_node().cause_of_failure().contains("has no checkpoint"));
-}
-
-#[test]
-fn an_input_that_grows_is_followed_behind_a_repartition() {
-    let job = Counting::new("grown", 2);
-    let _node = job.deploy("", "", &["key = 'k'"]);
-    job.send(0, "a", [1]);
-    job.site.grow("in", 3);
-    job.send(2, "a", [2, 3]);
-    job.wait_for_total(3);
-}
-
-#[test]
-fn an_input_that_grows_under_state_keyed_in_place_fails_before_a_wrong_result() {
-    let job = Counting::new("moved", 2);
-    let node = job.deploy("", "", &[]);
-    job.send(0, "a", [1, 2]);
-    job.wait_for_total(2);
-    job.site.grow("in", 3);
-    job.send(1, "a", [3]);
-    assert!(node.cause_of_failure().contains("grown from 2 partitions to 3"));
-    job.wait_for_total(2);
 }

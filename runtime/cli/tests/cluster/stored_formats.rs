@@ -4,6 +4,7 @@
 mod capture;
 mod catalog;
 mod keys;
+mod split;
 mod topics;
 
 use std::collections::BTreeMap;
@@ -38,8 +39,18 @@ fn send(site: &Site, release: &Path, file: &str) {
 }
 
 fn deploy(site: &Site, release: &Path, url: &str, flags: &[&str]) {
+    deploy_changed(site, release, (url, flags), ("", ""));
+}
+
+fn deploy_changed(
+    site: &Site,
+    release: &Path,
+    (url, flags): (&str, &[&str]),
+    (from, to): (&str, &str),
+) {
     fs::copy(release.join("cabs.wasm"), site.path("cabs.wasm")).unwrap();
-    let file = site.write("pipeline.toml", text_for(site, release, "pipeline.toml"));
+    let file =
+        site.write("pipeline.toml", text_for(site, release, "pipeline.toml").replace(from, to));
     run(brooklet(&["deploy", &file, "--server", url]).args(flags), "");
 }
 
@@ -71,12 +82,19 @@ fn results_in_kafka(site: &Site) -> Vec<String> {
     settled(SINKS.into_iter().flat_map(of_sink))
 }
 
-fn goes_on_exactly(site: &Site, release: &Path) {
+/// With `tasks`, it is rescaled before anything else.
+fn goes_on_exactly(site: &Site, release: &Path, tasks: Option<u32>) {
     catalog::load(site, release);
     Topics::from_json(&text_for(site, release, "topics.json")).put_back(site);
     let node = site.start_node();
     assert_eq!(node.get("windows/minute")["definition"]["tumbling"], "1m");
     assert_eq!(node.get(&format!("topics/{}", site.topic("rides")))["partitions"], 1);
+    if let Some(tasks) = tasks {
+        deploy_changed(site, release, (&node.url, &[]), ("tasks = 2", &format!("tasks = {tasks}")));
+        node.wait_for_status("more tasks", |status| {
+            status["tasks"][tasks as usize - 1]["task"] == tasks - 1
+        });
+    }
 
     send(site, release, "3-unread.jsonl");
     let expected = text_for(site, release, "expected.records");
@@ -97,7 +115,7 @@ fn goes_on_exactly(site: &Site, release: &Path) {
 #[test]
 fn a_released_pipeline_goes_on_from_postgres() {
     for release in releases() {
-        goes_on_exactly(&Site::new("released"), &release);
+        goes_on_exactly(&Site::new("released"), &release, None);
     }
 }
 
@@ -106,7 +124,14 @@ fn a_released_pipeline_goes_on_from_sqlite() {
     for release in releases() {
         let mut site = Site::new("released");
         catalog::use_sqlite(&mut site);
-        goes_on_exactly(&site, &release);
+        goes_on_exactly(&site, &release, None);
+    }
+}
+
+#[test]
+fn a_released_pipeline_is_rescaled_with_every_kind_of_state() {
+    for release in releases() {
+        goes_on_exactly(&Site::new("released"), &release, Some(5));
     }
 }
 

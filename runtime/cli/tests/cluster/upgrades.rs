@@ -194,7 +194,10 @@ fn a_function_that_cannot_read_the_state_is_refused_and_the_old_one_runs_on() {
     assert_has(&job.deploy(COUNT), &["is running revision 3"]);
     job.send(&[12]);
     job.node.wait_until_read(5);
-    assert_has(&job.refusal("rollback", &[]), &["cannot keep", "sum", "Roll back with --reset"]);
+    assert_has(
+        &job.refusal("rollback", &[]),
+        &["cannot keep", "sum", "Roll back with --drop-state count"],
+    );
     job.send(&[21]);
     job.assert_counts(&[3, 3, 2]);
     assert_has(&job.command("rollback", &["--reset"]), &["is running revision 4"]);

@@ -182,3 +182,8 @@ fn a_lookup_waits_for_a_table_that_is_derived_from_a_stream() {
         assert_eq!(column(&ran, "/left/id"), json!([1, 2]), "{table}");
     }
 }
+
+#[test]
+fn a_key_in_two_partitions_has_one_count() {
+    in_case("key-in-two-partitions", "test").exits(0);
+}

@@ -7,11 +7,11 @@ use brooklet_plan::Plan;
 use brooklet_plan::definition::Start;
 use brooklet_worker::Layout;
 
-use crate::topics::start_of;
+use crate::generation::start_of;
 
 /// One line for each topic that `plan` would want to read further back than Kafka has it.
 /// `earlier` is the generation that would be cleared.
-pub(super) fn describe(
+pub(crate) fn describe(
     earlier: &Layout,
     cluster: &Cluster,
     plan: &Plan,

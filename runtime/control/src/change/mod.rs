@@ -3,9 +3,12 @@
 //! Each of these only writes to the catalog, and gives the current revision. Nodes follow within
 //! moments, and the pipeline's status is `settled` once they have.
 
-mod gone_input;
+pub(crate) mod gone_input;
 mod history;
 pub mod revise;
+pub(crate) mod transition;
+
+use std::collections::BTreeSet;
 
 use brooklet_catalog::{Error as CatalogError, Orders, PinnedModule, Reason, Revision};
 use brooklet_plan::definition::Start;
@@ -27,7 +30,7 @@ pub async fn resume(control: &Control, name: &str, skip_lost: bool) -> Result<Re
     let revision = current(control, name).await?;
     let mut write_off = None;
     if skip_lost {
-        let plan = plans::stored(control, &revision).await?;
+        let plan = plans::stored(control, &plans::running(control, &revision).await?).await?;
         let layout = layout_of(&revision.deployment.layout)?;
         let ask =
             control.kafka(move |cluster| topics::write_off_lost_input(&layout, cluster, &plan));
@@ -48,7 +51,20 @@ pub async fn redrive(control: &Control, name: &str) -> Result<Revision, Error> {
     let revision = current(control, name).await?;
     let layout = layout_of(&revision.deployment.layout)?;
     let change = control.kafka(move |cluster| topics::redrive_so_far(&layout, cluster)).await?;
-    order(control, revision, "redrive", change).await
+    // Tasks that have been drained take no letter back, and the later ones would pass it over.
+    let mut is_moving = false;
+    let unless_moving = |orders: &mut Orders| match orders.moving {
+        Some(_) => is_moving = true,
+        None => change(orders),
+    };
+    let revision = order(control, revision, "redrive", unless_moving).await?;
+    match is_moving {
+        true => Err(Error::new(
+            ErrorKind::Conflict,
+            "its state is being moved; redrive once that is done",
+        )),
+        false => Ok(revision),
+    }
 }
 
 async fn order(
@@ -67,15 +83,16 @@ pub async fn rollback(
     control: &Control,
     name: &str,
     to: Option<u64>,
-    reset: bool,
-    force: bool,
+    (reset, force): (bool, bool),
+    dropped: &BTreeSet<String>,
 ) -> Result<Revision, Error> {
     // Chosen once: if another rollback came first, "the one before" would be the one just left.
     let target = rollback_target(control, name, to).await?;
     let reason = Reason::Rollback { to: target.number, reset };
     for _ in 0..ATTEMPTS {
         let candidate = revive(control, &target, current(control, name).await?, reset).await?;
-        let change = Change { name, candidate, reason: reason.clone(), start: None, force };
+        let change =
+            Change { name, candidate, reason: reason.clone(), start: None, force, dropped };
         if let Some((revision, _)) = revise::attempt(control, change).await? {
             return Ok(revision);
         }
@@ -120,9 +137,15 @@ async fn revive(
             return Err(Error::new(ErrorKind::Conflict, detail));
         }
     }
-    let heritage = if reset { None } else { plans::heritage(control, &current).await? };
+    let (inherits, heritage) =
+        plans::inheritance(control, Some(&current).filter(|_| !reset)).await?;
     let prepared = plans::anew(control, &revision.deployment, heritage).await?;
-    Ok(Candidate { prepared, deployment: revision.deployment.clone(), follows: Some(current) })
+    Ok(Candidate {
+        prepared,
+        deployment: revision.deployment.clone(),
+        follows: Some(current),
+        inherits,
+    })
 }
 
 /// Begins a new generation, with no state, that reads from `to` or else from each source's `start`.
@@ -141,7 +164,8 @@ pub async fn reset(
         let current = current(control, name).await?;
         let candidate = revive(control, &current.clone(), current, true).await?;
         let reason = Reason::Reset { to: written.clone() };
-        let change = Change { name, candidate, reason, start: to, force };
+        let change =
+            Change { name, candidate, reason, start: to, force, dropped: &BTreeSet::new() };
         if let Some((revision, _)) = revise::attempt(control, change).await? {
             return Ok(revision);
         }

@@ -1,14 +1,13 @@
 //! Making a pipeline's next revision: the step that deploy, rollback and reset share.
 
-use brooklet_catalog::{Deployment, Error as CatalogError, Reason, Revision};
+use std::collections::BTreeSet;
+
+use brooklet_catalog::{Deployment, Error as CatalogError, Orders, Reason, Revision};
 use brooklet_plan::definition::Start;
 
-use super::gone_input;
-use crate::blocking::blocking;
-use crate::library::LibraryError;
-use crate::plans::{self, Prepared, layout_of};
-use crate::types::{PipelineState, PipelineStatus};
-use crate::{Control, Error, inspect, retire, status, topics};
+use super::{gone_input, transition};
+use crate::plans::{Prepared, layout_of};
+use crate::{Control, Error, generation, retire, topics};
 
 /// How often a change starts over when others keep overtaking it.
 pub(crate) const ATTEMPTS: usize = 5;
@@ -19,6 +18,8 @@ pub struct Candidate {
     pub deployment: Deployment,
     /// The revision that was current when it was planned.
     pub follows: Option<Revision>,
+    /// The one whose state it was planned to go on with. During a move that is an earlier one.
+    pub inherits: Option<Revision>,
 }
 
 pub(crate) struct Change<'a> {
@@ -29,6 +30,8 @@ pub(crate) struct Change<'a> {
     pub start: Option<Start>,
     /// A reset may clear state whose input is gone.
     pub force: bool,
+    /// The sources and steps whose offsets or state the user gives up.
+    pub dropped: &'a BTreeSet<String>,
 }
 
 /// The current revision afterwards, and whether it is new. None if another change came first.
@@ -36,8 +39,8 @@ pub(crate) async fn attempt(
     control: &Control,
     change: Change<'_>,
 ) -> Result<Option<(Revision, bool)>, Error> {
-    let Change { name, candidate, reason, start, force } = change;
-    let Candidate { prepared, mut deployment, follows: current } = candidate;
+    let Change { name, candidate, reason, start, force, dropped } = change;
+    let Candidate { prepared, mut deployment, follows: current, inherits } = candidate;
     let (previous, plan) = (current.as_ref().map(|current| current.id), prepared.plan.clone());
     if let Some(current) = current.as_ref().filter(|_| reason.clears_state() && !force) {
         let (layout, plan) = (layout_of(&current.deployment.layout)?, plan.clone());
@@ -46,21 +49,20 @@ pub(crate) async fn attempt(
             return Err(Error::input_is_gone(&gone));
         }
     }
-    let mut fresh_layout = None;
-    match current.filter(|_| !reason.clears_state()) {
-        Some(current) => {
+    let (mut fresh_layout, mut moving) = (None, None);
+    match current.zip(inherits) {
+        Some((current, running)) => {
             deployment.layout = current.deployment.layout.clone();
             let layout = layout_of(&deployment.layout)?;
-            if deployment == current.deployment {
+            if deployment == current.deployment && dropped.is_empty() {
                 control
                     .kafka(move |cluster| topics::ensure_outputs(&layout, cluster, &plan))
                     .await?;
                 return start_again(control, current).await;
             }
-            let conflicts = conflicts(control, &current, &prepared).await?;
-            if !conflicts.is_empty() {
-                return Err(Error::conflicts(current.number, conflicts));
-            }
+            let assessed = transition::assess(control, &running, &prepared, dropped).await?;
+            moving =
+                assessed.map_err(|conflicts| Error::conflicts(running.number, conflicts))?.moving;
             control
                 .kafka(move |cluster| topics::ensure_users_topics(&layout, cluster, &plan))
                 .await?;
@@ -68,7 +70,7 @@ pub(crate) async fn attempt(
         None => {
             let prefix = control.prefix.clone();
             let layout = control
-                .kafka(move |cluster| topics::begin_generation(cluster, &plan, &prefix, start))
+                .kafka(move |cluster| generation::begin(cluster, &plan, &prefix, start))
                 .await?;
             deployment.layout = serde_json::to_value(&layout).map_err(CatalogError::from)?;
             fresh_layout = Some(layout);
@@ -76,7 +78,7 @@ pub(crate) async fn attempt(
     }
     match control
         .catalog
-        .deploy(name, previous, &deployment, &prepared.plan.to_stored(), &reason)
+        .deploy(name, previous, &deployment, &prepared.plan.to_stored(), (&reason, moving))
         .await
     {
         Ok(revision) => {
@@ -89,7 +91,7 @@ pub(crate) async fn attempt(
         Err(CatalogError::ConcurrentChange) => {
             if let Some(layout) = fresh_layout
                 && let Err(error) =
-                    control.kafka(move |cluster| topics::remove(&layout, cluster)).await
+                    control.kafka(move |cluster| generation::remove(&layout, cluster)).await
             {
                 tracing::warn!(pipeline = name, "unused internal topics remain: {error}");
             }
@@ -106,47 +108,11 @@ async fn start_again(
     current: Revision,
 ) -> Result<Option<(Revision, bool)>, Error> {
     let Revision { pipeline, deployment, .. } = &current;
-    match control.catalog.change_orders(pipeline, &deployment.layout, |it| it.retries += 1).await {
+    let again =
+        |orders: &mut Orders| (orders.retries, orders.failed_move) = (orders.retries + 1, None);
+    match control.catalog.change_orders(pipeline, &deployment.layout, again).await {
         Ok(()) => Ok(Some((current, false))),
         Err(CatalogError::ConcurrentChange) => Ok(None),
         Err(error) => Err(error.into()),
-    }
-}
-
-/// Why `candidate` cannot go on with the state of `current`. Empty if it can.
-pub async fn conflicts(
-    control: &Control,
-    current: &Revision,
-    candidate: &Prepared,
-) -> Result<Vec<String>, Error> {
-    let earlier = match plans::prepare(control, current).await {
-        Ok(earlier) => earlier,
-        Err(LibraryError::Unusable(cause)) => return Ok(vec![cause]),
-        Err(error) => return Err(error.into()),
-    };
-    let (plan, earlier_plan) = (candidate.plan.clone(), earlier.plan.clone());
-    let mut conflicts = blocking(move || plan.conflicts_with(&earlier_plan)).await;
-    if conflicts.iter().any(|conflict| conflict.source.is_some()) {
-        let status = status::of_revision(control, current).await?;
-        conflicts
-            .retain(|it| !it.source.as_ref().is_some_and(|source| only_failed(&status, source)));
-    }
-    if !conflicts.is_empty() {
-        return Ok(conflicts.into_iter().map(|conflict| conflict.reason).collect());
-    }
-    inspect::unreadable_state(control, current, earlier, candidate).await
-}
-
-/// Whether a source has had records and could read none, so that no state stems from it.
-fn only_failed(status: &PipelineStatus, source: &str) -> bool {
-    let counted = status.steps.get(source).copied().unwrap_or_default();
-    let tasks = || status.tasks.iter().filter(|task| task.stage == source);
-    let is_known = tasks().count() > 0 && tasks().all(|task| task.restore_remaining.is_none());
-    match status.state {
-        PipelineState::Running | PipelineState::Paused | PipelineState::Finished => {
-            counted.given == 0 && counted.failed > 0
-        }
-        PipelineState::Failed => counted.given == 0 && is_known,
-        _ => false,
     }
 }

@@ -7,6 +7,7 @@ use brooklet_kafka::{Error as KafkaError, StoredRecord};
 use brooklet_record::RecordLine;
 use brooklet_record::batch::Row;
 use brooklet_record::text::quote;
+use brooklet_worker::Layout;
 
 use crate::plans::layout_of;
 use crate::types::Page;
@@ -18,7 +19,7 @@ const PAGE_BYTES: usize = 4 << 20;
 
 /// What decides whether a dead letter can be redriven.
 struct Redrives {
-    generation: String,
+    layout: Layout,
     done_before: BTreeMap<u32, i64>,
 }
 
@@ -60,8 +61,10 @@ impl Letters {
         let topic_id = control.kafka(move |cluster| cluster.topic_id(&topic)).await?;
         let is_new_topic = crate::topics::were_redrives_elsewhere(&orders, topic_id);
         let done_before = if is_new_topic { BTreeMap::new() } else { orders.redrive_to };
-        let redrives = Redrives { generation: layout.generation().to_owned(), done_before };
-        Ok(Letters { topic: layout.dead_letter_topic(), redrives: Some(redrives) })
+        Ok(Letters {
+            topic: layout.dead_letter_topic(),
+            redrives: Some(Redrives { layout, done_before }),
+        })
     }
 
     async fn page(
@@ -104,11 +107,13 @@ impl Letters {
         Ok(self.describe(&stored))
     }
 
+    /// A dead letter has the name that its step has now.
     fn describe(&self, stored: &StoredRecord) -> (Letter, Option<Rejected>) {
-        let rejected = Rejected::from_record(&stored.record);
+        let mut rejected = Rejected::from_record(&stored.record);
+        let renamed = self.redrives.as_ref().zip(rejected.as_mut());
+        let is_stale = renamed.and_then(|(it, letter)| it.layout.rename_letter(letter)).is_none();
         let author = rejected.as_ref().and_then(|rejected| rejected.author.as_ref());
-        let obstacle = self.redrives.as_ref().and_then(|redrives| {
-            let is_stale = author.is_none_or(|author| author.generation != redrives.generation);
+        let obstacle = self.redrives.as_ref().and_then(|_| {
             let stale = "it is from before the pipeline was last reset, or deleted";
             obstacle_of(rejected.as_ref()).or(is_stale.then_some(stale))
         });

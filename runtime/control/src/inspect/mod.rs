@@ -1,5 +1,6 @@
 //! Looking into a pipeline. Nothing here changes one.
 
+mod change_plan;
 mod letters;
 mod logs;
 mod message_pack;
@@ -31,7 +32,7 @@ pub use self::logs::{LogFilter, logs, logs_here};
 pub use self::preview::{MOST_PREVIEW_RECORDS, PREVIEW_RECORDS, preview};
 pub use self::replay::replay;
 pub use self::state::{state, state_here};
-pub(crate) use self::stored_state::unreadable_state;
+pub(crate) use self::stored_state::{holds_nothing, unreadable_state};
 pub use self::tail::Tail;
 
 /// How many previews and replays a node runs at once. Each may hold a few hundred MiB.

@@ -21,7 +21,7 @@ pub(super) fn recent_input(
     let topics = cluster.topics()?;
     let (mut wanted, mut whole, mut gaps) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
     for plan in plans {
-        let layout = Layout::new(plan, prefix, String::new(), |_| 1);
+        let layout = Layout::of_names(plan, prefix);
         for source in &plan.pipeline.sources {
             let mut partitions = layout.partitions_of(source, plan, &topics)?;
             if partitions.len() > INPUT_PARTITIONS {

@@ -18,6 +18,7 @@ use super::{message_pack, require_step};
 use crate::blocking::blocking;
 use crate::heartbeat::{self, Member};
 use crate::plans::{self, layout_of};
+use crate::status::{self, Holders};
 use crate::types::inspect::{AnsweringTask, StateEntry, StateKind, StepState};
 use crate::{Control, Error, ErrorKind};
 
@@ -29,6 +30,20 @@ type Tasks = BTreeSet<(String, u32)>;
 
 /// What `step` holds under `key`; or with none, its first entries.
 pub async fn state(
+    control: &Control,
+    pipeline: &str,
+    step: &str,
+    key: Option<&[u8]>,
+    limit: usize,
+) -> Result<StepState, Error> {
+    let mut answer = ask_all_owners(control, pipeline, step, key, limit).await?;
+    let status = status::of_revision(control, &plans::current(control, pipeline).await?).await?;
+    let holders = Holders::among(&status.tasks);
+    answer.tasks.iter_mut().for_each(|task| holders.trace(&mut task.held_by));
+    Ok(answer)
+}
+
+async fn ask_all_owners(
     control: &Control,
     pipeline: &str,
     step: &str,
@@ -78,11 +93,11 @@ async fn ask_this_node(
     key: Option<&[u8]>,
     limit: usize,
 ) -> Result<(StepState, Tasks), Error> {
-    let revision = crate::plans::current(control, pipeline).await?;
+    let revision = plans::running(control, &plans::current(control, pipeline).await?).await?;
     let (plan, layout) =
         (plan_of(control, &revision).await?, layout_of(&revision.deployment.layout)?);
     let owner = owner_of(&plan, step)?;
-    let mut missing = owner.tasks(&plan, key, |stage| layout.tasks_of(stage));
+    let mut missing = owner.tasks(&plan, key, |stage| layout.placement_of(stage));
     let mut answer =
         StepState { step: step.into(), kept_by: owner.step.clone(), ..StepState::default() };
     if let Some((probe, running)) = control.pools.probe(pipeline) {

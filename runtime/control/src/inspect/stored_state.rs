@@ -1,15 +1,16 @@
-//! The check, at each deployment, that new functions can read what the current ones have stored.
+//! What a deployment asks of the stored state: whether a step has any, and new code can read it.
 
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use brooklet_catalog::Revision;
 use brooklet_engine::Task;
-use brooklet_engine::inspect::Sample;
+use brooklet_engine::inspect::{Sample, StateOwner};
 use brooklet_engine::state::State;
 use brooklet_kafka::{Cluster, Error as KafkaError};
-use brooklet_plan::{FunctionUse, Plan};
+use brooklet_plan::{Conflict, FunctionUse, Plan, Succession};
 use brooklet_sandbox::Journal;
 use brooklet_worker::{Layout, Probe};
 
@@ -21,22 +22,42 @@ use crate::{Control, Error};
 /// For reading changelogs, and again for each step's calls.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-/// Why `candidate` would misread the state of `current`, whose shape it is known to have.
+/// Whether an earlier step is known to hold nothing.
+pub(crate) async fn holds_nothing(
+    control: &Control,
+    layout: &Layout,
+    plan: &Plan,
+    step: &str,
+) -> Result<bool, Error> {
+    let Some(owner) = StateOwner::of(plan, step) else { return Ok(true) };
+    let layout = layout.clone();
+    let look = move |cluster: &Cluster| {
+        read_state(cluster, &layout, &Vec::from_iter(owner.stages()), 10 * PATIENCE, |entry| {
+            if owner.holds(entry.key) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })
+    };
+    Ok(control.kafka(look).await?)
+}
+
+/// Where `candidate` would misread the state that it takes over from `current`.
 pub(crate) async fn unreadable_state(
     control: &Control,
     current: &Revision,
     earlier: Prepared,
-    candidate: &Prepared,
-) -> Result<Vec<String>, Error> {
+    (candidate, succession): (&Prepared, &Succession),
+) -> Result<Vec<Conflict>, Error> {
     let layout = layout_of(&current.deployment.layout)?;
     let later = Prepared { plan: candidate.plan.clone(), modules: candidate.modules.clone() };
-    let mut samples = Sample::for_each_step(&later.plan);
-    samples.retain(|sample| {
-        let function = &later.plan.functions[sample.function];
-        let before =
-            function_of(&earlier.plan, &function.step).map(|it| &earlier.plan.functions[it]);
-        before.is_some_and(|before| code_of(&earlier, before) != code_of(&later, function))
-    });
+    // By each earlier function that gives way to other code, that one.
+    let heir = |(index, function): (usize, &FunctionUse)| {
+        let before = function_of(&earlier.plan, succession.predecessor_of(&function.step)?)?;
+        let is_other =
+            code_of(&earlier, &earlier.plan.functions[before]) != code_of(&later, function);
+        is_other.then_some((before, index))
+    };
+    let heirs = BTreeMap::from_iter(later.plan.functions.iter().enumerate().filter_map(heir));
+    let mut samples = Sample::for_each_step(&earlier.plan);
+    samples.retain(|sample| heirs.contains_key(&sample.function));
     if samples.is_empty() {
         return Ok(Vec::new());
     }
@@ -50,7 +71,7 @@ pub(crate) async fn unreadable_state(
                 unseen.for_each(|sample| sample_own_task(&running, sample));
             }
             samples.retain(|sample| !sample.is_empty());
-            Ok(conflicts(&samples, earlier, later))
+            Ok(conflicts(&samples, &heirs, earlier, later))
         })
         .await
 }
@@ -102,7 +123,12 @@ fn sample_own_task((probe, plan): &(Probe, Arc<Plan>), sample: &mut Sample) {
     }
 }
 
-fn conflicts(samples: &[Sample], mut earlier: Prepared, mut later: Prepared) -> Vec<String> {
+fn conflicts(
+    samples: &[Sample],
+    heirs: &BTreeMap<usize, usize>,
+    mut earlier: Prepared,
+    mut later: Prepared,
+) -> Vec<Conflict> {
     if samples.is_empty() {
         return Vec::new();
     }
@@ -112,20 +138,21 @@ fn conflicts(samples: &[Sample], mut earlier: Prepared, mut later: Prepared) -> 
     });
     let (mut current, mut candidate) = match (current, candidate) {
         (Ok(current), Ok(candidate)) => (current, candidate),
-        (Err(cause), _) | (_, Err(cause)) => return vec![cause],
+        (Err(cause), _) | (_, Err(cause)) => return vec![cause.into()],
     };
     let conflict = |sample: &Sample| {
-        let FunctionUse { step, name, .. } = &later.plan.functions[sample.function];
-        let current = current[function_of(&earlier.plan, step)?].as_mut();
+        let FunctionUse { step, name, .. } = &later.plan.functions[heirs[&sample.function]];
+        let current = current[sample.function].as_mut();
         let began = Instant::now();
         let is_overdue = || began.elapsed() > PATIENCE;
         let why = sample.first_unreadable(
             current,
-            candidate[sample.function].as_mut(),
+            candidate[heirs[&sample.function]].as_mut(),
             now(),
             &is_overdue,
         )?;
-        Some(format!("step {step:?}: the new {name} cannot read the state of {why}"))
+        let reason = format!("step {step:?}: the new {name} cannot read the state of {why}");
+        Some(Conflict { reason, step: Some(step.clone()), unless: None })
     };
     samples.iter().filter_map(conflict).collect()
 }

@@ -1,6 +1,7 @@
 //! One pipeline's status, from the reports of all live nodes.
 
 mod state;
+mod watermarks;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,11 +10,13 @@ use brooklet_engine::{Findings, StepCounters};
 use brooklet_worker::{Report, TaskReport};
 
 use self::state::{Reports, Wanted};
+pub(crate) use self::watermarks::Holders;
+use self::watermarks::watermarks;
 use crate::Control;
 use crate::heartbeat::{self, Member, RevisionReport};
 use crate::plans::{layout_of, pinned_modules};
 use crate::types::{
-    Counters, PipelineStatus, Rates, SinkTopic, StageWatermark, StepStatus, TaskStatus,
+    Counters, FailedMove, PipelineState, PipelineStatus, Rates, SinkTopic, StepStatus, TaskStatus,
 };
 
 /// Nodes' ids and reports, freshest first.
@@ -58,11 +61,29 @@ fn status(
     };
     let reports = Reports::new(wanted, members);
     let tasks = merge_tasks(&reports.working);
-    let (state, cause) = reports.state(&tasks);
+    let moving = orders.moving.as_ref().map(|moving| {
+        let mover = members.iter().find(|member| Some(&member.id) == moving.mover.as_ref());
+        let mut said =
+            mover.into_iter().chain(members).filter_map(|it| it.reports.get(&revision.pipeline));
+        said.find_map(|said| said.moving.clone()).unwrap_or_default()
+    });
+    let (state, cause) = match &moving {
+        Some(moving) => (PipelineState::Moving, Some(moving.to_string())),
+        None => reports.state(&tasks),
+    };
+    let failed_move =
+        orders.failed_move.clone().map(|it| FailedMove { revision: it.revision, cause: it.cause });
+    let called_off = failed_move.iter().map(|FailedMove { revision, cause }| {
+        format!("the state could not be moved for revision {revision}, and is as it was: {cause}")
+    });
     let notices = reports.working.iter().flat_map(|(_, said)| &said.report.notices);
     let unloadable = reports.unloadable.iter().copied().filter(|it| cause.as_ref() != Some(*it));
-    let notices: BTreeSet<_> =
-        notices.chain(unloadable).cloned().chain(likely_mistakes(&reports.working)).collect();
+    let notices: BTreeSet<_> = notices
+        .chain(unloadable)
+        .cloned()
+        .chain(called_off)
+        .chain(likely_mistakes(&reports.working))
+        .collect();
     let redrives = freshest_tasks(&reports.working).map(|(_, _, task)| task.redrive_remaining);
     let sinks = deployment.sinks.iter().cloned().map(|(name, topic)| SinkTopic { name, topic });
     let total = |count: fn(&TaskStatus) -> u64| tasks.iter().map(count).sum();
@@ -76,6 +97,8 @@ fn status(
         revision: revision.number,
         deployed_at: revision.deployed_at,
         running_revision: tasks.iter().map(|task| task.revision).min(),
+        moving,
+        failed_move,
         pause_ordered: orders.paused,
         settled: reports.is_settled(state),
         lag: total(|task| task.lag),
@@ -119,7 +142,11 @@ fn freshest_tasks<'a>(
 }
 
 fn merge_tasks(working: &Working<'_>) -> Vec<TaskStatus> {
-    freshest_tasks(working).map(|(node, report, task)| task_status(node, report, task)).collect()
+    let tasks = freshest_tasks(working).map(|(node, report, task)| task_status(node, report, task));
+    let mut tasks = Vec::from_iter(tasks);
+    let holders = Holders::among(&tasks);
+    tasks.iter_mut().for_each(|task| holders.trace(&mut task.held_by));
+    tasks
 }
 
 fn task_status(node: &str, report: &Report, task: &TaskReport) -> TaskStatus {
@@ -164,24 +191,4 @@ fn likely_mistakes(working: &Working<'_>) -> BTreeSet<String> {
     let mut findings = Findings::default();
     freshest_tasks(working).for_each(|(_, _, task)| findings.add(&task.findings));
     findings.notices(&step_counters(working))
-}
-
-fn watermarks(tasks: &[TaskStatus]) -> Vec<StageWatermark> {
-    let stages = tasks.chunk_by(|a, b| a.stage == b.stage);
-    // A task with neither a watermark nor anything that holds one back has no input to wait for.
-    let slowest = stages.filter_map(|stage| {
-        stage.iter().min_by_key(|task| {
-            (
-                task.watermark.is_none() && task.held_by.is_none(),
-                task.watermark,
-                task.held_by.is_none(),
-            )
-        })
-    });
-    let of_stage = |task: &TaskStatus| StageWatermark {
-        stage: task.stage.clone(),
-        watermark: task.watermark,
-        held_by: task.held_by.clone(),
-    };
-    slowest.map(of_stage).collect()
 }

@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use brooklet_catalog::{DesiredState, Error as CatalogError, Orders};
-use brooklet_worker::{Job, Revision, WorkerPool};
+use brooklet_worker::{Job, WorkerPool};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use super::pools::{Activity, Loaded, LocalPipeline, Running, for_workers};
-use crate::Control;
 use crate::blocking::blocking;
 use crate::library::LibraryError;
 use crate::plans::{self, Prepared, layout_of};
+use crate::{Control, moves};
 
 const RETRY: Duration = Duration::from_secs(2);
 
@@ -25,8 +25,12 @@ pub(super) async fn supervise(
     if let Some(predecessor) = predecessor {
         drop(predecessor.await);
     }
-    while follow(&control, &pipeline, &mut wanted).await.is_ok() {}
-    stop(&control, &pipeline).await;
+    let moving = moves::attend(&control, &pipeline, wanted.clone());
+    let running = async {
+        while follow(&control, &pipeline, &mut wanted).await.is_ok() {}
+        stop(&control, &pipeline).await;
+    };
+    tokio::join!(moving, running);
     control.library.journal().forget(&pipeline);
 }
 
@@ -37,7 +41,7 @@ async fn follow(
     wanted: &mut watch::Receiver<DesiredState>,
 ) -> Result<(), watch::error::RecvError> {
     let mut desired = wanted.borrow_and_update().clone();
-    let id = desired.revision_id;
+    let id = desired.running_id();
     if control.pools.must_load(pipeline, &desired) {
         let mut loading = std::pin::pin!(load_patiently(control, pipeline, id));
         // The old revision runs on while the new one compiles. A pause reaches it, but a resume or
@@ -52,7 +56,7 @@ async fn follow(
                 loaded = &mut loading => break loaded,
             }
             desired = wanted.borrow_and_update().clone();
-            if desired.revision_id != id {
+            if desired.running_id() != id {
                 return Ok(());
             }
         };
@@ -65,7 +69,7 @@ async fn follow(
 /// Waits out a database or a broker that is down. An error is one that waiting will not mend.
 async fn load_patiently(control: &Control, pipeline: &str, id: i64) -> Result<Loaded, String> {
     loop {
-        match load(control, pipeline, id).await {
+        match load(control, id).await {
             Ok(Some(loaded)) => return Ok(loaded),
             // It has been replaced or deleted, as the supervisor is about to say.
             Ok(None) => {}
@@ -83,25 +87,17 @@ async fn load_patiently(control: &Control, pipeline: &str, id: i64) -> Result<Lo
     }
 }
 
-async fn load(control: &Control, pipeline: &str, id: i64) -> Result<Option<Loaded>, LibraryError> {
-    let current = control.catalog.pipeline(pipeline).await?;
-    let Some(revision) = current.filter(|current| current.id == id) else { return Ok(None) };
+async fn load(control: &Control, id: i64) -> Result<Option<Loaded>, LibraryError> {
+    let Some(revision) = control.catalog.revision_by_id(id).await? else { return Ok(None) };
     let Prepared { plan, modules } = plans::prepare(control, &revision).await?;
     let Some(stores) = control.data_dir.stores() else { return Ok(None) };
     let pinned = &revision.deployment.modules;
-    let versions = plan.functions.iter().map(|function| {
-        let (name, written) = (&function.name.module, function.name.version);
-        let pin = pinned.iter().find(|pin| pin.name == *name && pin.written_version == written);
-        pin.map_or_else(|| name.clone(), |pin| format!("{name}@{}", pin.version))
-    });
-    let (number, layout) = (revision.number, layout_of(&revision.deployment.layout)?);
     let job = Job {
-        revision: Arc::new(Revision {
-            number,
-            plan: plan.clone(),
-            layout,
-            modules: versions.collect(),
-        }),
+        revision: plans::for_workers(
+            &revision,
+            plan.clone(),
+            layout_of(&revision.deployment.layout)?,
+        ),
         cluster: control.cluster.clone(),
         node_id: control.data_dir.node_id.clone(),
         stores,
@@ -128,10 +124,9 @@ async fn take_up(
             };
             stop(control, pipeline).await;
             tracing::info!(pipeline, revision, "starting workers");
-            let (plan, group, given) =
-                (job.revision.plan.clone(), job.revision.layout.group(), for_workers(orders));
+            let (revision, given) = (job.revision.clone(), for_workers(orders, &job.revision));
             match WorkerPool::start(job, given) {
-                Ok(pool) => Activity::Running(Box::new(Running { pool, plan, group, modules })),
+                Ok(pool) => Activity::Running(Box::new(Running { pool, revision, modules })),
                 Err(error) => Activity::Unloadable(format!("no worker can be started: {error}")),
             }
         }

@@ -1,18 +1,23 @@
 //! What this node is doing about each pipeline, for whoever reports on it or looks into it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use brooklet_catalog::{DesiredState, Orders};
+use brooklet_kafka::lock;
 use brooklet_plan::Plan;
 use brooklet_record::time::Time;
-use brooklet_worker::{Job, Probe, Report, WorkerPool, WrittenOff};
+use brooklet_worker::{Job, Probe, Report, Revision, WorkerPool, WrittenOff};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
+
+use crate::types::MoveStatus;
 
 #[derive(Default)]
 pub struct Pools {
     pipelines: Mutex<BTreeMap<String, LocalPipeline>>,
+    /// The moves that this node is carrying out.
+    moves: Mutex<BTreeMap<String, MoveStatus>>,
     changed: watch::Sender<()>,
 }
 
@@ -31,9 +36,7 @@ pub(super) enum Activity {
 
 pub(super) struct Running {
     pub(super) pool: WorkerPool,
-    pub(super) plan: Arc<Plan>,
-    /// The consumer group, which names the generation.
-    pub(super) group: String,
+    pub(super) revision: Arc<Revision>,
     /// Their SHA-256.
     pub(super) modules: Vec<String>,
 }
@@ -56,11 +59,15 @@ pub struct RevisionReport {
     /// The report's failure is the node's own: it cannot load the revision.
     pub(crate) is_unloadable: bool,
     pub report: Report,
+    pub(crate) moving: Option<MoveStatus>,
 }
 
-pub(super) fn for_workers(orders: &Orders) -> brooklet_worker::Orders {
-    let Orders { paused, skip_to, skip_in, skipped_at, redrive_to, redrive_in, .. } =
+pub(super) fn for_workers(orders: &Orders, revision: &Revision) -> brooklet_worker::Orders {
+    let Orders { serial, skip_to, skip_in, skipped_at, redrive_to, redrive_in, .. } =
         orders.clone();
+    let seal = orders.moving.as_ref().and_then(|moving| moving.seal);
+    // Its results could be wrong until the states of each key have been merged.
+    let paused = orders.paused || (revision.may_split_keys() && orders.failed_move.is_none());
     let id = |text: Option<String>| text?.try_into().ok();
     let mut written_off = BTreeMap::<String, WrittenOff>::new();
     for (topic, (topic_id, leader_epochs)) in skip_in {
@@ -71,7 +78,15 @@ pub(super) fn for_workers(orders: &Orders) -> brooklet_worker::Orders {
         written_off.entry(topic).or_default().beginnings = beginnings;
     }
     let (written_off_at, redrive_in) = (skipped_at.map_or(Time::NONE, Time), id(redrive_in));
-    brooklet_worker::Orders { paused, written_off, written_off_at, redrive_to, redrive_in }
+    brooklet_worker::Orders {
+        serial,
+        seal,
+        paused,
+        written_off,
+        written_off_at,
+        redrive_to,
+        redrive_in,
+    }
 }
 
 impl LocalPipeline {
@@ -92,7 +107,7 @@ impl LocalPipeline {
         match &self.activity {
             Activity::Running(running) => {
                 said.report = running.pool.report();
-                said.group = Some(running.group.clone());
+                said.group = Some(running.revision.layout.group());
             }
             Activity::Stopping => {}
             Activity::Unloadable(cause) => {
@@ -105,7 +120,7 @@ impl LocalPipeline {
 
 impl Pools {
     fn pipelines(&self) -> MutexGuard<'_, BTreeMap<String, LocalPipeline>> {
-        self.pipelines.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.pipelines)
     }
 
     pub(super) fn set(&self, pipeline: &str, local: Option<LocalPipeline>) {
@@ -119,7 +134,7 @@ impl Pools {
     /// Whether the revision is new here, or could not be loaded and is to be tried again.
     pub(super) fn must_load(&self, pipeline: &str, wanted: &DesiredState) -> bool {
         self.pipelines().get(pipeline).is_none_or(|local| {
-            local.revision_id != wanted.revision_id
+            local.revision_id != wanted.running_id()
                 || (local.running().is_none() && local.orders.retries != wanted.orders.retries)
         })
     }
@@ -129,9 +144,10 @@ impl Pools {
         let mut pipelines = self.pipelines();
         let Some(local) = pipelines.get_mut(pipeline) else { return Some(loaded) };
         match &mut local.activity {
-            Activity::Running(running) if running.group == loaded.job.revision.layout.group() => {
-                (running.plan, running.modules) =
-                    (loaded.job.revision.plan.clone(), loaded.modules);
+            Activity::Running(running)
+                if running.revision.layout.group() == loaded.job.revision.layout.group() =>
+            {
+                (running.revision, running.modules) = (loaded.job.revision.clone(), loaded.modules);
                 running.pool.revise(loaded.job);
                 local.revision_id = revision_id;
                 None
@@ -143,9 +159,9 @@ impl Pools {
     pub(super) fn order(&self, pipeline: &str, orders: &Orders) {
         let mut pipelines = self.pipelines();
         let Some(local) = pipelines.get_mut(pipeline) else { return };
-        if let Some(Running { pool, .. }) = local.running() {
+        if let Some(Running { pool, revision, .. }) = local.running() {
             // In this order, for the orders may be what mends the failure.
-            pool.order(for_workers(orders));
+            pool.order(for_workers(orders, revision));
             if orders.retries != local.orders.retries {
                 pool.retry();
             }
@@ -182,24 +198,46 @@ impl Pools {
     }
 
     pub fn reports(&self) -> BTreeMap<String, RevisionReport> {
-        self.pipelines()
-            .iter()
-            .map(|(pipeline, local)| (pipeline.clone(), local.report()))
-            .collect()
+        let pipelines = self.pipelines();
+        let reports = pipelines.iter().map(|(pipeline, local)| (pipeline.clone(), local.report()));
+        let mut reports = BTreeMap::from_iter(reports);
+        for (pipeline, moving) in lock(&self.moves).clone() {
+            reports.entry(pipeline).or_default().moving = Some(moving);
+        }
+        reports
+    }
+
+    pub(crate) fn show_move(&self, pipeline: &str, status: Option<MoveStatus>) {
+        match status {
+            Some(status) => lock(&self.moves).insert(pipeline.into(), status),
+            None => lock(&self.moves).remove(pipeline),
+        };
+    }
+
+    /// That revision and what its workers say, if this node runs it.
+    pub(crate) fn running(
+        &self,
+        pipeline: &str,
+        revision_id: i64,
+    ) -> Option<(Arc<Revision>, Report)> {
+        let pipelines = self.pipelines();
+        let running =
+            pipelines.get(pipeline).filter(|it| it.revision_id == revision_id)?.running()?;
+        Some((running.revision.clone(), running.pool.report()))
     }
 
     /// That revision's plan, if this node runs it.
     pub fn plan(&self, pipeline: &str, revision_id: i64) -> Option<Arc<Plan>> {
         let pipelines = self.pipelines();
         let local = pipelines.get(pipeline).filter(|local| local.revision_id == revision_id)?;
-        Some(local.running()?.plan.clone())
+        Some(local.running()?.revision.plan.clone())
     }
 
     /// A way into this node's workers, and the plan that they were last given.
     pub fn probe(&self, pipeline: &str) -> Option<(Probe, Arc<Plan>)> {
         let pipelines = self.pipelines();
         let running = pipelines.get(pipeline)?.running()?;
-        Some((running.pool.probe(), running.plan.clone()))
+        Some((running.pool.probe(), running.revision.plan.clone()))
     }
 
     /// Returns once this node runs no revision of the pipeline whose id is below `id`.

@@ -297,8 +297,15 @@ pub struct Replay {
 pub struct Preview {
     /// The current revision. Null if the pipeline is not deployed.
     pub revision: Option<u64>,
-    /// Why a deployment would be refused without a reset.
+    /// Why a deployment would be refused.
     pub conflicts: Vec<String>,
+    /// The steps whose state, were it dropped, would end those conflicts. The plan and the runs then
+    /// take it for dropped. Empty if only a reset would.
+    #[serde(default)]
+    pub drop_state: Vec<String>,
+    /// Null if it would begin with no state.
+    #[serde(default)]
+    pub plan: Option<ChangePlan>,
     pub input_records: u64,
     pub state_entries: u64,
     /// A bound cut the copy of state, the input or a run short. The notes say which.
@@ -308,6 +315,68 @@ pub struct Preview {
     pub candidate: Trial,
     /// Empty if there is nothing to compare with.
     pub sinks: Vec<SinkComparison>,
+}
+
+/// What a deployment would do with the offsets and the state that there are.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ChangePlan {
+    /// The state would be moved, which pauses the output. Otherwise the revision is swapped in.
+    pub moves: bool,
+    /// Each source, and each step that has state or had some.
+    pub parts: Vec<PlannedPart>,
+    pub stages: Vec<PlannedStage>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct PlannedPart {
+    pub name: String,
+    pub is_source: bool,
+    /// Its name now, if that is another.
+    pub was: Option<String>,
+    pub fate: PartFate,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum PartFate {
+    Kept,
+    Moved,
+    New,
+    Dropped,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct PlannedStage {
+    pub stage: String,
+    /// Null if there is no stage of this name now.
+    pub tasks_now: Option<u32>,
+    pub tasks: u32,
+}
+
+impl PlannedPart {
+    /// Its kind, its name, its fate, and what that means for it.
+    pub fn words(&self) -> [String; 4] {
+        let (fate, meaning) = match (self.fate, self.is_source) {
+            (PartFate::Kept, true) => ("kept", "reads on where it is"),
+            (PartFate::Kept, false) => ("kept", "keeps its state"),
+            (PartFate::Moved, _) => ("moved", "keeps its state"),
+            (PartFate::New, true) => ("new", "reads from its start"),
+            (PartFate::New, false) => ("new", "begins empty"),
+            (PartFate::Dropped, true) => ("dropped", "its offsets are forgotten"),
+            (PartFate::Dropped, false) => ("dropped", "its state is thrown away"),
+        };
+        let was = self.was.as_ref().map(|was| format!("was {was}, and ")).unwrap_or_default();
+        let kind = if self.is_source { "source" } else { "step" };
+        [kind.into(), self.name.clone(), fate.into(), format!("{was}{meaning}")]
+    }
+}
+
+impl PlannedStage {
+    /// Such as `2 → 8`.
+    pub fn change(&self) -> String {
+        let before = self.tasks_now.filter(|now| *now != self.tasks).map(|now| format!("{now} → "));
+        format!("{}{}", before.unwrap_or_default(), self.tasks)
+    }
 }
 
 /// How the candidate's records for one sink differ from the current revision's.

@@ -22,6 +22,9 @@ pub struct ProblemDetails {
     /// Why a changed pipeline cannot keep its state.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conflicts: Vec<String>,
+    /// The steps whose state, were it dropped, would end those conflicts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub drop_state: Vec<String>,
     /// The pipelines that use what was to be deleted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub used_by: Vec<String>,
@@ -62,6 +65,9 @@ pub struct FunctionDescription {
     /// `map`, `filter`, `aggregate`, `join` or `process`.
     pub kind: String,
     pub parameters: Vec<String>,
+    /// Those that decide what its state means.
+    #[serde(default)]
+    pub state_parameters: Vec<String>,
     pub outputs: Vec<String>,
     pub changes_keys: bool,
     pub merges: bool,
@@ -109,6 +115,8 @@ pub enum PipelineState {
     /// Some task is reading its state back from Kafka.
     Restoring,
     Running,
+    /// Its state is being moved to other tasks or stages.
+    Moving,
     /// Some task has had work, and committed nothing, for a minute. It keeps trying.
     Stalled,
     /// Every task has committed, and reads nothing.
@@ -124,6 +132,7 @@ impl fmt::Display for PipelineState {
             PipelineState::Starting => "starting",
             PipelineState::Restoring => "restoring",
             PipelineState::Running => "running",
+            PipelineState::Moving => "moving",
             PipelineState::Stalled => "stalled",
             PipelineState::Paused => "paused",
             PipelineState::Finished => "finished",
@@ -144,6 +153,12 @@ pub struct PipelineStatus {
     pub deployed_at: i64,
     /// The lowest revision that a task runs: behind `revision` during a swap, and null with no task.
     pub running_revision: Option<u64>,
+    /// Null unless `state` is `moving`.
+    #[serde(default)]
+    pub moving: Option<MoveStatus>,
+    /// Why the last move was called off. It stays until the next deployment.
+    #[serde(default)]
+    pub failed_move: Option<FailedMove>,
     /// It has been told to pause, and not yet to resume. `state` says whether it has paused.
     pub pause_ordered: bool,
     /// Every task runs `revision`, and these figures follow the last pause, resume or redrive.
@@ -167,6 +182,53 @@ pub struct PipelineStatus {
     pub sinks: Vec<SinkTopic>,
     pub dead_letter_topic: String,
     pub late_topic: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct MoveStatus {
+    pub phase: MovePhase,
+    /// Changelog offsets while copying, tasks while draining, and entries while writing.
+    pub done: u64,
+    pub total: u64,
+    /// Why it is being tried again.
+    pub trouble: Option<String>,
+}
+
+/// Output is paused from `draining` on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum MovePhase {
+    #[default]
+    Preparing,
+    Copying,
+    Draining,
+    Writing,
+}
+
+impl fmt::Display for MoveStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let MoveStatus { phase, done, total, trouble } = self;
+        match phase {
+            MovePhase::Preparing => write!(f, "preparing to move its state"),
+            MovePhase::Copying => {
+                write!(f, "copying its state while it runs on; {done} of {total} offsets")
+            }
+            MovePhase::Draining => {
+                write!(f, "waiting for records on their way; {done} of {total} tasks have stopped")
+            }
+            MovePhase::Writing => {
+                write!(f, "writing its state to the new tasks; {done} of {total} entries")
+            }
+        }?;
+        trouble.iter().try_for_each(|cause| write!(f, "; retrying: {cause}"))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct FailedMove {
+    /// The revision that it was for.
+    pub revision: u64,
+    pub cause: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -198,7 +260,8 @@ pub struct StepStatus {
     pub given_per_second: f64,
     pub late: u64,
     pub failed: u64,
-    /// By reason: `null_value`, `null_key`, `no_value`, `older_row`, `other_row` or `past_end`.
+    /// By reason: `null_value`, `null_key`, `no_value`, `older_row`, `other_row`, `past_end` or
+    /// `before_step`.
     #[serde(default)]
     #[schema(value_type = BTreeMap<String, u64>)]
     pub skipped: brooklet_engine::Skips,
@@ -309,6 +372,7 @@ impl From<brooklet_catalog::ModuleVersion> for ModuleVersion {
             version: module.version,
             kind: info.kind.name().into(),
             parameters: info.parameters,
+            state_parameters: info.state_parameters,
             outputs: info.outputs,
             changes_keys: info.changes_keys,
             merges: info.merges,

@@ -11,4 +11,4 @@ pub use compare::{Comparison, compare};
 pub use keys::KeyAudit;
 pub use sample::Sample;
 pub use step_state::{Listing, StateOwner, stateful_steps};
-pub use trial::{Outcome, Recent, StateCopy, Trial, Written};
+pub use trial::{Inherited, Outcome, Recent, StateCopy, Trial, Written};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use brooklet_plan::definition::Window;
-use brooklet_plan::{Aggregation, Node, Operation, Plan, Stage};
+use brooklet_plan::{Aggregation, Node, Operation, Placement, Plan, Stage};
 use brooklet_record::time::{Span, Time};
 use brooklet_record::wire::Reader;
 
@@ -91,6 +91,18 @@ impl StateOwner {
         })
     }
 
+    /// Whether an entry of one of its stages is something that the step remembers.
+    pub fn holds(&self, name: &[u8]) -> bool {
+        let prefixes = self.nodes.iter().flat_map(|(_, node)| {
+            areas_of(node).into_iter().map(|area| Space::named(&node.name).area(area))
+        });
+        { prefixes }.any(|prefix| name.starts_with(&prefix))
+    }
+
+    pub fn stages(&self) -> impl Iterator<Item = &str> {
+        self.nodes.iter().map(|(stage, _)| stage.as_str())
+    }
+
     /// The name of the input that an entry came from.
     pub fn input_of(&self, entry: &Entry) -> Option<&str> {
         self.inputs.get(usize::from(entry.side?)).map(String::as_str)
@@ -101,22 +113,19 @@ impl StateOwner {
         &self,
         plan: &Plan,
         key: Option<&[u8]>,
-        tasks_of: impl Fn(&str) -> u32,
+        placement_of: impl Fn(&str) -> Placement,
     ) -> BTreeSet<(String, u32)> {
         let (mut tasks, mut has_copy) = (BTreeSet::new(), false);
         for (name, node) in &self.nodes {
-            let count = tasks_of(name);
-            // Producers hash keys as they please, so only a repartitioned key has a known task.
-            let is_repartitioned = |stage: &&Stage| stage.name == *name && stage.source.is_none();
+            let placement = placement_of(name);
+            let is_repartitioned = |stage: &&Stage| stage.name == *name && !stage.trusts_partitions;
             let numbers = match key.zip(plan.stages.iter().find(is_repartitioned)) {
-                _ if matches!(node.operation, Operation::Lookup { broadcast: true, .. }) => {
-                    0..u32::from(!std::mem::replace(&mut has_copy, true))
-                }
+                _ if node.is_replicated => 0..u32::from(!std::mem::replace(&mut has_copy, true)),
                 Some((key, stage)) => {
-                    let number = stage.task_of(key, count);
+                    let number = stage.task_of(key, placement);
                     number..number + 1
                 }
-                _ => 0..count,
+                _ => 0..placement.tasks,
             };
             tasks.extend(numbers.map(|number| (name.clone(), number)));
         }

@@ -1,21 +1,19 @@
 //! Runs a plan on a local engine for what it would give: previews and replays.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use brooklet_plan::Plan;
+use brooklet_plan::{Placement, Plan, Succession};
 use brooklet_record::Record;
 use brooklet_record::text::size;
 use brooklet_record::time::Time;
 
 use crate::function::Function;
 use crate::local::{Local, Options};
-use crate::state::entry::AREA_BYTES;
 use crate::state::space::Area;
 use crate::state::{MemoryState, State};
-use crate::{Output, Rejected, TaskError};
+use crate::{Checkpoint, Division, Output, Rejected, TaskError, Transfer};
 
 /// A run stops once its records fill this much.
 const OUTPUT_BYTES: usize = 64 << 20;
@@ -23,15 +21,16 @@ const OUTPUT_BYTES: usize = 64 << 20;
 const OVERHEAD_BYTES: usize = 128;
 const KEPT_FAILURES: usize = 20;
 
-type Entries = Vec<(Vec<u8>, Vec<u8>)>;
-
-/// The entries of a pipeline's tasks, by their stage's name and their number.
+/// Entries of a pipeline's tasks.
 #[derive(Debug, Default)]
 pub struct StateCopy {
-    stages: BTreeMap<String, Vec<Entries>>,
-    pub entries: usize,
+    /// Each with its task, its name and its value.
+    entries: Vec<((usize, u32), Vec<u8>, Vec<u8>)>,
     pub bytes: usize,
 }
+
+/// A copy, the layout that it has, and what becomes of it under a trial's plan.
+pub type Inherited<'a> = (&'a StateCopy, Division<'a>, &'a Succession);
 
 /// The last records of one partition, with their offsets, oldest first.
 #[derive(Clone, Debug)]
@@ -74,48 +73,45 @@ pub struct Trial {
 }
 
 impl StateCopy {
-    /// Empty state, divided as these stages' task counts say.
-    pub fn new(stages: impl IntoIterator<Item = (String, u32)>) -> StateCopy {
-        let stages =
-            stages.into_iter().map(|(name, tasks)| (name, vec![Vec::new(); tasks as usize]));
-        StateCopy { stages: stages.collect(), ..StateCopy::default() }
+    pub fn entries(&self) -> usize {
+        self.entries.len()
     }
 
-    /// Leaves out what would be wrong once the clocks start again: the clocks of keys, records
-    /// halfway through a step, and merges that count on their panes never changing.
-    pub fn add(&mut self, stage: &str, task: u32, key: &[u8], value: &[u8]) {
-        let left_out = [Area::KeyClock, Area::Backlog, Area::CachedMerge, Area::Horizon]
-            .map(|area| area as u8);
-        if key.get(AREA_BYTES - 1).is_some_and(|area| !left_out.contains(area))
-            && let Some(entries) =
-                self.stages.get_mut(stage).and_then(|it| it.get_mut(task as usize))
-        {
-            entries.push((key.into(), value.into()));
-            self.entries += 1;
+    /// Leaves out what would be wrong once the clocks start again: the clocks of keys, and how
+    /// far deletes have been forgotten.
+    pub fn add(&mut self, task: (usize, u32), key: &[u8], value: &[u8]) {
+        if !matches!(Area::split(key), Err(_) | Ok((_, Area::KeyClock | Area::Horizon, _))) {
+            self.entries.push((task, key.into(), value.into()));
             self.bytes += key.len() + value.len() + OVERHEAD_BYTES;
         }
     }
+}
 
-    fn states(&self, plan: &Plan) -> Result<Vec<Vec<MemoryState>>, TaskError> {
-        let (mut stages, one_task) = (Vec::new(), vec![Entries::new()]);
-        for stage in &plan.stages {
-            let mut tasks = Vec::new();
-            for entries in self.stages.get(&stage.name).unwrap_or(&one_task) {
-                let mut state = MemoryState::default();
-                entries.iter().try_for_each(|(key, value)| state.put(key, value))?;
-                tasks.push(state);
-            }
-            stages.push(tasks);
-        }
-        Ok(stages)
+/// The state of each stage of `plan`, in one task.
+fn states_of(
+    (plan, placements): (&Plan, &[Placement]),
+    inherited: Option<Inherited<'_>>,
+    functions: &mut [Box<dyn Function>],
+    now: Time,
+) -> Result<Vec<MemoryState>, TaskError> {
+    let mut states = Vec::from_iter(plan.stages.iter().map(|_| MemoryState::default()));
+    let Some((copy, from, succession)) = inherited else { return Ok(states) };
+    let mut transfer = Transfer::new(from, Division { plan, placements }, succession);
+    let mut write =
+        |(stage, _): (usize, u32), name: &[u8], value: &[u8]| states[stage].put(name, value);
+    let mut pool = MemoryState::default();
+    for (task, name, value) in &copy.entries {
+        transfer.carry(*task, (name, value), &mut pool, &mut write)?;
     }
+    transfer.finish(&mut pool, functions, now, &mut write)?;
+    Ok(states)
 }
 
 type Emit<'a> = &'a mut dyn FnMut(Output);
 
 impl Trial {
     /// Feeds tables and then streams, in order of their timestamps, and closes every window.
-    pub fn preview(self, state: &StateCopy, input: &[Recent]) -> Outcome {
+    pub fn preview(self, state: Option<Inherited<'_>>, input: &[Recent]) -> Outcome {
         let plan = self.plan.clone();
         self.run(state, Vec::new(), |local, emit| {
             let (mut arrivals, rounds) = (Vec::new(), plan.loading_rounds());
@@ -152,16 +148,16 @@ impl Trial {
         let nodes = Arc::make_mut(&mut self.plan).stages.iter_mut().flat_map(|it| &mut it.nodes);
         nodes.for_each(|node| node.row_guard = None);
         let traced = vec![letter.step.clone()];
-        self.run(&StateCopy::default(), traced, |local, emit| local.redrive(letter, emit))
+        self.run(None, traced, |local, emit| local.redrive(letter, emit))
     }
 
     fn run(
         self,
-        state: &StateCopy,
+        state: Option<Inherited<'_>>,
         traced: Vec<String>,
         feed: impl FnOnce(&mut Local, Emit<'_>) -> Result<(), TaskError>,
     ) -> Outcome {
-        let Trial { plan, functions, now, is_overdue } = self;
+        let Trial { plan, mut functions, now, is_overdue } = self;
         let (mut outcome, bytes) = (Outcome::default(), Rc::new(Cell::new(0)));
         let is_cut_short = Rc::new(Cell::new(false));
         let obstacle = {
@@ -176,9 +172,12 @@ impl Trial {
             }
         };
         let mut emit = |output| bytes.set(bytes.get() + outcome.take(output, &plan));
-        let ran = state.states(&plan).and_then(|states| {
+        let placements = vec![Placement::among(1); plan.stages.len()];
+        let ran = states_of((&plan, &placements), state, &mut functions, now).and_then(|states| {
+            let tasks =
+                states.into_iter().map(|state| vec![(state, Checkpoint::default())]).collect();
             let options = Options { tasks: 1, now, traced };
-            let mut local = Local::on_state(plan.clone(), functions, options, states)?;
+            let mut local = Local::on_state(plan.clone(), functions, options, (placements, tasks))?;
             local.halt_when(Box::new(obstacle));
             feed(&mut local, &mut emit)?;
             local.finish(&mut emit)

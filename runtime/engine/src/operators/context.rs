@@ -28,6 +28,10 @@ pub(crate) struct Context<'a> {
     /// Whether the task's time is up. It may read a clock, so it is not asked for each record.
     pub(crate) interrupted: &'a dyn Fn() -> bool,
     pub(crate) wants_updates: bool,
+    /// The wall clock makes nothing due.
+    pub(crate) is_frozen: bool,
+    /// The node began when records up to this time had been read already.
+    pub(crate) missed_through: Time,
     /// The records that this piece of work gives to the next nodes.
     pub(crate) given: Batch,
     pub(crate) failures: Vec<Failed>,

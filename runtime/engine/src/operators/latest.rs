@@ -1,4 +1,4 @@
-//! Gives a re-keyed table one order of rows, in whatever order they arrive.
+//! Gives a table one order of rows, in whatever order they arrive.
 //!
 //! Of two rows from one partition the later offset wins. Between partitions the later time does,
 //! and a row's time counts as at least that of its key's earlier rows in its partition:
@@ -74,6 +74,10 @@ impl Rank {
         self.row_id.zip(other.row_id).is_some_and(|(one, other)| one != other)
     }
 
+    fn raise_to(&mut self, other: &Rank) {
+        (self.time, self.offset) = (self.time.max(other.time), self.offset.max(other.offset));
+    }
+
     fn encode(&self) -> Vec<u8> {
         let mut bytes = [self.time.0.0, self.partition, self.offset].map(sortable).concat();
         if let Some(topic) = self.topic {
@@ -108,9 +112,20 @@ impl Rank {
 /// By side, partition and topic: the highest time and offset among the forgotten markers.
 type Horizons = BTreeMap<Vec<u8>, Rank>;
 
+/// One horizon for what several tasks have forgotten of a partition.
+pub(crate) fn merge_horizons(horizons: &[&[u8]]) -> Result<Vec<u8>, Malformed> {
+    let mut merged = Rank::decode(horizons.first().copied().unwrap_or_default())?;
+    for horizon in horizons {
+        merged.raise_to(&Rank::decode(horizon)?);
+    }
+    Ok(merged.encode())
+}
+
 pub(super) struct Latest {
     space: Space,
     sides: Vec<u16>,
+    /// Arrival tells the order within a partition there, even after its topic was made anew.
+    ordered_sides: Vec<u16>,
     retention: Span,
     /// As they are in state, once they have been read.
     horizons: Option<Horizons>,
@@ -118,8 +133,12 @@ pub(super) struct Latest {
 }
 
 impl Latest {
-    pub(super) fn new(space: Space, sides: Vec<u16>, retention: Span) -> Latest {
-        Latest { space, sides, retention, horizons: None, next_expiry: None }
+    pub(super) fn new(
+        space: Space,
+        (sides, ordered_sides): (Vec<u16>, Vec<u16>),
+        retention: Span,
+    ) -> Latest {
+        Latest { space, sides, ordered_sides, retention, horizons: None, next_expiry: None }
     }
 
     fn rank_at(entry: &StateKey, state: &mut dyn State) -> Result<Option<Rank>, StateError> {
@@ -139,10 +158,12 @@ impl Latest {
         let (side, entry) =
             (row.stamp.side.to_be_bytes(), row_key(self.space, row.stamp.side, row.key));
         let mut rank = Rank::of(&row, cx.topics, cx.now);
+        let is_in_order = self.ordered_sides.contains(&row.stamp.side)
+            && !row.stamp.origin.is_some_and(|origin| origin.is_redriven);
         let Some(mut held) = Latest::rank_at(&entry, cx.state)? else {
             let horizons = self.horizons(cx.state)?.iter().filter(|(of, _)| of.starts_with(&side));
             let later = horizons.map(|(_, horizon)| *horizon).find(|it| rank.compare(it).is_lt());
-            if let Some(horizon) = later.filter(|_| row.value.is_some()) {
+            if let Some(horizon) = later.filter(|_| row.value.is_some() && !is_in_order) {
                 let reason = format!(
                     "it is older than deletes that the table has forgotten, as it does after its \
                      delete_retention of {}",
@@ -168,7 +189,7 @@ impl Latest {
                 _ => {}
             }
         }
-        if rank.compare(&held).is_ge() {
+        if (is_in_order && shares_partition) || rank.compare(&held).is_ge() {
             return self.store(&entry, rank, row, cx);
         }
         if shares_partition && rank.time > held.time {
@@ -212,8 +233,7 @@ impl Latest {
         let of = [side, &sortable(marker.partition), &topic.to_be_bytes()].concat();
         let stored_at = self.space.area(Area::Horizon).raw(&of);
         let horizon = self.horizons(state)?.entry(of).or_insert(marker);
-        (horizon.time, horizon.offset) =
-            (horizon.time.max(marker.time), horizon.offset.max(marker.offset));
+        horizon.raise_to(&marker);
         state.put(&stored_at, &horizon.encode())?;
         Ok(state.delete(&entry)?)
     }
@@ -231,6 +251,9 @@ impl Operator for Latest {
     }
 
     fn advance(&mut self, _: Progress, cx: &mut Context<'_>) -> Result<usize, Stop> {
+        if cx.is_frozen {
+            return Ok(0);
+        }
         let by_age = self.space.area(Area::MarkerByAge);
         let expired = i64::MIN..=(cx.now - self.retention).0;
         let markers = by_age.range(cx.state, expired, cx.limit.min(256))?;

@@ -27,13 +27,16 @@ use brooklet_plan::{Node, Operation};
 use brooklet_record::batch::Batch;
 
 use crate::Setup;
+use crate::repartition::Route;
 use crate::state::space::Space;
 
 pub(crate) use adoption::adopted_key;
 pub(crate) use context::{Context, Failed};
+pub(crate) use latest::merge_horizons;
 pub(crate) use operator::{Operator, Stop};
 pub(crate) use row_guard::is_latest_row;
 pub(crate) use source::event_time;
+pub(crate) use window::change_entry;
 
 /// An inbox's records are ready as they are.
 struct PassOn;
@@ -79,12 +82,10 @@ pub(crate) fn build(nodes: &[Node], index: usize, setup: &Setup, task: u32) -> B
             Box::new(source::Source { space, index: source, needs_time })
         }
         Operation::Inbox { .. } => Box::new(PassOn),
-        Operation::Send { id, stage, inbox, broadcast } => Box::new(send::Send::new(
-            (id, task),
-            (stage, Space(inbox)),
-            setup.task_counts[stage],
-            broadcast,
-        )),
+        Operation::Send { id, stage, inbox, broadcast } => {
+            let route = Route { inbox: Space(inbox), sender: id };
+            Box::new(send::Send { route, task, stage, broadcast })
+        }
         Operation::Sink { sink } => Box::new(sink::Sink { index: sink }),
         Operation::Call { call, table, .. } => {
             let tables = if table { outputs_read(nodes, index) } else { Vec::new() };
@@ -94,8 +95,9 @@ pub(crate) fn build(nodes: &[Node], index: usize, setup: &Setup, task: u32) -> B
         Operation::Order { table_sides, ranked_sides } => {
             Box::new(order::Order { space, table_sides, ranked_sides })
         }
-        Operation::Latest { sides } => {
-            Box::new(latest::Latest::new(space, sides, setup.plan.pipeline.delete_retention))
+        Operation::Latest { sides, ordered_sides } => {
+            let retention = setup.plan.pipeline.delete_retention;
+            Box::new(latest::Latest::new(space, (sides, ordered_sides), retention))
         }
         Operation::Changes => Box::new(table::Changes { space }),
         Operation::Aggregate(aggregation) => {

@@ -5,9 +5,9 @@ use brooklet_record::time::Time;
 use brooklet_record::wire::Malformed;
 
 use super::Context;
+use crate::Progress;
 use crate::function::Crash;
 use crate::state::StateError;
-use crate::{Output, Progress};
 
 /// Why a piece of work ended early.
 #[derive(Debug)]
@@ -58,6 +58,4 @@ pub(crate) trait Operator {
     fn deadline(&self) -> Option<Time> {
         None
     }
-
-    fn before_commit(&mut self, _outgoing: Progress, _: &mut Output) {}
 }

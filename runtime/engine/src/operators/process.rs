@@ -267,7 +267,7 @@ impl Operator for Process {
         self.ended = watermark == Time::END;
         let mut fired =
             self.fire(TimerKind::Event, watermark - Span::MILLISECOND, watermark, cx)?;
-        if fired == 0 {
+        if fired == 0 && !cx.is_frozen {
             // A pipeline that finishes has no later moment at which they could fire.
             let is_last_chance = self.ended && cx.setup.plan.pipeline.is_bounded();
             let due = if is_last_chance { Time::END } else { cx.now };

@@ -14,7 +14,7 @@ use brooklet_record::time::Time;
 use super::{Context, Operator, Stop};
 use crate::state::space::{Area, Space, StateKey};
 use crate::state::{State, StateError};
-use crate::{Output, Progress, Skip};
+use crate::{Progress, Skip};
 
 pub(super) struct Guarded {
     pub(super) operator: Box<dyn Operator>,
@@ -106,9 +106,5 @@ impl Operator for Guarded {
 
     fn deadline(&self) -> Option<Time> {
         self.operator.deadline()
-    }
-
-    fn before_commit(&mut self, outgoing: Progress, output: &mut Output) {
-        self.operator.before_commit(outgoing, output);
     }
 }

@@ -1,95 +1,113 @@
-//! Sends records, and this task's watermark, to the tasks of a later stage.
+//! Sends records to the tasks of a later stage.
+
+use std::sync::Arc;
 
 use brooklet_record::batch::Batch;
 use brooklet_record::batch::codec::Cursor;
+use brooklet_record::time::Time;
 
 use super::{Context, Operator, Stop};
-use crate::state::space::Space;
+use crate::repartition::{MESSAGE_BYTES, Payload, Route};
 use crate::{Envelope, Message, Output, Progress};
 
-/// A message is closed once it has this much, so it holds at most one more record than that.
-const MESSAGE_BYTES: usize = 256 << 10;
-
-/// A task that gets no records still hears of the watermark after this many rows for each task.
-/// Were it told only at commits, it would keep the state of a whole commit's worth of backlog.
-const ROWS_BETWEEN_WATERMARKS: usize = 256;
-
 pub(super) struct Send {
-    /// Its progress is what every task has been told.
-    envelope: Envelope,
-    stage: usize,
-    tasks: u32,
-    broadcast: bool,
-    rows_since_all_heard: usize,
+    pub(super) route: Route,
+    /// The number of its own task.
+    pub(super) task: u32,
+    pub(super) stage: usize,
+    pub(super) broadcast: bool,
+}
+
+/// The rows for one task so far.
+struct Share {
+    bytes: Vec<u8>,
+    cursor: Cursor,
+    rows: usize,
 }
 
 impl Send {
-    pub(super) fn new(
-        (sender, task): (u32, u32),
-        (stage, inbox): (usize, Space),
-        tasks: u32,
-        broadcast: bool,
-    ) -> Send {
-        Send {
-            envelope: Envelope { inbox, sender, task, progress: Progress::default() },
-            stage,
-            tasks,
-            broadcast,
-            rows_since_all_heard: 0,
+    fn envelope(&self, watermark: Time) -> Envelope {
+        Envelope {
+            route: self.route,
+            task: self.task,
+            progress: Progress { watermark, idle: false },
         }
     }
 
-    /// Sends to one task, or to all.
-    fn post(&self, to: Option<u32>, progress: Progress, rows: &[u8], output: &mut Output) {
-        for task in to.map_or(0..self.tasks, |task| task..task + 1) {
-            output.messages.push(Message {
-                stage: self.stage,
-                task,
-                bytes: Envelope { progress, ..self.envelope }.seal(rows),
-            });
+    fn post(&self, task: u32, rows: usize, payload: Payload, output: &mut Output) {
+        output.messages.push(Message { stage: self.stage, task, rows, route: self.route, payload });
+    }
+
+    /// The one topic that the rows are of, or none if none has an origin. None at all for several.
+    fn only_topic(input: &mut Batch, cx: &Context<'_>) -> Option<Option<Arc<str>>> {
+        let mut topic = None;
+        for stamp in &mut input.stamps {
+            stamp.is_superseded = false;
+            if stamp.origin.is_some_and(|it| *topic.get_or_insert(it.topic) != it.topic) {
+                return None;
+            }
+        }
+        Some(topic.map(|topic| cx.topics.name(topic).clone()))
+    }
+
+    /// Encodes each row for the task that `share_of` gives, or for all.
+    fn divide(&self, input: &Batch, share_of: impl Fn(Option<&[u8]>) -> u32, cx: &mut Context<'_>) {
+        let tasks = cx.setup.placements[self.stage].tasks;
+        let shares = if self.broadcast { 1 } else { tasks };
+        let room = (input.bytes() + 24 * input.len()) / input.len().min(shares as usize);
+        let post = |number: u32, share: Share, watermark: Time, output: &mut Output| {
+            for task in if self.broadcast { 0..tasks } else { number..number + 1 } {
+                let bytes = self.envelope(watermark).seal(&share.bytes);
+                self.post(task, share.rows, Payload::Encoded(bytes), output);
+            }
+        };
+        // A few rows must not cost as much as there are tasks.
+        let (mut places, mut open) = (vec![0_u32; shares as usize], Vec::new());
+        let begin = || Share {
+            bytes: Vec::with_capacity((room + room / 4).min(MESSAGE_BYTES)),
+            cursor: Cursor::at_start(),
+            rows: 0,
+        };
+        let mut watermark = Time::NONE;
+        for mut row in input.rows() {
+            let number = if shares == 1 { 0 } else { share_of(row.key) };
+            let place = &mut places[number as usize];
+            if *place == 0 {
+                open.push((number, begin()));
+                *place = open.len() as u32;
+            }
+            let (_, share) = &mut open[*place as usize - 1];
+            (row.stamp.order, watermark) = (0, row.stamp.watermark);
+            // Beyond here a table ranks its rows by their offsets.
+            row.stamp.is_superseded = false;
+            share.cursor.write(&mut share.bytes, &row, cx.topics);
+            share.rows += 1;
+            if share.bytes.len() >= MESSAGE_BYTES {
+                post(number, std::mem::replace(share, begin()), watermark, cx.output);
+            }
+        }
+        for (number, share) in open.into_iter().filter(|(_, share)| share.rows > 0) {
+            post(number, share, watermark, cx.output);
         }
     }
 }
 
 impl Operator for Send {
     fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop> {
-        let shares = if self.broadcast { 1 } else { self.tasks };
-        let room = (input.bytes() + 24 * input.len()) / shares as usize;
-        let begin =
-            || (Vec::with_capacity((room + room / 4).min(MESSAGE_BYTES)), Cursor::at_start());
-        let mut open: Vec<_> = std::iter::repeat_with(begin).take(shares as usize).collect();
-        let (mut progress, receiver) = (Progress::default(), &cx.setup.plan.stages[self.stage]);
-        for mut row in input.rows() {
-            let share = receiver.task_of(row.key.unwrap_or_default(), shares);
-            let (bytes, cursor) = &mut open[share as usize];
-            (row.stamp.order, progress.watermark) = (0, row.stamp.watermark);
-            // Beyond here a table ranks its rows by their offsets.
-            row.stamp.is_superseded = false;
-            cursor.write(bytes, &row, cx.topics);
-            if bytes.len() >= MESSAGE_BYTES {
-                self.post((!self.broadcast).then_some(share), progress, bytes, cx.output);
-                open[share as usize] = begin();
+        let (receiver, placement) =
+            (&cx.setup.plan.stages[self.stage], cx.setup.placements[self.stage]);
+        let (own, rows) = (self.task % placement.tasks, input.len());
+        let share_of = |key: Option<&[u8]>| key.map_or(own, |key| receiver.task_of(key, placement));
+        let stays = placement.tasks == 1
+            || (!self.broadcast && input.keys.iter().all(|key| share_of(key) == own));
+        match stays.then(|| Send::only_topic(input, cx)).flatten() {
+            Some(topic) => {
+                let envelope = self.envelope(input.stamps[rows - 1].watermark);
+                let whole = Payload::Whole(envelope, Box::new(std::mem::take(input)), topic);
+                self.post(own, rows, whole, cx.output);
             }
+            None => self.divide(input, share_of, cx),
         }
-        self.rows_since_all_heard += input.len();
-        let tells_all = self.rows_since_all_heard >= ROWS_BETWEEN_WATERMARKS * self.tasks as usize;
-        if tells_all {
-            self.rows_since_all_heard = 0;
-        }
-        for (share, (bytes, _)) in
-            (0..).zip(&open).filter(|(_, (bytes, _))| tells_all || !bytes.is_empty())
-        {
-            self.post((!self.broadcast).then_some(share), progress, bytes, cx.output);
-        }
-        // Those tasks now take this one for busy, whatever all were told before.
-        self.envelope.progress.idle = false;
-        Ok(input.len())
-    }
-
-    fn before_commit(&mut self, outgoing: Progress, output: &mut Output) {
-        if outgoing != self.envelope.progress {
-            self.envelope.progress = outgoing;
-            self.post(None, outgoing, &[], output);
-        }
+        Ok(rows)
     }
 }

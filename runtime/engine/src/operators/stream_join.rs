@@ -15,9 +15,9 @@ use brooklet_record::wire::sortable;
 use super::discards::Discards;
 use super::schedule::Schedule;
 use super::{Context, Operator, Stop};
-use crate::Progress;
 use crate::state::space::{Area, Found, Space, StateKey, reserve_sequence};
 use crate::state::{State, StateError};
+use crate::{Progress, Skip};
 
 pub(super) struct StreamJoin {
     space: Space,
@@ -98,15 +98,25 @@ impl StreamJoin {
         }
         cx.tally.note_search(1, 0);
         match (partners.is_empty(), self.kind.keeps(side)) {
-            (true, true) => cx.given.push(unmatched(
+            (true, true) => self.give_unmatched(
                 row,
                 side,
                 Stamp { time: wait_ends, window: None, ..row.stamp },
-            )),
+                cx,
+            ),
             (true, false) => cx.late(&row, row.stamp.clock, "its wait for a partner had ended"),
             (false, _) => {}
         }
         Ok(None)
+    }
+
+    fn give_unmatched(&self, row: Row<'_>, side: u16, stamp: Stamp, cx: &mut Context<'_>) {
+        let earliest_partner = row.stamp.time - self.waits[usize::from(1 - side)];
+        match side {
+            _ if earliest_partner <= cx.missed_through => cx.skip(Skip::BeforeStep, 1),
+            0 => cx.given.push(Row { stamp, ..row }),
+            _ => cx.given.push(Row { value: None, partner: row.value, stamp, ..row }),
+        }
     }
 
     /// Ends the waits that `watermark` has passed, until this piece is full. Returns how many keys.
@@ -135,7 +145,7 @@ impl StreamJoin {
                                 order,
                                 ..Stamp::released(wait_ends, watermark)
                             };
-                            cx.given.push(unmatched(row, side, stamp));
+                            self.give_unmatched(row, side, stamp, cx);
                         }
                         cx.state.delete(&matched)?;
                     }
@@ -168,14 +178,6 @@ fn find_partners(
         Ok(is_within_limits)
     })?;
     Ok(is_within_limits.then_some(partners))
-}
-
-fn unmatched(row: Row<'_>, side: u16, stamp: Stamp) -> Row<'_> {
-    if side == 0 {
-        Row { stamp, ..row }
-    } else {
-        Row { value: None, partner: row.value, stamp, ..row }
-    }
 }
 
 impl Operator for StreamJoin {

@@ -1,4 +1,4 @@
-//! What a state entry resources. This mirrors how each operator lays its entries out.
+//! What a state entry means. This mirrors how each operator lays its entries out.
 
 use std::collections::BTreeSet;
 

@@ -39,3 +39,31 @@ pub trait State {
         visit: &mut dyn FnMut(&[u8], &[u8]) -> bool,
     ) -> Result<(), StateError>;
 }
+
+/// Visits every entry in key order. No scan is open meanwhile, so `visit` may use another store.
+pub fn for_each_entry<E: From<StateError>>(
+    state: &mut dyn State,
+    mut visit: impl FnMut(&[u8], &[u8]) -> Result<(), E>,
+) -> Result<(), E> {
+    const BYTES_AT_ONCE: usize = 1 << 20;
+    let (mut next, mut bytes, mut lengths) = (Some(Vec::new()), Vec::new(), Vec::new());
+    while let Some(start) = next.take() {
+        bytes.clear();
+        state.scan(&start, &mut |key, value| {
+            if bytes.len() >= BYTES_AT_ONCE {
+                next = Some(key.to_vec());
+                return false;
+            }
+            [key, value].into_iter().for_each(|part| bytes.extend_from_slice(part));
+            lengths.push((key.len(), value.len()));
+            true
+        })?;
+        let mut rest = &bytes[..];
+        for (key_length, value_length) in lengths.drain(..) {
+            let entry;
+            (entry, rest) = rest.split_at(key_length + value_length);
+            visit(&entry[..key_length], &entry[key_length..])?;
+        }
+    }
+    Ok(())
+}

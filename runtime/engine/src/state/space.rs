@@ -54,7 +54,69 @@ pub(crate) enum Area {
     LastHeld = 29,
     /// By partition and Kafka key: the key that a database's row has in its table.
     KeyOfRow = 30,
+    /// Messages that had been handed to the task, and not been taken, when it committed.
+    Mailbox = 31,
 }
+
+impl Area {
+    /// In the order of their numbers, from 1.
+    const ALL: [Area; 31] = {
+        use Area::*;
+        [
+            Backlog,
+            Sequence,
+            Accumulator,
+            DueByTime,
+            DueByKey,
+            KeyClock,
+            Changed,
+            Pane,
+            CachedMerge,
+            Straggler,
+            SlidingWindow,
+            Uncounted,
+            Touched,
+            Expiry,
+            Row,
+            Waiting,
+            Matched,
+            Held,
+            ProcessState,
+            TimerByTime,
+            TimerByKey,
+            Window,
+            Discards,
+            MarkerByAge,
+            Horizon,
+            FailedRow,
+            Adoption,
+            KeyInRows,
+            LastHeld,
+            KeyOfRow,
+            Mailbox,
+        ]
+    };
+
+    /// The parts of an entry's name.
+    pub(crate) fn split(name: &[u8]) -> Result<(Space, Area, &[u8]), Malformed> {
+        let mut name = Reader(name);
+        let (space, number) = (Space(u32::from_be_bytes(name.array()?)), name.byte()?);
+        let area = Area::ALL.get(usize::from(number).wrapping_sub(1));
+        Ok((
+            space,
+            *area.ok_or_else(|| Malformed(format!("{number} is no kind of entry")))?,
+            name.0,
+        ))
+    }
+}
+
+const _: () = {
+    let mut index = 0;
+    while index < Area::ALL.len() {
+        assert!(Area::ALL[index] as usize == index + 1);
+        index += 1;
+    }
+};
 
 /// One operator's part of the state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

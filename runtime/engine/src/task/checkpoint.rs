@@ -4,6 +4,7 @@ use brooklet_record::time::Time;
 use brooklet_record::wire::Malformed;
 use serde::{Deserialize, Serialize};
 
+use crate::repartition::TaskSet;
 use crate::{Counters, Findings, Progress, StepCounters};
 
 /// What a task must remember beside its state. Everything is under a name, not a position, so that
@@ -18,26 +19,37 @@ pub struct Checkpoint {
     /// Records that were read, and had not been handled.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub waiting: usize,
+    /// How many state entries its mailbox fills.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(super) mail: usize,
     /// The source's watermark.
-    pub(super) watermark: Time,
+    pub(crate) watermark: Time,
     /// The highest time read, by topic and partition.
-    pub(super) highest: BTreeMap<String, BTreeMap<u32, Time>>,
-    pub(super) nodes: BTreeMap<String, NodeCheckpoint>,
+    pub(crate) highest: BTreeMap<String, BTreeMap<u32, Time>>,
+    pub(crate) nodes: BTreeMap<String, NodeCheckpoint>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct NodeCheckpoint {
-    pub(super) incoming: Time,
+pub(crate) struct NodeCheckpoint {
+    pub(crate) incoming: Time,
     pub(super) outgoing: Time,
     /// How many state entries its backlog fills.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub(super) backlog: usize,
-    /// For an inbox: each sender's stage, task and progress.
+    /// For an inbox: the id of a stage, some of its tasks, and how far they have all come.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) senders: Vec<(u32, u32, Progress)>,
+    pub(super) senders: Vec<(u32, TaskSet, Progress)>,
+    /// For a node that was added to a running pipeline: the highest time that had been read by then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) missed_through: Option<Time>,
 }
 
 impl Checkpoint {
+    /// Whether all of its source's partitions had ended.
+    pub fn has_input_ended(&self) -> bool {
+        self.watermark == Time::END
+    }
+
     /// Refuses counts that no task can have reached, and that adding to might overflow.
     pub(super) fn check(&self) -> Result<(), Malformed> {
         let Counters { read, written, late, failed, skipped, missed, lost } = self.counters;

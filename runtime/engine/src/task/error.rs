@@ -14,3 +14,9 @@ pub enum TaskError {
     #[error("a repartition message is unreadable: {0}")]
     Message(Malformed),
 }
+
+impl From<Malformed> for TaskError {
+    fn from(error: Malformed) -> TaskError {
+        TaskError::State(error.into())
+    }
+}

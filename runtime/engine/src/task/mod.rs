@@ -5,11 +5,11 @@
 //! 1. Make it with [`Task::restore`], and name its partitions with [`Task::add_partition`].
 //! 2. While [`Task::has_work`], call [`Task::work`] and pass on the [`Output`].
 //! 3. Only when it has none, give it input: [`Task::receive`], [`Task::receive_messages`] or
-//!    [`Task::redrive`].
+//!    [`Task::redrive`]. [`Task::hand_over`] takes a message at any time.
 //! 4. Now and then, and at its [`Task::deadline`], call [`Task::wake`]; and settle idleness with
 //!    [`Task::quiet_partitions`], [`Task::set_idle`], [`Task::activity`] and [`Task::follow`].
 //! 5. At any point between calls, take a [`Task::checkpoint`], and commit it atomically with the
-//!    state, all output so far and the position of the input.
+//!    state, all output so far, an [`Announcer`](crate::Announcer)'s news and the input's position.
 //!
 //! After an error, or a commit that failed, drop the task and restore it from the last commit.
 
@@ -17,6 +17,7 @@ mod backlog;
 mod checkpoint;
 mod error;
 mod failures;
+mod mail;
 mod node;
 mod redrive;
 mod watermark;
@@ -28,22 +29,23 @@ use std::sync::Arc;
 use brooklet_plan::Operation;
 use brooklet_record::batch::{Batch, Origin, Topics, event_time};
 use brooklet_record::time::Time;
-use brooklet_record::wire::{Malformed, Reader};
 
 use self::backlog::Backlog;
 use self::checkpoint::NodeCheckpoint;
+use self::mail::Mailbox;
 use self::node::{Frontier, RunningNode};
 use self::wiring::{arrivals, frontier};
 use crate::findings::NodeFindings;
 use crate::function::Function;
 use crate::operators::{self, Context};
 use crate::repartition::Inbox;
+use crate::state::State;
 use crate::state::space::Space;
-use crate::state::{State, StateError};
-use crate::{Clocks, Counters, Envelope, Output, Progress, Setup, StepCounters, Tally};
+use crate::{Clocks, Counters, Output, Progress, Setup, StepCounters, Tally};
 
 pub use checkpoint::Checkpoint;
 pub use error::TaskError;
+pub use watermark::name_of_task;
 
 /// What a task works with, lent for one call.
 pub struct Resources<'a> {
@@ -59,12 +61,15 @@ pub struct Resources<'a> {
 pub struct Task {
     setup: Arc<Setup>,
     stage: usize,
+    number: u32,
     running: Vec<RunningNode>,
+    mailbox: Mailbox,
     topics: Topics,
     clocks: Clocks,
     counters: Counters,
     steps: BTreeMap<String, StepCounters>,
     wants_updates: bool,
+    is_frozen: bool,
 }
 
 impl Task {
@@ -76,7 +81,7 @@ impl Task {
         state: &mut dyn State,
         now: Time,
     ) -> Result<Task, TaskError> {
-        checkpoint.check().map_err(StateError::from)?;
+        checkpoint.check()?;
         let nodes = &setup.plan.stages[stage].nodes;
         let is_gone = |name: &String| nodes.iter().all(|node| node.name != *name);
         if let Some((name, _)) =
@@ -112,11 +117,12 @@ impl Task {
                 outgoing,
             );
             if let Operation::Inbox { senders } = &node.operation {
-                let inbox = runner.inbox.insert(Inbox::new(senders, &setup.task_counts));
-                for (sender, task, progress) in saved.senders {
-                    inbox.senders.entry((sender, task)).and_modify(|known| *known = progress);
+                let inbox = runner.inbox.insert(Inbox::new(senders, &setup.placements));
+                for (sender, tasks, progress) in saved.senders {
+                    inbox.hear(sender, &tasks, progress, tasks.iter().next().unwrap_or(0));
                 }
             }
+            runner.missed_through = saved.missed_through;
             runner.unfinished = running.is_empty() || runner.backlog.next().is_some();
             running.push(runner);
         }
@@ -126,11 +132,14 @@ impl Task {
             steps,
             setup,
             stage,
+            number,
             running,
+            mailbox: Mailbox::load(checkpoint.mail, state)?,
             topics,
             clocks,
             counters: checkpoint.counters,
             wants_updates: false,
+            is_frozen: false,
         })
     }
 
@@ -153,43 +162,6 @@ impl Task {
         self.counters.read += batch.len() as u64;
         self.running[0].backlog.accept(vec![batch]);
         self.wake();
-    }
-
-    /// Takes messages from earlier stages.
-    pub fn receive_messages<'a>(
-        &mut self,
-        messages: impl IntoIterator<Item = &'a [u8]>,
-    ) -> Result<(), TaskError> {
-        assert!(!self.has_work(), "input must wait until the last has been handled");
-        let nodes = &self.setup.plan.stages[self.stage].nodes;
-        let mut batches = vec![Batch::default(); nodes.len()];
-        let mut order = 0;
-        for message in messages {
-            let mut message = Reader(message);
-            let envelope = Envelope::open(&mut message).map_err(TaskError::Message)?;
-            let index = nodes.iter().position(|node| Space::named(&node.name) == envelope.inbox);
-            let (index, inbox) = index
-                .and_then(|index| Some((index, self.running[index].inbox.as_mut()?)))
-                .ok_or_else(|| {
-                    TaskError::Message(Malformed(
-                        "it is for a step that this revision lacks".into(),
-                    ))
-                })?;
-            let batch = &mut batches[index];
-            let first = batch.len();
-            inbox
-                .receive(envelope, message, &mut self.topics, batch)
-                .map_err(TaskError::Message)?;
-            for stamp in &mut batch.stamps[first..] {
-                stamp.order = order;
-                order += 1;
-            }
-        }
-        for (runner, batch) in self.running.iter_mut().zip(batches) {
-            runner.backlog.accept(vec![batch]);
-        }
-        self.wake();
-        Ok(())
     }
 
     /// Moves a partition's clock as a record of that time would. [`Time::END`] ends the partition.
@@ -220,12 +192,24 @@ impl Task {
         self.wake();
     }
 
+    /// While it is frozen, neither the wall clock nor its senders' watermarks make anything due.
+    pub fn freeze(&mut self, is_frozen: bool) {
+        if std::mem::replace(&mut self.is_frozen, is_frozen) && !is_frozen {
+            self.wake();
+        }
+    }
+
     /// When its next wall timer is due.
     pub fn deadline(&self) -> Option<Time> {
-        self.running.iter().filter_map(|runner| runner.operator.deadline()).min()
+        let deadlines = self.running.iter().filter_map(|runner| runner.operator.deadline());
+        deadlines.min().filter(|_| !self.is_frozen)
     }
 
     pub fn has_work(&self) -> bool {
+        self.has_mail() || self.has_begun_work()
+    }
+
+    fn has_begun_work(&self) -> bool {
         self.running.iter().any(|runner| runner.unfinished)
     }
 
@@ -259,6 +243,9 @@ impl Task {
         output: &mut Output,
         observe: &mut dyn FnMut(&str, &Batch),
     ) -> Result<(), TaskError> {
+        if self.has_mail() && !self.has_begun_work() {
+            self.take_mail().map_err(TaskError::Message)?;
+        }
         let setup = self.setup.clone();
         let nodes = &setup.plan.stages[self.stage].nodes;
         // Starting at the last node with work left keeps earlier ones from piling more onto it.
@@ -268,7 +255,10 @@ impl Task {
             let mut incoming = frontier(&self.running, &node.inputs);
             let runner = &mut self.running[index];
             if let Some(inbox) = &runner.inbox {
-                incoming.progress = inbox.progress();
+                incoming.progress = match self.is_frozen {
+                    true => Progress { watermark: runner.watermark, idle: false },
+                    false => inbox.progress(),
+                };
             }
             runner.backlog.accept(arrivals(nodes, index, &mut given));
             let before = self.counters;
@@ -286,6 +276,8 @@ impl Task {
                 now: resources.now,
                 interrupted: resources.interrupted,
                 wants_updates: self.wants_updates,
+                is_frozen: self.is_frozen,
+                missed_through: runner.missed_through.unwrap_or_default(),
                 given: Batch::default(),
                 failures: Vec::new(),
                 limit: 1,
@@ -319,15 +311,13 @@ impl Task {
         }
     }
 
-    /// Saves unfinished work to `state`, and tells later stages how far this task has come.
-    pub fn checkpoint(
-        &mut self,
-        state: &mut dyn State,
-        output: &mut Output,
-    ) -> Result<Checkpoint, TaskError> {
+    /// Saves unfinished work to `state`.
+    pub fn checkpoint(&mut self, state: &mut dyn State) -> Result<Checkpoint, TaskError> {
         let (counters, watermark) = (self.counters, self.clocks.progress().watermark);
         let steps = self.steps.clone();
-        let mut checkpoint = Checkpoint { counters, steps, watermark, ..Checkpoint::default() };
+        let (waiting, mail) = (self.mailbox.rows(), self.mailbox.save(state)?);
+        let mut checkpoint =
+            Checkpoint { counters, steps, watermark, waiting, mail, ..Checkpoint::default() };
         for ((topic, partition), highest) in
             self.clocks.highest_times().filter(|(_, time)| *time != Time::NONE)
         {
@@ -339,15 +329,12 @@ impl Task {
         }
         for (node, runner) in self.setup.plan.stages[self.stage].nodes.iter().zip(&mut self.running)
         {
-            runner.operator.before_commit(runner.outgoing.progress, output);
-            let senders = runner.inbox.iter().flat_map(|inbox| &inbox.senders);
             let saved = NodeCheckpoint {
                 incoming: runner.watermark,
                 outgoing: runner.outgoing.progress.watermark,
                 backlog: runner.backlog.save(Space::named(&node.name), &self.topics, state)?,
-                senders: senders
-                    .map(|((sender, task), progress)| (*sender, *task, *progress))
-                    .collect(),
+                senders: runner.inbox.iter().flat_map(Inbox::announcements).collect(),
+                missed_through: runner.missed_through,
             };
             checkpoint.waiting += runner.backlog.waiting();
             checkpoint.nodes.insert(node.name.clone(), saved);

@@ -34,6 +34,8 @@ pub(super) struct RunningNode {
     /// The watermark up to which the operator has been told to act.
     pub(super) watermark: Time,
     pub(super) outgoing: Frontier,
+    /// As in its checkpoint.
+    pub(super) missed_through: Option<Time>,
     /// It has work that it could do now.
     pub(super) unfinished: bool,
     pace: Pace,
@@ -89,6 +91,7 @@ impl RunningNode {
             findings,
             watermark,
             outgoing,
+            missed_through: None,
             unfinished: true,
             pace,
             streak: Streak::default(),

@@ -2,11 +2,18 @@
 
 use std::sync::Arc;
 
+use brooklet_plan::Operation;
 use brooklet_record::time::Time;
 
 use super::Task;
-use crate::Activity;
+use crate::repartition::Route;
 use crate::state::space::Space;
+use crate::{Activity, Progress};
+
+/// As [`Task::watermark`] words a task that holds another back.
+pub fn name_of_task(stage: &str, number: u32) -> String {
+    format!("task {number} of stage {stage}")
+}
 
 impl Task {
     /// The partitions that have given no usable record for their source's `idle`.
@@ -54,6 +61,27 @@ impl Task {
         }
     }
 
+    /// How far it has come on each route that a later stage's watermark waits for.
+    pub(crate) fn sendings(&self) -> impl Iterator<Item = (usize, Route, Progress)> {
+        let nodes = self.setup.plan.stages[self.stage].nodes.iter().zip(&self.running);
+        nodes.filter_map(|(node, runner)| match node.operation {
+            Operation::Send { id, stage, inbox, .. }
+                if node.inputs.iter().any(|it| it.holds_watermark) =>
+            {
+                Some((stage, Route { inbox: Space(inbox), sender: id }, runner.outgoing.progress))
+            }
+            _ => None,
+        })
+    }
+
+    pub(crate) fn number(&self) -> u32 {
+        self.number
+    }
+
+    pub(crate) fn tasks_of(&self, stage: usize) -> u32 {
+        self.setup.placements[stage].tasks
+    }
+
     /// The highest time that one of its source partitions has given.
     pub fn highest_time(&self, topic: &str, partition: u32) -> Time {
         self.topics.find(topic).map_or(Time::NONE, |topic| self.clocks.highest((topic, partition)))
@@ -65,12 +93,10 @@ impl Task {
         let Some(inbox) = &first.inbox else {
             return (self.clocks.progress().watermark, self.clocks.holder(&self.topics));
         };
-        let busy = inbox.senders.iter().filter(|(_, progress)| !progress.idle);
-        let holder =
-            busy.min_by_key(|(_, progress)| progress.watermark).and_then(|((id, task), _)| {
-                let stage = plan.stages.iter().find(|stage| Space::named(&stage.name).0 == *id)?;
-                Some(format!("task {task} of stage {}", stage.name))
-            });
+        let holder = inbox.holder().and_then(|(id, task)| {
+            let stage = plan.stages.iter().find(|stage| Space::named(&stage.name).0 == id)?;
+            Some(name_of_task(&stage.name, task))
+        });
         (inbox.progress().watermark, holder)
     }
 }

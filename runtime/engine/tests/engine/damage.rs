@@ -1,18 +1,12 @@
 //! Stored bytes that no task wrote, as fuzzing found them. They must end in an error.
 
-use std::sync::Arc;
-
-use brooklet_engine::function::Function;
 use brooklet_engine::state::{MemoryState, State};
-use brooklet_engine::{
-    Checkpoint, Output, RedrivePoint, Rejected, Resources, Setup, SinkRules, Task, TaskError,
-};
+use brooklet_engine::{Checkpoint, Output, RedrivePoint, Rejected, Resources, Task, TaskError};
 use brooklet_record::batch::{Row, Stamp};
 use brooklet_record::time::Time;
 use serde_json::json;
 
-use crate::functions::Native;
-use crate::harness::{NOW, pipeline, plan, record};
+use crate::harness::{NOW, functions_of, pipeline, plan_by_partition, record, setup_of};
 
 /// Restores the only task of a pipeline, gives it a record with a new key, and commits.
 fn go_on(
@@ -21,16 +15,9 @@ fn go_on(
     time: i64,
 ) -> Result<Checkpoint, TaskError> {
     let step = format!("[steps.out]\nfrom = 'in'\n{step}");
-    let plan = Arc::new(plan(&pipeline("grace = '0s'", &step)).unwrap());
-    let functions = &mut [Box::new(Native(plan.functions[0].clone())) as Box<dyn Function>];
-    let setup = Setup {
-        plan,
-        task_counts: vec![1],
-        sinks: vec![SinkRules::up_to(1 << 20)],
-        traced: Vec::new(),
-        findings_memory: 1000,
-    };
-    let mut task = Task::restore(Arc::new(setup), (0, 0), checkpoint, state, Time(NOW))?;
+    let setup = setup_of(plan_by_partition(&pipeline("grace = '0s'", &step)));
+    let functions = &mut functions_of(&setup.plan);
+    let mut task = Task::restore(setup.into(), (0, 0), checkpoint, state, Time(NOW))?;
     task.add_partition("in", 0, Time(NOW));
     let (mut output, record) = (Output::default(), record(&time.to_string(), time, 1));
     let mut resources = Resources { state, functions, now: Time(NOW), interrupted: &|| true };
@@ -47,7 +34,7 @@ fn go_on(
     work(&mut task)?;
     task.receive("in", 0, [row].into_iter().collect());
     work(&mut task)?;
-    task.checkpoint(resources.state, &mut output)
+    task.checkpoint(resources.state)
 }
 
 #[test]
@@ -87,19 +74,11 @@ fn a_redriven_record_that_has_lost_its_time_is_a_dead_letter_again() {
     for window in ["tumbling = '1s'", "hopping = '3s', every = '1s'", "sliding = '1s'"] {
         let step =
             format!("[steps.out]\nfrom = 'in'\naggregate = 't/collect'\nwindow = {{ {window} }}");
-        let plan = Arc::new(plan(&pipeline("grace = '0s'", &step)).unwrap());
-        let functions = &mut [Box::new(Native(plan.functions[0].clone())) as Box<dyn Function>];
-        let setup = Setup {
-            plan,
-            task_counts: vec![1],
-            sinks: vec![SinkRules::up_to(1 << 20)],
-            traced: Vec::new(),
-            findings_memory: 1000,
-        };
+        let setup = setup_of(plan_by_partition(&pipeline("grace = '0s'", &step)));
+        let functions = &mut functions_of(&setup.plan);
         let (state, mut output) = (&mut MemoryState::default(), Output::default());
         let mut task =
-            Task::restore(Arc::new(setup), (0, 0), &Checkpoint::default(), state, Time(NOW))
-                .unwrap();
+            Task::restore(setup.into(), (0, 0), &Checkpoint::default(), state, Time(NOW)).unwrap();
         let mut resources = Resources { state, functions, now: Time(NOW), interrupted: &|| false };
         task.work(&mut resources, &mut output).unwrap();
         let letters = [i64::MIN, i64::MAX].map(|time| Rejected {

@@ -44,6 +44,7 @@ impl Registry for Natives {
             reads_metadata: true,
             merges: function == "collect",
             retracts: function == "collect",
+            state_parameters: vec!["meaning".into()],
         })
     }
 

@@ -1,13 +1,13 @@
 //! Runs a pipeline on native functions and keeps what comes out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use brooklet_engine::function::Function;
 use brooklet_engine::local::{Feed, Local, Options};
-use brooklet_engine::{Output, Rejected, TaskError};
+use brooklet_engine::{Output, Rejected, Setup, SinkRules, TaskError};
 use brooklet_plan::definition::{Draft, Problems, Syntax};
-use brooklet_plan::{Heritage, Plan};
+use brooklet_plan::{Heritage, Placement, Plan};
 use brooklet_record::Record;
 use brooklet_record::batch::WindowStamp;
 use brooklet_record::time::Time;
@@ -41,6 +41,22 @@ pub(crate) fn plan_after(heritage: &Heritage, text: &str) -> Plan {
 pub(crate) fn functions_of(plan: &Plan) -> Vec<Box<dyn Function>> {
     let native = |function: &_| Box::new(Native(Clone::clone(function))) as Box<dyn Function>;
     plan.functions.iter().map(native).collect()
+}
+
+/// As release 0.1.0 planned it: the keys of each partition of `in` are that task's own.
+pub(crate) fn plan_by_partition(text: &str) -> Plan {
+    plan_after(&Heritage::of_unplanned(["in".into()]), text)
+}
+
+/// With one task a stage.
+pub(crate) fn setup_of(plan: Plan) -> Setup {
+    Setup {
+        placements: vec![Placement::among(1); plan.stages.len()],
+        sinks: vec![SinkRules::up_to(1 << 20); plan.pipeline.sinks.len()],
+        plan: plan.into(),
+        traced: Vec::new(),
+        findings_memory: 1000,
+    }
 }
 
 /// A pipeline whose source `in` has `source`'s settings, and whose sink takes the step `out`.
@@ -78,6 +94,8 @@ pub(crate) struct Seen {
 pub(crate) struct Run {
     pub(crate) local: Local,
     pub(crate) seen: Seen,
+    pub(crate) plan: Arc<Plan>,
+    partitions: u32,
     feeds: Vec<Feed>,
     next_offset: i64,
 }
@@ -98,23 +116,30 @@ impl Run {
 
     /// Feeds are numbered by source, then by partition.
     pub(crate) fn spread(text: &str, tasks: u32, partitions: u32) -> Run {
+        Run::of(&plan(text).unwrap(), tasks, partitions)
+    }
+
+    pub(crate) fn of(plan: &Plan, tasks: u32, partitions: u32) -> Run {
         // As on a node, what runs has been through the catalog.
-        let plan = Arc::new(Plan::from_stored(&plan(text).unwrap().to_stored()).unwrap());
-        let functions = functions_of(&plan);
-        let mut local = Local::new(
-            plan.clone(),
-            functions,
-            Options { tasks, now: Time(NOW), traced: Vec::new() },
-        )
-        .unwrap();
-        let mut feeds = Vec::new();
-        for (index, source) in plan.pipeline.sources.iter().enumerate() {
-            feeds.extend(
-                (0..partitions)
-                    .map(|partition| local.add_partition(index, &source.name, partition)),
-            );
+        let plan = Arc::new(Plan::from_stored(&plan.to_stored()).unwrap());
+        let options = Options { tasks, now: Time(NOW), traced: Vec::new() };
+        let mut local = Local::new(plan.clone(), functions_of(&plan), options).unwrap();
+        let feeds = feeds_of(&mut local, &plan, partitions);
+        Run { local, seen: Seen::default(), plan, partitions, feeds, next_offset: 0 }
+    }
+
+    /// Commits, and moves the state to another file's tasks.
+    pub(crate) fn moved(mut self, text: &str, tasks: u32, dropped: &[&str]) -> Result<Run, String> {
+        let plan = Arc::new(plan_after(&self.commit().plan.heritage(), text));
+        let dropped = BTreeSet::from_iter(dropped.iter().map(|name| name.to_string()));
+        let succession = plan.succession(&self.plan, &dropped);
+        if let Some(conflict) = succession.conflicts.first() {
+            return Err(conflict.reason.clone());
         }
-        Run { local, seen: Seen::default(), feeds, next_offset: 0 }
+        let local = self.local.moved_to((plan.clone(), &succession), functions_of(&plan), tasks);
+        let mut local = local.map_err(|error| error.to_string())?;
+        let feeds = feeds_of(&mut local, &plan, self.partitions);
+        Ok(Run { local, plan, feeds, ..self })
     }
 
     fn attempt(
@@ -187,8 +212,9 @@ impl Run {
     }
 
     pub(crate) fn revise(&mut self, plan: Plan) -> &mut Run {
-        let functions = functions_of(&plan);
-        self.attempt(|local, emit| local.revise(plan.into(), functions, emit)).unwrap();
+        let (functions, plan) = (functions_of(&plan), Arc::new(plan));
+        self.plan = plan.clone();
+        self.attempt(|local, emit| local.revise(plan, functions, emit)).unwrap();
         self
     }
 
@@ -232,6 +258,15 @@ impl Run {
         rows.retain(|_, value| !value.is_null());
         rows
     }
+}
+
+fn feeds_of(local: &mut Local, plan: &Plan, partitions: u32) -> Vec<Feed> {
+    let mut feeds = Vec::new();
+    for (index, source) in plan.pipeline.sources.iter().enumerate() {
+        let topic = source.subscription.as_str();
+        feeds.extend((0..partitions).map(|number| local.add_partition(index, topic, number)));
+    }
+    feeds
 }
 
 fn key_text(key: &[u8]) -> String {

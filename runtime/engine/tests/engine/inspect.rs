@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use brooklet_engine::Division;
 use brooklet_engine::function::{
     Accumulators, Crash, Event, Function, Groups, Outputs, Processed, Records,
 };
 use brooklet_engine::inspect::{
     Entry, Listing, Recent, Sample, StateCopy, StateOwner, Trial, compare, stateful_steps,
 };
-use brooklet_plan::Plan;
+use brooklet_plan::{Placement, Plan};
 use brooklet_record::batch::Column;
 use brooklet_record::time::Time;
 use serde_json::json;
@@ -22,7 +23,9 @@ const TASKS: u32 = 3;
 fn list(run: &mut Run, text: &str, step: &str, key: Option<&str>, room: usize) -> Listing {
     let (plan, key) = (plan(text).unwrap(), key.map(str::as_bytes));
     let owner = StateOwner::of(&plan, step).unwrap();
-    let tasks = owner.tasks(&plan, key, |_| TASKS);
+    let mut count = 0;
+    run.local.visit_state(|_, task, _, _| count = count.max(task + 1));
+    let tasks = owner.tasks(&plan, key, |_| Placement::among(count));
     let mut listing = Listing { room, room_bytes: 1 << 20, ..Listing::default() };
     run.local.visit_state(|stage, task, watermark, state| {
         if tasks.contains(&(stage.into(), task)) {
@@ -201,13 +204,20 @@ fn a_preview_goes_on_from_state_with_fresh_clocks_and_pairs_what_differs() {
     let (current, candidate) = (text("map = 't/route'"), text("filter = 't/positive'"));
     let mut run = Run::new(&current);
     run.feed(0, [record("a", 55_000, 2)]);
-    let mut state = StateCopy::new([("in".into(), 1)]);
-    each_entry(&mut run, |stage, task, key, value| state.add(stage, task, key, value));
+    let (mut state, running) = (StateCopy::default(), run.plan.clone());
+    let index_of = |name: &str| running.stages.iter().position(|it| it.name == name).unwrap();
+    each_entry(&mut run, |stage, task, key, value| state.add((index_of(stage), task), key, value));
+    let placements = vec![Placement::among(1); running.stages.len()];
+    let preview = |trial: Trial, input: &[Recent]| {
+        let succession = trial.plan.succession(&running, &Default::default());
+        let from = Division { plan: &running, placements: &placements };
+        trial.preview(Some((&state, from, &succession)), input)
+    };
 
     let records = [("a", 1_000, 4), ("b", 2_000, -2), ("c", 3_000, 1), ("a", 51_000, 3)];
     let records = (0..).zip(records.map(|(key, time, value)| record(key, time, value))).collect();
     let input = [Recent { topic: "in".into(), partition: 0, records }];
-    let [before, after] = [&current, &candidate].map(|text| trial(text).preview(&state, &input));
+    let [before, after] = [&current, &candidate].map(|text| preview(trial(text), &input));
     assert_eq!((before.late, after.late), (0, 0));
     let sinks = compare(&before.written, &after.written);
     let values = sinks["sink"].differences.iter().map(|(before, after)| {
@@ -216,8 +226,7 @@ fn a_preview_goes_on_from_state_with_fresh_clocks_and_pairs_what_differs() {
     let expected = [json!([[-2], null]), json!([null, [1]]), json!([[2], [2, 3]])];
     assert_eq!((sinks["sink"].same, values.collect::<Vec<_>>()), (1, expected.into()));
 
-    let overdue =
-        Trial { is_overdue: Box::new(|| true), ..trial(&current) }.preview(&state, &input);
+    let overdue = preview(Trial { is_overdue: Box::new(|| true), ..trial(&current) }, &input);
     assert_eq!(
         (overdue.is_cut_short, overdue.halted.as_deref()),
         (true, Some("it ran out of time"))

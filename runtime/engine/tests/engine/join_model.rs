@@ -96,7 +96,7 @@ proptest! {
 
     #[test]
     fn streams_split_from_one_topic(kind in kinds(), bounds in (0..12_i64, 0..12_i64), grace in 0..10_i64, tasks in 1..=3_u32, input in inputs(), roles in roles(), delivery in deliveries()) {
-        let arrivals = arrivals(&input, grace, false, tasks);
+        let arrivals = arrivals(&input, grace, true);
         let side = |id: usize| if roles[id].0 { "left" } else { "right" };
         let to_record = |(id, arrival): (usize, &Arrival)| (arrival.partition, record(&arrival.key, arrival.time, json!({ "side": side(id), "value": id })));
         let text = split_and_join(&json!({ "kind": kind, "grace": grace }), &[], &format!("before = '{}ms'\nafter = '{}ms'", bounds.0, bounds.1));
@@ -108,7 +108,7 @@ proptest! {
 
     #[test]
     fn streams_of_two_topics_within_grace_pair_whatever_their_order(kind in kinds(), within in 0..12_i64, tasks in 1..=3_u32, input in inputs(), roles in roles(), delivery in deliveries()) {
-        let mut arrivals = arrivals(&input, 0, true, tasks);
+        let mut arrivals = arrivals(&input, 0, true);
         arrivals.iter_mut().for_each(|arrival| arrival.watermark = i64::MIN);
         let text = two_topics("grace = '25ms'", "grace = '25ms'", &format!("kind = '{kind}'\nwithin = '{within}ms'"));
         let mut run = Run::spread(&text, tasks, 3);
@@ -118,7 +118,7 @@ proptest! {
 
     #[test]
     fn lookups(kind in prop::sample::select(&["inner", "left"][..]), how in prop::sample::select(&["plain", "broadcast", "ordered"][..]), tasks in 1..=3_u32, input in inputs(), roles in roles(), delivery in deliveries()) {
-        let arrivals = arrivals(&input, 0, false, tasks);
+        let arrivals = arrivals(&input, 0, false);
         let table = format!("table = true\ngrace = '25ms'\nbroadcast = {}", how == "broadcast");
         let mut run = Run::spread(&two_topics("grace = '25ms'", &table, &format!("kind = '{kind}'\nordered = {}", how == "ordered")), tasks, 3);
         run.deliver(&on_two_topics(&arrivals, &roles, [false, true]), delivery);
@@ -143,7 +143,7 @@ proptest! {
 
     #[test]
     fn tables(kind in kinds(), tasks in 1..=3_u32, input in inputs(), roles in roles(), delivery in deliveries()) {
-        let arrivals = arrivals(&input, 0, false, tasks);
+        let arrivals = arrivals(&input, 0, false);
         let mut run = Run::spread(&two_topics("table = true", "table = true", &format!("kind = '{kind}'")), tasks, 3);
         run.deliver(&on_two_topics(&arrivals, &roles, [true; 2]), delivery);
 
@@ -157,7 +157,7 @@ proptest! {
 
     #[test]
     fn a_rekeyed_table_regroups_by_its_latest_rows(tasks in 1..=3_u32, input in inputs(), groups in prop::collection::vec(0..3_u8, 100), delivery in deliveries()) {
-        let arrivals = arrivals(&input, 0, true, tasks);
+        let arrivals = arrivals(&input, 0, true);
         let row = |id: usize| json!({ "who": arrivals[id].key, "group": groups[id] });
         let records: Vec<_> = arrivals.iter().enumerate().map(|(id, arrival)| (arrival.partition, record("unrelated", arrival.time, row(id)))).collect();
         let steps = "[steps.rows]\nfrom = 'in'\nkey = 'who'\ntable = true\n[steps.out]\nfrom = 'rows'\nkey = 'group'\naggregate = 't/collect'";

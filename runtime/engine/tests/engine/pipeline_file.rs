@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use brooklet_plan::Plan;
 use brooklet_plan::definition::{Draft, Syntax};
+use brooklet_plan::{Placement, Plan, Stage};
+use brooklet_record::partitioner::{Hashing, Partitioner};
 
 use crate::functions::Natives;
 use crate::harness::{pipeline, plan};
+
+const CRC32_OF_SIX: Hashing = Hashing { partitioner: Partitioner::Crc32, partitions: 6 };
 
 #[test]
 fn all_mistakes_are_reported_together_with_their_lines() {
@@ -124,17 +127,40 @@ fn what_would_give_wrong_results_is_refused() {
     assert!(plan(&pipeline(stream, &after(&by_key, &by_key))).is_ok());
 }
 
-#[test]
-fn a_keyed_step_reads_in_place_only_from_one_topic_with_its_own_key() {
-    let stages = |source: &str, step: &str| {
-        let text =
-            pipeline(source, &format!("[steps.out]\nfrom = 'in'\naggregate = 't/collect'\n{step}"));
-        plan(&text).unwrap().task_counts(|_| 4)
+/// Each stage as `NAME TASKS`, with `*` if it places keys as the producers of 6 partitions do.
+fn stages(source: &str, steps: &str) -> Vec<String> {
+    let (plan, producers) = (plan(&pipeline(source, steps)).unwrap(), CRC32_OF_SIX);
+    let stages = plan.stages.iter().zip(plan.placements(|_| producers));
+    let describe = |(stage, Placement { tasks, hashing }): (&Stage, _)| {
+        format!("{} {tasks}{}", stage.name, if hashing == producers { "*" } else { "" })
     };
-    assert_eq!(stages("", ""), [4]);
-    assert_eq!(stages("key = 'id'", ""), [4, 4]);
-    assert_eq!(stages("", "key = 'id'"), [4, 4]);
-    assert_eq!(stages("", "global = true"), [4, 1]);
+    stages.map(describe).collect()
+}
+
+#[test]
+fn keys_stay_where_their_producers_put_them_unless_they_are_changed() {
+    let of = |step: &str| format!("[steps.out]\nfrom = 'in'\naggregate = 't/collect'\n{step}");
+    assert_eq!(stages("", "[steps.out]\nfrom = 'in'\nmap = 't/same'"), ["in 6*"]);
+    assert_eq!(stages("", &of("")), ["in 6*", "in.keyed 6*"]);
+    assert_eq!(stages("key = 'id'", &of("")), ["in 6*", "out 6"]);
+    assert_eq!(stages("", &of("key = 'id'")), ["in 6*", "out 6"]);
+    assert_eq!(stages("", &of("global = true")), ["in 6*", "out 1"]);
+    let join = "[sources.other]\ntopic = 'other'\ngrace = '0s'\n\
+                [steps.out]\nfrom = 'in'\nwith = 'other'\njoin = 't/pair'\nwithin = '1s'";
+    assert_eq!(stages("grace = '0s'", join), ["in 6*", "other 6*", "out 6*"]);
+}
+
+#[test]
+fn steps_with_one_key_share_a_repartition() {
+    let steps = |other_key: &str| {
+        format!(
+            "[steps.first]\nfrom = 'in'\nkey = 'id'\naggregate = 't/collect'\n\
+             [steps.out]\nfrom = 'in'\nkey = '{other_key}'\naggregate = 't/collect'\n\
+             [sinks.firsts]\nfrom = 'first'\ntopic = 'firsts'"
+        )
+    };
+    assert_eq!(stages("", &steps("id")), ["in 6*", "first 6"]);
+    assert_eq!(stages("", &steps("other")), ["in 6*", "first 6", "out 6"]);
 }
 
 #[test]

@@ -70,7 +70,7 @@ proptest! {
         orders in prop::collection::vec((prop::sample::select(&["set", "set", "cancel", "none"][..]), -5..15_i64), 100),
         delivery in deliveries(),
     ) {
-        let arrivals = arrivals(&input, 2, false, 1);
+        let arrivals = arrivals(&input, 2, false);
         // Odd times, since the function repeats a timer at a multiple of 1000.
         let order = |id: usize| (orders[id].0, (arrivals[id].time + orders[id].1) | 1);
         let records: Vec<_> = arrivals.iter().enumerate().map(|(id, at)| (at.partition, record(&at.key, at.time, json!({ order(id).0: order(id).1 })))).collect();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use brooklet_plan::{Heritage, Plan};
+use brooklet_plan::Plan;
 use brooklet_record::Record;
 use serde_json::json;
 
@@ -70,12 +70,21 @@ fn edited(file: &str, edit: &str) -> String {
 
 fn conflicts(earlier: &str, later: &str) -> String {
     let earlier = plan(earlier).unwrap();
-    let conflicts = plan_after(&earlier.heritage(), later).conflicts_with(&earlier);
+    let conflicts =
+        plan_after(&earlier.heritage(), later).succession(&earlier, &BTreeSet::new()).conflicts;
     conflicts.into_iter().map(|conflict| conflict.reason).collect::<Vec<_>>().join("; ")
 }
 
 /// With the input below, these change no final result.
 const KEPT: &[&str] = &[
+    "tasks = 3",
+    "-sources.b.topic; sources.b.pattern = 'b'",
+    "sources.c.topic = 'c'; sinks.copy = { from = 'c', topic = 'copy' }",
+    "steps.new = { from = 'a', key = 'k', aggregate = 't/collect' }",
+    "steps.new = { from = 'b', key = 't', aggregate = 't/collect', window = 'second' }",
+    "-steps.total.; steps.sum = { was = 'total', from = 'kept', aggregate = 't/collect', ttl = '1h' }; \
+     sinks.out.from = ['sum', 'tumbling', 'sliding', 'pairs', 'halves', 'lookup', 'process']",
+    "-sources.rows.; sources.table = { was = 'rows', topic = 'rows', table = true }; steps.lookup.with = 'table'",
     "on_error = 'skip'; max_errors = 5; limits = { time = '2s' }; delete_retention = '1d'",
     "modules.m = 'm.wasm'; topics.a = { partitions = 3 }; vars.v = 1; dev.simulate = 'sensors'",
     "sources.a.start = 'latest'; sources.a.idle = '1m'; sources.a.on_idle = 'wait'",
@@ -96,17 +105,17 @@ const KEPT: &[&str] = &[
 ];
 
 const REFUSED: &[(&str, &str)] = &[
-    ("tasks = 2", "\"tasks\" would change"),
     ("sources.a.end = 'latest'", "another \"end\""),
-    ("sources.a.topic = 'other'", "stages would change"),
-    ("-sources.b.topic; sources.b.pattern = 'b'", "stages would change"),
+    ("sources.a.topic = 'other'", "would take those of \"a\""),
     ("sources.b.decode = 't/rekey'", "would be keyed by the function of \"b\""),
+    ("sources.rows.broadcast = true", "to a lookup in a broadcast table"),
     ("sources.b.key = 'k'", "would be keyed by \"k\""),
     ("sources.a.value = 'after'", "another \"value\""),
     ("sources.a.time = 'u'", "another \"time\""),
     ("sources.a.time_format = 'micros'", "reads the same text as another time"),
     ("sources.a.time_zone = 'Asia/Tokyo'", "reads the same text as another time"),
-    ("sources.rows.broadcast = true", "stages would change"),
+    ("-steps.total.; sinks.out.from = 'pairs'", "if it has been renamed, give it was"),
+    ("steps.total.params = { meaning = 'items' }", "would go on with meaning = \"items\""),
     (
         "sources.rows.table = false; sources.rows.grace = '0s'; steps.lookup.within = '1s'",
         "from a lookup to a join of streams",
@@ -178,12 +187,17 @@ fn results_with(edit: Option<&str>) -> BTreeSet<String> {
     let mut run = Run::spread(FILE, 2, 1);
     run.feed(2, ["0", "1", "2"].map(|key| record(key, 0, "row")));
     for half in 0..2 {
-        match edit.filter(|_| half == 1) {
-            Some(edit) => {
-                run.revise(plan_after(&plan(FILE).unwrap().heritage(), &edited(FILE, edit)))
+        if let Some(file) = edit.filter(|_| half == 1).map(|edit| edited(FILE, edit)) {
+            let later = plan_after(&run.plan.heritage(), &file);
+            if later.succession(&run.plan, &BTreeSet::new()).reshapes
+                || later.pipeline.tasks.is_some()
+            {
+                run = run.moved(&file, 2, &[]).unwrap();
+            } else {
+                run.revise(later);
             }
-            None => run.commit(),
-        };
+        }
+        run.commit();
         for (feed, record) in half_of_input(half) {
             run.feed(feed, [record]);
         }
@@ -244,19 +258,6 @@ fn another_ttl_holds_for_the_keys_that_are_there_already() {
 }
 
 #[test]
-fn a_redeploy_keeps_a_stage_that_the_planner_would_do_without() {
-    let file = crate::harness::pipeline("", "[steps.out]\nfrom = 'in'\naggregate = 't/collect'");
-    let names = |plan: Plan| plan.stages.into_iter().map(|stage| stage.name).collect::<Vec<_>>();
-    assert_eq!(names(plan(&file).unwrap()), ["in"]);
-    let stored =
-        plan_after(&Heritage::of_unplanned(["in".into(), "out".into()]), &file).to_stored();
-    assert_eq!(
-        names(plan_after(&Plan::from_stored(&stored).unwrap().heritage(), &file)),
-        ["in", "out"]
-    );
-}
-
-#[test]
 fn a_plan_of_a_later_format_is_refused() {
     let stored = plan(FILE).unwrap().to_stored().replacen("\"format\":1", "\"format\":2", 1);
     assert!(Plan::from_stored(&stored).unwrap_err().contains("upgrade this node"));
@@ -271,6 +272,7 @@ fn a_step_that_holds_a_table_cannot_pass_over_the_filter_before_it() {
         );
         plan(&crate::harness::pipeline("table = true", &steps)).unwrap()
     };
-    let [conflict] = &reading("in").conflicts_with(&reading("kept"))[..] else { panic!() };
+    let conflicts = reading("in").succession(&reading("kept"), &BTreeSet::new()).conflicts;
+    let [conflict] = &conflicts[..] else { panic!("{conflicts:?}") };
     assert!(conflict.reason.contains("holds records of"), "{}", conflict.reason);
 }

@@ -5,58 +5,66 @@ use std::sync::Arc;
 use brooklet_engine::function::Function;
 use brooklet_engine::state::MemoryState;
 use brooklet_engine::{
-    Checkpoint, Output, RedrivePoint, Rejected, RejectedBy, Resources, Setup, SinkRules, Task,
+    Announcer, Checkpoint, Output, RedrivePoint, Rejected, RejectedBy, Resources, Task,
 };
+use brooklet_plan::Plan;
 use brooklet_record::Record;
 use brooklet_record::batch::{Batch, Row, Stamp, headers};
 use brooklet_record::time::Time;
 use serde_json::{Value, json};
 
 use crate::functions::json_of;
-use crate::harness::{NOW, functions_of, pipeline, plan, record};
+use crate::harness::{NOW, functions_of, pipeline, plan, record, setup_of};
 
 const WINDOWS: &str =
     "[steps.out]\nfrom = 'in'\naggregate = 't/collect'\nwindow = { tumbling = '10ms' }";
 
-/// One task that reads two partitions.
+/// One task a stage, of which the first reads two partitions.
 struct Driven {
-    task: Task,
-    state: MemoryState,
+    plan: Arc<Plan>,
+    tasks: Vec<(Task, MemoryState)>,
+    announcer: Announcer,
     functions: Vec<Box<dyn Function>>,
     output: Output,
 }
 
 impl Driven {
     fn new(source: &str, steps: &str) -> Driven {
-        let plan = Arc::new(plan(&pipeline(source, steps)).unwrap());
-        let functions = functions_of(&plan);
-        let setup = Setup {
-            plan,
-            task_counts: vec![1],
-            sinks: vec![SinkRules::up_to(1 << 20); 2],
-            traced: vec![],
-            findings_memory: 1000,
+        let setup = Arc::new(setup_of(plan(&pipeline(source, steps)).unwrap()));
+        let restore = |stage| {
+            let (mut state, first) = (MemoryState::default(), Checkpoint::default());
+            let task = Task::restore(setup.clone(), (stage, 0), &first, &mut state, Time(NOW));
+            (task.unwrap(), state)
         };
-        let (mut state, first) = (MemoryState::default(), Checkpoint::default());
-        let mut task = Task::restore(setup.into(), (0, 0), &first, &mut state, Time(NOW)).unwrap();
-        (0..2).for_each(|partition| task.add_partition("in", partition, Time(NOW)));
-        let mut driven = Driven { task, state, functions, output: Output::default() };
+        let mut tasks = Vec::from_iter((0..setup.plan.stages.len()).map(restore));
+        (0..2).for_each(|partition| tasks[0].0.add_partition("in", partition, Time(NOW)));
+        let (plan, functions) = (setup.plan.clone(), functions_of(&setup.plan));
+        let (announcer, output) = Default::default();
+        let mut driven = Driven { plan, tasks, announcer, functions, output };
         driven.work();
         driven
     }
 
     fn work(&mut self) {
-        let (state, functions) = (&mut self.state, &mut self.functions[..]);
-        let mut resources = Resources { state, functions, now: Time(NOW), interrupted: &|| false };
-        while self.task.has_work() {
-            self.task.work(&mut resources, &mut self.output).unwrap();
+        while let Some((task, state)) = self.tasks.iter_mut().find(|(task, _)| task.has_work()) {
+            let (functions, now) = (&mut self.functions[..], Time(NOW));
+            let mut resources = Resources { state, functions, now, interrupted: &|| false };
+            task.work(&mut resources, &mut self.output).unwrap();
+            let mut messages = std::mem::take(&mut self.output.messages);
+            self.announcer.follow(self.tasks.iter().map(|(task, _)| task));
+            messages.extend(self.announcer.tell(|_, _| true));
+            messages.into_iter().for_each(|message| self.tasks[message.stage].0.hand_over(message));
         }
+    }
+
+    fn counted(&self, count: impl Fn(brooklet_engine::Counters) -> u64) -> u64 {
+        self.tasks.iter().map(|(task, _)| count(task.counters())).sum()
     }
 
     fn feed(&mut self, partition: u32, records: &[Record]) {
         let stamps = (0..).zip(records).map(|(offset, record)| Stamp::read(record.time, offset));
         let rows = records.iter().zip(stamps).map(|(record, stamp)| Row { stamp, ..record.row() });
-        self.task.receive("in", partition, rows.collect::<Batch>());
+        self.tasks[0].0.receive("in", partition, rows.collect::<Batch>());
         self.work();
     }
 
@@ -72,10 +80,13 @@ impl Driven {
         self.redrive(letters);
     }
 
-    fn redrive(&mut self, mut letters: Vec<Rejected>) {
-        while !letters.is_empty() {
-            letters
-                .drain(..self.task.redrive(&letters, &mut self.state, &mut self.output).unwrap());
+    fn redrive(&mut self, letters: Vec<Rejected>) {
+        for letter in letters {
+            let node = letter.place.as_ref().map(|place| &place.node);
+            let mut stages = self.plan.stages.iter();
+            let home = stages.position(|stage| stage.nodes.iter().any(|it| Some(&it.name) == node));
+            let (task, state) = &mut self.tasks[home.unwrap_or(0)];
+            assert_eq!(task.redrive(&[letter], state, &mut self.output).unwrap(), 1);
             self.work();
         }
     }
@@ -127,7 +138,7 @@ fn a_letter_whose_step_has_gone_is_a_letter_again() {
     later.redrive_as(&json!(1), earlier.letters());
     let letters = later.letters();
     assert!(letters[0].reason.contains("cannot be redriven") && letters[0].place.is_some());
-    assert_eq!((letters.len(), later.written().len(), later.task.counters().failed), (1, 0, 1));
+    assert_eq!((letters.len(), later.written().len(), later.counted(|it| it.failed)), (1, 0, 1));
 }
 
 #[test]
@@ -172,7 +183,7 @@ fn a_redriven_row_neither_replaces_a_newer_one_nor_undoes_a_delete() {
     driven.fix();
     driven.redrive(letters.clone());
     assert_eq!(driven.rows(0), ["a 2", "b null", "d \"error\"", "c \"error\""]);
-    assert_eq!(driven.task.counters().skipped, 3);
+    assert_eq!(driven.counted(|it| it.skipped), 3);
 
     let unmarked = |letter: &Rejected| {
         let place = letter.place.clone().map(|place| RedrivePoint { is_guarded: false, ..place });

@@ -64,6 +64,20 @@ proptest! {
     }
 
     #[test]
+    fn so_does_one_under_its_kafka_key(
+        changes in vec((0_usize..3, 0_u8..3, (0_i64..12).prop_map(|it| it * 1000), prop::bool::weighted(0.3)), 1..30),
+        (tasks, batch, restarts) in (1_u32..4, 1_usize..5, any::<bool>()),
+    ) {
+        let row = |(offset, &(partition, id, at, deletes)): (usize, &Change)| {
+            let value = (!deletes).then(|| json!({ "id": id, "version": offset }));
+            (partition, record(&id.to_string(), at, value))
+        };
+        let mut run = Run::spread(&pipeline("table = true", COPY), tasks, 3);
+        run.deliver(&Vec::from_iter(changes.iter().enumerate().map(row)), Delivery { batch, restarts, call_bytes: 1 << 20 });
+        prop_assert_eq!(run.table(), model(&changes));
+    }
+
+    #[test]
     fn in_place_the_later_offset_wins_even_in_an_ordered_step(
         rows in vec((0_u8..3, 0_i64..12, prop::bool::weighted(0.3)), 1..20),
     ) {

@@ -1,15 +1,15 @@
 //! Clocks, idleness and odd times, one behaviour a test. Times are milliseconds.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use brooklet_engine::state::MemoryState;
-use brooklet_engine::{Checkpoint, Output, Resources, Setup, SinkRules, Task};
+use brooklet_engine::{Announcer, Checkpoint, Output, Resources, Task};
+use brooklet_plan::Placement;
 use brooklet_record::Record;
 use brooklet_record::time::Time;
 use serde_json::json;
 
-use crate::harness::{NOW, Run, pipeline, plan, record};
+use crate::harness::{NOW, Run, pipeline, plan, record, setup_of};
 
 /// Tumbling windows of 10 s with no grace.
 fn windows(source: &str, step: &str) -> String {
@@ -124,7 +124,7 @@ fn a_silent_partitions_window_closes_as_the_others_move_on() {
     let mut run = Run::spread(&windows("idle = '5s'", ""), 2, 2);
     run.feed(0, at("a", [1])).wait_until(4_000).feed(1, at("b", [9])).wait_until(6_000);
     assert!(run.take().is_empty());
-    assert_eq!(run.feed(1, at("b", [10])).take(), ["b 0..10000 [9]", "a 0..10000 [1]"]);
+    assert_eq!(run.feed(1, at("b", [10])).take(), ["a 0..10000 [1]", "b 0..10000 [9]"]);
 }
 
 #[test]
@@ -139,27 +139,26 @@ fn each_idle_mode_keeps_its_promise() {
 }
 
 #[test]
-fn tasks_that_get_no_records_hear_of_the_watermark_between_commits() {
-    let plan = Arc::new(plan(&windows("", "key = 'k'")).unwrap());
-    let setup = Setup {
-        plan,
-        task_counts: vec![1, 4],
-        sinks: vec![SinkRules::up_to(1000)],
-        traced: Vec::new(),
-        findings_memory: 1000,
+fn one_announcement_speaks_for_all_of_a_workers_tasks() {
+    let mut setup = setup_of(plan(&windows("", "key = 'k'")).unwrap());
+    setup.placements = vec![Placement::among(50); 2];
+    let (setup, now) = (Arc::new(setup), Time(NOW));
+    let advanced = |number| {
+        let (mut state, first) = (MemoryState::default(), Checkpoint::default());
+        let mut task = Task::restore(setup.clone(), (0, number), &first, &mut state, now).unwrap();
+        task.add_partition("in", number, now);
+        task.advance_clock("in", number, Time(5), now);
+        let mut resources =
+            Resources { state: &mut state, functions: &mut [], now, interrupted: &|| false };
+        task.work(&mut resources, &mut Output::default()).unwrap();
+        task
     };
-    let (mut state, mut output, now) = (MemoryState::default(), Output::default(), Time(NOW));
-    let mut task =
-        Task::restore(setup.into(), (0, 0), &Checkpoint::default(), &mut state, now).unwrap();
-    let mut resources =
-        Resources { state: &mut state, functions: &mut [], now, interrupted: &|| false };
-    task.work(&mut resources, &mut output).unwrap();
-
-    let records: Vec<_> = (0..2000).map(|time| record("a", time, json!({ "k": "one" }))).collect();
-    task.receive("in", 0, records.iter().map(Record::row).collect());
-    task.work(&mut resources, &mut output).unwrap();
-    let told: BTreeSet<_> = output.messages.iter().map(|message| message.task).collect();
-    assert_eq!(told, [0, 1, 2, 3].into());
+    let (tasks, mut announcer) = (Vec::from_iter((0..25).map(advanced)), Announcer::default());
+    let mut told = || {
+        announcer.follow(&tasks);
+        Vec::from_iter(announcer.tell(|_, _| true).iter().map(|message| message.task))
+    };
+    assert_eq!([told(), told()], [Vec::from_iter(0..50), Vec::new()]);
 }
 
 #[test]

@@ -59,21 +59,13 @@ pub(crate) fn deliveries() -> impl Strategy<Value = Delivery> {
         .prop_map(|(batch, restarts, call_bytes)| Delivery { batch, restarts, call_bytes })
 }
 
-/// Without a re-key each key stays on its partition, and a task has only its own to wait for.
-pub(crate) fn arrivals(
-    input: &[(usize, u8, i64)],
-    grace: i64,
-    rekeyed: bool,
-    tasks: u32,
-) -> Vec<Arrival> {
+/// Unless keys are `spread`, each stays on its partition.
+pub(crate) fn arrivals(input: &[(usize, u8, i64)], grace: i64, spread: bool) -> Vec<Arrival> {
     let mut clocks = [i64::MIN; PARTITIONS];
     let arrive = |(partition, key, time): &(usize, u8, i64)| {
-        let feeds_task =
-            |other: &usize| rekeyed || other % tasks as usize == partition % tasks as usize;
-        let watermark =
-            (0..PARTITIONS).filter(feeds_task).map(|other| clocks[other]).min().unwrap();
+        let watermark = clocks.into_iter().min().unwrap();
         clocks[*partition] = clocks[*partition].max(time - grace);
-        let key = if rekeyed { format!("k{key}") } else { format!("k{key}p{partition}") };
+        let key = if spread { format!("k{key}") } else { format!("k{key}p{partition}") };
         Arrival { partition: *partition, key, time: *time, clock: clocks[*partition], watermark }
     };
     input.iter().map(arrive).collect()
@@ -166,7 +158,7 @@ fn run(kind: Kind, settings: Settings, arrivals: &[Arrival], delivery: Delivery)
 }
 
 fn check(kind: Kind, settings: Settings, input: &[(usize, u8, i64)], delivery: Delivery) {
-    let mut arrivals = arrivals(input, settings.grace, settings.rekeyed, settings.tasks);
+    let mut arrivals = arrivals(input, settings.grace, true);
     if settings.key_clock {
         let mut clocks = BTreeMap::new();
         for arrival in &mut arrivals {
@@ -272,7 +264,7 @@ proptest! {
     fn a_chained_window_sees_every_result_and_nothing_late(tasks in 1..=3_u32, input in inputs(), delivery in deliveries()) {
         let steps = "[steps.first]\nfrom = 'in'\naggregate = 't/collect'\nwindow = { session = '4ms' }\n\
                      [steps.out]\nfrom = 'first'\nglobal = true\naggregate = 't/collect'\nwindow = { tumbling = '10ms' }";
-        let arrivals = arrivals(&input, 25, false, tasks);
+        let arrivals = arrivals(&input, 25, true);
         let records: Vec<_> = arrivals.iter().map(|arrival| (arrival.partition, record(&arrival.key, arrival.time, 1))).collect();
         let mut run = Run::spread(&pipeline("grace = '25ms'", steps), tasks, PARTITIONS as u32);
         run.deliver(&records, delivery);

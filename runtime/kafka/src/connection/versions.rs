@@ -44,6 +44,7 @@ spoken! {
     // From 5 on it tells what a topic would get by default.
     CreateTopics(CreateTopicsRequest) -> CreateTopicsResponse: [5, 6, 7, 4],
     DeleteTopics(DeleteTopicsRequest) -> DeleteTopicsResponse: [3, 4, 5],
+    DeleteGroups(DeleteGroupsRequest) -> DeleteGroupsResponse: [1, 2],
     DeleteRecords(DeleteRecordsRequest) -> DeleteRecordsResponse: [1, 2],
     DescribeConfigs(DescribeConfigsRequest) -> DescribeConfigsResponse: [2, 3, 4],
     IncrementalAlterConfigs(IncrementalAlterConfigsRequest) -> IncrementalAlterConfigsResponse: [0, 1],

@@ -62,6 +62,7 @@ impl Default for FunctionLimits {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sink {
     pub name: String,
+    pub was: Option<String>,
     pub from: Vec<String>,
     pub topic: String,
     pub window_key: bool,
@@ -253,6 +254,7 @@ impl Sink {
         ];
         Sink {
             name: name.into(),
+            was: table.get("was", super::source::former_name),
             from: table.require("from", texts).into_iter().flatten().map(Into::into).collect(),
             topic: table.require("topic", super::source::topic_name).unwrap_or_default(),
             window_key: table.get("window_key", flag).unwrap_or(false),

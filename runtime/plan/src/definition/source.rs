@@ -5,12 +5,13 @@ use serde::{Deserialize, Serialize};
 
 use super::document::Item;
 use super::table::{FileLocation, Table, choice, field, flag, params, positive_span, span, text};
-use super::{FunctionName, check_topic_name};
+use super::{FunctionName, check_name, check_topic_name};
 
 /// Where records come from, and how to tell their time and key.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Source {
     pub name: String,
+    pub was: Option<String>,
     pub subscription: Subscription,
     pub start: Start,
     #[serde(default)]
@@ -152,6 +153,7 @@ impl Source {
         }
         Source {
             name: name.into(),
+            was: table.get("was", former_name),
             subscription: topic.or(pattern).unwrap_or(Subscription::Topic(String::new())),
             start,
             end,
@@ -180,6 +182,11 @@ impl Source {
 pub(super) fn topic_name(item: &Item) -> Result<String, String> {
     let name = text(item)?;
     check_topic_name(name).map(|()| name.into())
+}
+
+pub(super) fn former_name(item: &Item) -> Result<String, String> {
+    let name = text(item)?;
+    check_name(name).map(|()| name.into())
 }
 
 fn as_written(item: &Item) -> String {

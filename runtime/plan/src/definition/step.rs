@@ -13,6 +13,7 @@ use crate::Kind;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Step {
     pub name: String,
+    pub was: Option<String>,
     pub from: Vec<String>,
     /// Absent only if the file has a mistake here.
     pub action: Option<Action>,
@@ -107,6 +108,7 @@ impl Step {
         let real_field = |key: &Field| !key.is_whole_key();
         Step {
             name: name.into(),
+            was: table.get("was", super::source::former_name),
             from: from.into_iter().map(Into::into).collect(),
             action,
             params: table.get("params", params).unwrap_or_else(|| serde_json::json!({})),

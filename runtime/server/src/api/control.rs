@@ -94,6 +94,7 @@ async fn resume_pipeline(
     params(("name" = String, Path),
         ("to" = Option<u64>, Query, minimum = 1,
             description = "A revision's number. Default: the one before the current"),
+        ("drop_state" = Option<Vec<String>>, Query, description = "A step whose state, or a source whose offsets, to give up"),
         ("reset" = Option<bool>, Query, description = "Clear state and read the input again"),
         ("force" = Option<bool>, Query, description = "Reset even if input that it has read is gone")),
     responses((status = 200, body = PipelineStatus,
@@ -104,11 +105,13 @@ async fn roll_back_pipeline(
     parameters: Parameters,
     _: NoBody,
 ) -> Answer {
-    let parameters = parameters.only(&["to", "reset", "force"])?;
+    let parameters = parameters.only(&["to", "drop_state", "reset", "force"])?;
+    let dropped = super::pipelines::dropped_state(&parameters)?;
     let to = parameters.last("to", "a revision's number", revision_number)?;
     let (reset, force) = (parameters.flag("reset")?, parameters.flag("force")?);
     to_the_end(async move {
-        answer(&app, change::rollback(&app.control, &name, to, reset, force).await?).await
+        answer(&app, change::rollback(&app.control, &name, to, (reset, force), &dropped).await?)
+            .await
     })
     .await
 }

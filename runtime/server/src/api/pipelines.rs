@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
@@ -36,6 +38,7 @@ pub(super) async fn list_pipelines(
     params(("name" = String, Path),
         ("var" = Option<Vec<String>>, Query, description = "NAME=VALUE, over the file's `[vars]`"),
         ("pin" = Option<Vec<String>>, Query, description = "MODULE@VERSION, in place of its latest"),
+        ("drop_state" = Option<Vec<String>>, Query, description = "A step whose state, or a source whose offsets, to give up"),
         ("reset" = Option<bool>, Query, description = "Clear state and read the input again"),
         ("force" = Option<bool>, Query, description = "Reset even if input that it has read is gone")),
     request_body(content((String = "application/toml"), (Object = "application/json"))),
@@ -48,7 +51,7 @@ pub(super) async fn put_pipeline(
     parameters: Parameters,
     request: Request,
 ) -> Result<(StatusCode, Json<PipelineStatus>), Problem> {
-    let parameters = parameters.only(&["var", "pin", "reset", "force"])?;
+    let parameters = parameters.only(&["var", "pin", "drop_state", "reset", "force"])?;
     let request = read_request(name, &parameters, request).await?;
     to_the_end(async move {
         let (revision, is_new) = deploy::deploy(&app.control, request).await?;
@@ -57,7 +60,7 @@ pub(super) async fn put_pipeline(
     .await
 }
 
-/// Reads a pipeline file from the body, and the parameters `var`, `pin`, `reset` and `force`.
+/// Reads a pipeline file from the body, and the parameters of a deployment.
 pub(crate) async fn read_request(
     name: String,
     parameters: &Parameters,
@@ -72,6 +75,7 @@ pub(crate) async fn read_request(
         Some((module.to_owned(), version.parse::<u32>().ok()?))
     })?;
     let (reset, force) = (parameters.flag("reset")?, parameters.flag("force")?);
+    let drop_state = dropped_state(parameters)?;
     let declared = declared_syntax(&request);
     let text = file_limit().read_text(request).await?;
     // curl calls every body a form unless told otherwise, and no TOML file begins with a brace.
@@ -84,7 +88,15 @@ pub(crate) async fn read_request(
         pins: pins.into_iter().collect(),
         reset,
         force,
+        drop_state,
     })
+}
+
+pub(super) fn dropped_state(parameters: &Parameters) -> Result<BTreeSet<String>, Problem> {
+    let name = |text: &str| check_name(text).ok().map(|()| text.to_owned());
+    let names = |list: &str| list.split(',').map(str::trim).map(name).collect::<Option<Vec<_>>>();
+    let lists = parameters.all("drop_state", "the names of sources or steps", names)?;
+    Ok(lists.into_iter().flatten().collect())
 }
 
 fn declared_syntax(request: &Request) -> Option<Syntax> {

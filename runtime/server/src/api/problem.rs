@@ -50,7 +50,7 @@ impl IntoResponse for Problem {
 
 impl<E: Into<ControlError>> From<E> for Problem {
     fn from(error: E) -> Problem {
-        let ControlError { kind, detail, errors, conflicts, used_by } = error.into();
+        let ControlError { kind, detail, errors, conflicts, drop_state, used_by } = error.into();
         let status = match kind {
             ErrorKind::Malformed => StatusCode::BAD_REQUEST,
             ErrorKind::NotFound => StatusCode::NOT_FOUND,
@@ -63,7 +63,7 @@ impl<E: Into<ControlError>> From<E> for Problem {
         let details = *Problem::new(status, detail).details;
         Problem {
             status,
-            details: Box::new(ProblemDetails { errors, conflicts, used_by, ..details }),
+            details: Box::new(ProblemDetails { errors, conflicts, drop_state, used_by, ..details }),
         }
     }
 }

@@ -167,6 +167,10 @@ fn confirmation() -> Markup {
                     "Read from (optional)"
                     input name="to" placeholder="earliest, latest, or 2030-01-31T08:00:00Z" autocomplete="off";
                 }
+                label data-field="drop_state" {
+                    "Throw away the state of these steps (optional)"
+                    input name="drop_state" placeholder="total, by_region" autocomplete="off" spellcheck="false";
+                }
                 label.tick data-field="reset" {
                     input type="checkbox" name="reset" value="true";
                     "Also clear the state, and read the input again"

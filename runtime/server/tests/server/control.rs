@@ -58,8 +58,9 @@ fn different_deployments_at_once_end_in_one_revision_on_every_node() {
     for (_, loser) in rivals.iter().filter(|(_, other)| other != topic) {
         nodes[1].await_counts(loser, &[]);
     }
-    let status = nodes[0].await_status("counts", |status| status["steps"]["rival"]["given"] == 2);
-    assert_eq!(status["steps"]["events"]["given"], 6);
+    nodes[0].await_status("counts", |it| {
+        it["steps"]["rival"]["given"] == 2 && it["steps"]["events"]["given"] == 6
+    });
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The dashboard, as someone in front of Chromium sees it.
 
 mod repairing;
+mod reshaping;
 mod signing_in;
 mod watching;
 

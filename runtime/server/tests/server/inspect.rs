@@ -67,9 +67,13 @@ fn any_node_shows_what_only_another_has() {
     assert_eq!(keys, ["a b", "é&"]);
 
     for node in [&first, &second] {
-        for (key, task) in [("a%20b", 0), ("%C3%A9%26", 1)] {
+        for (key, text) in [("a%20b", "a b"), ("%C3%A9%26", "é&")] {
+            let task = brooklet_record::partitioner::partition_of(text.as_bytes(), 2);
             let look = || get(node, &format!("state/count?key={key}"));
-            let state = eventually(look, |state| state["entries"] != json!([]));
+            let holder = format!("partition 0 of {input}");
+            let state = eventually(look, |it| {
+                it["entries"] != json!([]) && it["tasks"][0]["held_by"] == holder
+            });
             let (start, end) = (start_time(), start_time() + 10_000);
             let [entry] = &state["entries"].as_array().unwrap()[..] else { panic!("{state}") };
             assert_eq!((&entry["kind"], &entry["task"]), (&json!("window"), &json!(task)));
@@ -81,7 +85,6 @@ fn any_node_shows_what_only_another_has() {
                 entry["record"]["window"],
                 json!({"start": start, "end": end, "final": false})
             );
-            assert_eq!(state["tasks"][task]["held_by"], format!("partition {task} of {input}"));
             assert_eq!(state["unanswered"], json!([]));
         }
         let count = |route: &str, list: &str| get(node, route)[list].as_array().unwrap().len();
@@ -222,7 +225,8 @@ fn previews_write_nothing_and_mistakes_are_named() {
         (&longer["sinks"][0]["added"], &longer["sinks"][0]["removed"]),
         (&json!(1), &json!(2))
     );
-    assert_eq!((counts(&longer), &longer["state_entries"]), (vec![json!(4)], &json!(0)));
+    assert_eq!((counts(&longer), &longer["state_entries"]), (vec![json!(4)], &json!(1)));
+    assert_eq!(longer["drop_state"], json!(["count"]));
     node.await_counts(&world.topic("out"), &[3]);
 
     for (route, status, words) in [

@@ -74,17 +74,18 @@ fn shares_add_up_through_a_move_a_pause_a_failure_and_an_outage() {
         ("dead_letters_total", 1.0),
         ("lag_records", 0.0),
         ("lag_seconds", 0.0),
-        ("watermark_seconds", (start_time() / 1000 + 11) as f64),
     ] {
         await_sum(&[&first], name, expected);
     }
+    let of_both_stages = [(start_time() / 1000 + 11) as f64; 2];
+    eventually(|| values(&[&first], "watermark_seconds"), |seconds| *seconds == of_both_stages);
     await_state(&first, "running");
     assert_promtool_accepts(&scrape(&first));
 
     // A task moves, and what it has counted so far stays with the node that did the work.
     let second = world.start("b");
     let both = [&first, &second];
-    eventually(|| values(&both, "tasks{"), |tasks| *tasks == [1.0, 1.0]);
+    eventually(|| values(&both, "tasks{"), |tasks| *tasks == [2.0, 2.0]);
     send_to_both(&world, &first, &[12]);
     await_sum(&both, "records_in_total", 11.0);
     assert_eq!(values(&both, "records_in_total"), [10.0, 1.0]);
@@ -105,7 +106,7 @@ fn shares_add_up_through_a_move_a_pause_a_failure_and_an_outage() {
     // The other node may count its own record before it takes the failed task over, and fails too.
     let sums = || ["lag_records", "records_in_total"].map(|name| values(&both, name).iter().sum());
     eventually(sums, |sums: &[f64; 2]| [[3.0, 15.0], [2.0, 16.0]].contains(sums));
-    await_sum(&both, "tasks", 2.0);
+    await_sum(&both, "tasks", 4.0);
 
     eventually(|| values(&[&first], "database_up"), |is_up| *is_up == [1.0]);
     relay.cut();

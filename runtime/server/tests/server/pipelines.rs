@@ -121,7 +121,7 @@ fn deployments_at_once_end_in_one_revision_and_one_set_of_topics() {
     });
     statuses.sort_unstable();
     assert_eq!(statuses, [200, 200, 200, 201]);
-    eventually(|| world.internal_topics(), |topics| topics.len() == 1);
+    eventually(|| world.internal_topics(), |topics| topics.len() == 3);
     nodes[0].send_at(&world.topic("in"), &[1, 11]);
     nodes[1].await_counts(&world.topic("out"), &[1]);
     assert_eq!(nodes[1].get(COUNTS).expect(200)["revision"], 1);

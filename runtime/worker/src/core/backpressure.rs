@@ -25,14 +25,12 @@ impl Fetching {
         let limit = (QUEUED_BYTES / tasks.inputs().count().max(1)).max(SMALLEST_QUEUE_BYTES);
         let mut starts = BTreeMap::new();
         for active in tasks.active.values_mut() {
-            let waits_for_tables =
-                !active.released && !tasks.revision.plan.stages[active.id.0].waits_for.is_empty();
             for (partition, input) in &mut active.inputs {
                 let has_room = match input.is_fetching {
                     true => !input.is_held || input.queued_bytes() <= limit,
                     false => input.queued_bytes() <= limit / 2,
                 };
-                let may_read = !tasks.orders.paused && (input.is_inbox || !waits_for_tables);
+                let may_read = !tasks.orders.stops_work() && !input.is_suspended;
                 let is_wanted = has_room && may_read && !input.is_closed();
                 if !std::mem::replace(&mut input.is_fetching, is_wanted) && is_wanted {
                     input.expect_more();

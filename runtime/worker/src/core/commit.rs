@@ -13,13 +13,14 @@
 
 use std::collections::BTreeMap;
 
-use brooklet_engine::{Counters, Output};
+use brooklet_engine::Counters;
 use brooklet_kafka::{GroupOffset, Partition};
 use brooklet_record::batch::Row;
 use brooklet_record::time::Time;
 
-use super::error::{Result, WorkerError};
-use super::protocol::{Answer, Offsets, Produce, Request};
+use super::error::Result;
+use super::input::Input;
+use super::protocol::{Offsets, Produce, Request};
 use super::requests::Requests;
 use super::revision::{Revision, TaskId};
 use super::task::ActiveTask;
@@ -38,10 +39,10 @@ struct Prepared {
 }
 
 impl Commit {
-    pub(super) fn prepare(tasks: &mut Tasks, output: &mut Output) -> Result<Commit> {
+    pub(super) fn prepare(tasks: &mut Tasks) -> Result<Commit> {
         let mut changed = BTreeMap::new();
         for active in tasks.active.values_mut() {
-            changed.extend(prepare(active, &tasks.revision, output)?.map(|it| (active.id, it)));
+            changed.extend(prepare(active, &tasks.revision)?.map(|it| (active.id, it)));
         }
         Ok(Commit(changed))
     }
@@ -84,7 +85,7 @@ impl Commit {
     }
 
     /// Asks for the steps that follow the flush.
-    pub(super) fn seal(&self, tasks: &Tasks, requests: &mut Requests) {
+    pub(super) fn conclude(&self, tasks: &Tasks, requests: &mut Requests) {
         let offsets = self.group_offsets(tasks);
         assert!(!offsets.is_empty(), "without offsets nothing would fence a stale owner");
         requests.push(Request::SendOffsets(offsets));
@@ -101,7 +102,12 @@ impl Commit {
             GroupOffset { partition: active.changelog.clone(), offset, note: Some(note.encode()) }
         };
         let mut inputs: BTreeMap<&Partition, i64> = BTreeMap::new();
-        for (partition, input) in tasks.inputs().filter(|(_, it)| it.is_fetching || it.has_ended) {
+        // The topic of one that has long not been fetched may be gone, and fail the commit.
+        let will_fetch = tasks.orders.seal.is_none();
+        let is_there = |it: &Input| {
+            it.is_fetching || it.has_ended || (it.is_suspended && will_fetch && !it.has_vanished)
+        };
+        for (partition, input) in tasks.inputs().filter(|(_, input)| is_there(input)) {
             let lowest = inputs.entry(partition).or_insert(input.position.offset);
             *lowest = input.position.offset.min(*lowest);
         }
@@ -113,9 +119,10 @@ impl Commit {
         tasks.active.values().map(of_task).chain(inputs).collect()
     }
 
-    /// The transaction has committed. Returns what its tasks have counted in it.
-    pub(super) fn confirm(mut self, tasks: &mut Tasks) -> Result<Counters> {
-        let mut counted = Counters::default();
+    /// The transaction has committed. Returns what its tasks have counted in it, and whether they
+    /// have handled any record.
+    pub(super) fn confirm(mut self, tasks: &mut Tasks) -> Result<(Counters, bool)> {
+        let (mut counted, has_changed_state) = (Counters::default(), tasks.changed_bytes() > 0);
         for active in tasks.active.values_mut() {
             let Some(Prepared { committed, note, changelog_end }) = self.0.remove(&active.id)
             else {
@@ -126,18 +133,18 @@ impl Commit {
             (active.committed, active.committed_note) = (committed, Some(note));
             active.changelog_end = changelog_end;
         }
+        tasks.exchange.confirm();
         tasks.is_dirty = false;
-        Ok(counted)
+        Ok((counted, has_changed_state || counted != Counters::default()))
     }
 }
 
 /// None if nothing has changed.
-fn prepare(
-    active: &mut ActiveTask,
-    revision: &Revision,
-    output: &mut Output,
-) -> Result<Option<Prepared>> {
-    let task = active.task.checkpoint(&mut *active.store, output)?;
+fn prepare(active: &mut ActiveTask, revision: &Revision) -> Result<Option<Prepared>> {
+    if active.task.has_work() && !active.seal.is_open() && active.seal != active.committed.seal {
+        active.set_seal(active.committed.seal);
+    }
+    let task = active.task.checkpoint(&mut *active.store)?;
     // An aggregate may still owe updates that its table needs.
     active.loaded &= active.committed.loaded || !active.task.has_work();
     active.finished &= active.committed.finished || !active.task.has_work();
@@ -151,6 +158,7 @@ fn prepare(
         released: active.released,
         loaded: active.loaded,
         finished: active.finished,
+        seal: active.seal,
         task,
         ..Committed::default()
     };
@@ -161,7 +169,8 @@ fn prepare(
     let (note, plan) = (active.note(), &revision.plan);
     let is_followed = !plan.stages[active.id.0].clock_peers.is_empty()
         || plan.is_awaited(active.id.0)
-        || active.finished;
+        || active.finished
+        || !active.seal.is_open();
     let has_changed = committed != active.committed
         || active.store.changed_bytes() > 0
         || (is_followed && active.committed_note != Some(note));
@@ -176,43 +185,4 @@ pub(super) fn purgeable(tasks: &Tasks) -> Offsets {
         (offset > 0).then_some((inbox, offset))
     };
     tasks.active.values().filter_map(of_task).collect()
-}
-
-/// The topics whose partitions decide which task has a key's state, each with its source's name and
-/// how many partitions it had.
-pub(super) fn keyed_topics(
-    Revision { plan, layout, .. }: &Revision,
-) -> impl Iterator<Item = (&str, &str, u32)> {
-    plan.stages.iter().enumerate().filter_map(|(index, stage)| {
-        let is_divided = stage.keyed_in_place && layout.tasks_of(&stage.name) > 1;
-        let source = plan.source_of(index).filter(|_| is_divided)?;
-        Some((
-            source.subscription.as_str(),
-            &*source.name,
-            layout.first_partition_count(&stage.name),
-        ))
-    })
-}
-
-/// When a topic grows, producers move keys to other partitions, and so to tasks that lack their
-/// state. This runs before each commit, so that no result of that is ever seen.
-pub(super) fn check_partitioning(revision: &Revision, answer: &Answer) -> Result {
-    for (topic, source, had) in keyed_topics(revision) {
-        if let Some(has) =
-            answer.topics.get(topic).map(|it| it.partitions).filter(|has| *has != had)
-        {
-            let (changed, remedy) = match has > had {
-                true => (
-                    "grown",
-                    "name the key's field with \"key\" so that records are repartitioned, and deploy with --reset",
-                ),
-                false => ("shrunk", "`brooklet reset --force` begins again on the new topic"),
-            };
-            return Err(WorkerError::Fatal(format!(
-                "source {source:?}: the topic {topic:?} has {changed} from {had} partitions to {has}, which moves keys away from \
-                 their state; {remedy}"
-            )));
-        }
-    }
-    Ok(())
 }

@@ -2,18 +2,23 @@
 //!
 //! Task n of N reads the partitions p with p mod N = n. One that is found later starts at offset 0,
 //! so that whatever expired before it was found shows as a gap.
+//!
+//! A watermark that moved on without a new partition could make that one's records late. So each
+//! commit first asks whether a topic has grown, and if so the transaction is done again with it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
-use brooklet_kafka::{Position, TopicInfo};
+use brooklet_kafka::{Partition, Position, TopicInfo};
 use brooklet_plan::definition::{End, Subscription};
 
 use super::error::{Result, WorkerError};
 use super::interval::Interval;
 use super::protocol::{Answer, Now, Purpose, Query};
 use super::requests::Requests;
-use super::revision::Revision;
+use super::revision::{Revision, TaskId};
+use super::task::ActiveTask;
 use super::tasks::Tasks;
 
 /// A broker that has just started may not list a topic yet, so one absence proves nothing.
@@ -100,7 +105,7 @@ pub(super) fn query(revision: &Revision) -> Query {
 /// that a source's topic has.
 pub(super) fn follow_inputs(tasks: &mut Tasks, topics: &Topics, now: Now) -> Result<u32> {
     let counts = TopicInfo::partition_counts(topics);
-    let (revision, mut replicas) = (&*tasks.revision, 0);
+    let (revision, was_dirty, mut replicas) = (&*tasks.revision, tasks.is_dirty, 0);
     for (stage, source) in revision.plan.pipeline.sources.iter().enumerate() {
         let task_count = revision.task_count(stage);
         let present =
@@ -108,8 +113,9 @@ pub(super) fn follow_inputs(tasks: &mut Tasks, topics: &Topics, now: Now) -> Res
         for partition in &present {
             let (topic, reader) = (&topics[&*partition.0], (stage, partition.1 % task_count));
             replicas = replicas.max(topic.replicas);
-            let reader = (tasks.active.get_mut(&reader))
-                .filter(|active| source.end != End::Latest && !active.task.has_input_ended());
+            let may_add = source.end != End::Latest && !(was_dirty && is_watched(revision, stage));
+            let reader = tasks.active.get_mut(&reader);
+            let reader = reader.filter(|active| may_add && !active.task.has_input_ended());
             if let Some(active) = reader.filter(|active| !active.inputs.contains_key(partition)) {
                 let start = Position { topic_id: topic.id, ..Position::default() };
                 active.add_input(partition.clone(), start, now.wall);
@@ -126,6 +132,45 @@ pub(super) fn follow_inputs(tasks: &mut Tasks, topics: &Topics, now: Now) -> Res
         }
     }
     Ok(replicas)
+}
+
+/// Whether each commit asks after the topic of this source.
+fn is_watched(revision: &Revision, stage: usize) -> bool {
+    let source = &revision.plan.pipeline.sources[stage];
+    matches!(source.subscription, Subscription::Topic(_))
+        && source.end != End::Latest
+        && (!revision.plan.stages[stage].clock_peers.is_empty() || source.end != End::Never)
+}
+
+fn watched(revision: &Revision) -> impl Iterator<Item = (usize, &str)> {
+    let sources = revision.plan.pipeline.sources.iter().enumerate();
+    let watched = sources.filter(|(stage, _)| is_watched(revision, *stage));
+    watched.map(|(stage, source)| (stage, source.subscription.as_str()))
+}
+
+/// What a commit asks.
+pub(super) fn growth_query(revision: &Revision) -> Query {
+    Query { topics: watched(revision).map(|(_, topic)| topic.into()).collect(), ..Query::default() }
+}
+
+/// The partitions that some task here should be reading, and is not.
+pub(super) fn unread(tasks: &Tasks, topics: &Topics) -> Vec<(TaskId, Partition, Position)> {
+    let mut unread = Vec::new();
+    for (stage, name) in watched(&tasks.revision) {
+        let Some(topic) = topics.get(name) else { continue };
+        let (name, task_count) = (Arc::<str>::from(name), tasks.revision.task_count(stage));
+        for number in 0..topic.partitions {
+            let (reader, partition) = ((stage, number % task_count), (name.clone(), number));
+            let lacks_it = |active: &ActiveTask| {
+                !active.inputs.contains_key(&partition) && !active.committed.task.has_input_ended()
+            };
+            if tasks.active.get(&reader).is_some_and(lacks_it) {
+                let start = Position { topic_id: topic.id, ..Position::default() };
+                unread.push((reader, partition, start));
+            }
+        }
+    }
+    unread
 }
 
 fn too_few_replicas(revision: &Revision, topics: &Topics, of_input: u32) -> Option<String> {

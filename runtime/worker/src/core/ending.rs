@@ -44,7 +44,7 @@ impl Ending {
                     let last_fetched = input.has_vanished.then(|| input.fetch_position().offset);
                     input.end = last_fetched.or(input.end).or(answer.ends.get(partition).copied());
                 }
-                if active.sources().next().is_none() {
+                if active.sources().all(|(_, input)| input.has_ended) {
                     active.task.end_input();
                 }
                 tasks.is_dirty = true;

@@ -150,7 +150,7 @@ impl Loss {
         let mut nodes = plan.stages.iter().flat_map(|stage| &stage.nodes);
         let ranks_rows = source.table
             && (source.key.is_some()
-                || nodes.any(|it| matches!(it.operation, Operation::Latest { .. })));
+                || nodes.any(|it| matches!(&it.operation, Operation::Latest { sides, ordered_sides } if sides != ordered_sides)));
         matches!(self, Loss::Expired(_)) || !ranks_rows
     }
 

@@ -23,6 +23,8 @@ pub(super) struct Input {
     pub(super) end: Option<i64>,
     /// The task has been given all that it will ever get.
     pub(super) has_ended: bool,
+    /// For now it is neither fetched nor given to the task.
+    pub(super) is_suspended: bool,
     /// It is ahead of a partition that has a backlog, and waits for that one.
     pub(super) is_held: bool,
     /// Its highest time at each of the last reviews of the pace.
@@ -72,7 +74,9 @@ impl Input {
 
     /// Whether it has just been read to its end, and has yet to be closed.
     pub(super) fn is_at_end(&self) -> bool {
-        !self.has_ended && self.end.is_some_and(|end| self.position.offset >= end)
+        !self.has_ended
+            && !self.is_suspended
+            && self.end.is_some_and(|end| self.position.offset >= end)
     }
 
     pub(super) fn queued_bytes(&self) -> usize {
@@ -96,8 +100,13 @@ impl Input {
         !self.queue.is_empty() || !self.patience.is_zero()
     }
 
+    /// More than the one run that a partition which keeps up may have waiting.
+    pub(super) fn has_long_backlog(&self) -> bool {
+        self.queue.len() > 1 || !self.patience.is_zero()
+    }
+
     pub(super) fn is_ready(&self) -> bool {
-        !self.is_held && !self.queue.is_empty()
+        !self.is_held && !self.is_suspended && !self.queue.is_empty()
     }
 
     /// Adds the part of `run` that is new. Where two tasks read one partition, it is fetched from

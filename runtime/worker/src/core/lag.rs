@@ -71,6 +71,7 @@ impl TaskFigures {
         let (watermark, held_by) = active.task.watermark();
         self.report = TaskReport {
             finished: active.committed.finished,
+            entries: active.committed.entries,
             counters: checkpoint.counters,
             steps: checkpoint.steps.clone(),
             findings: checkpoint.findings.clone(),

@@ -3,7 +3,8 @@
 //! At first start a lookup would miss rows that simply have not been read yet. So each stage of a
 //! table handles all of its input, in turn, and then says in its notes that it is *loaded*. A stage
 //! that waits for it reads what has been sent to it meanwhile, and is then *released*: only now
-//! does it read its own source.
+//! does it read its own source. Its records may be handed past a repartition topic, so the tasks in
+//! which they look up must have read theirs too.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,21 +14,23 @@ use brooklet_plan::Plan;
 use super::error::Result;
 use super::interval::Interval;
 use super::notes;
-use super::protocol::{Now, Offsets, Purpose, Query};
+use super::protocol::{Answer, Now, Offsets, Purpose, Query};
 use super::requests::Requests;
-use super::revision::TaskId;
+use super::revision::{Revision, TaskId};
 use super::task::ActiveTask;
 use super::tasks::Tasks;
 
 #[derive(Default)]
 pub(super) struct Loading {
-    interval: Interval<300>,
+    interval: Interval<100>,
     /// The tasks that wait for no other, with how far they must read once that is known. Ends count
     /// only if they were asked for after the task came here.
     targets: BTreeMap<TaskId, Option<Offsets>>,
+    /// By held stage, in the same way: how far the tasks of its lookups have yet to read.
+    lookups: BTreeMap<usize, Option<Offsets>>,
 }
 
-fn is_held(active: &ActiveTask, plan: &Plan) -> bool {
+pub(super) fn is_held(active: &ActiveTask, plan: &Plan) -> bool {
     !active.released && !plan.stages[active.id.0].waits_for.is_empty()
 }
 
@@ -40,7 +43,40 @@ fn to_read<'a>(
     active.inputs.iter().filter(move |(_, it)| it.is_inbox || !is_held).map(|(it, _)| it)
 }
 
+/// The tasks in which a stage's records look up, each with its repartition topic.
+fn lookups_of(stage: usize, revision: &Revision) -> impl Iterator<Item = (TaskId, Partition)> {
+    let stages = revision.plan.stages[stage].looks_up_in.iter().filter(move |it| **it != stage);
+    let ids = stages.flat_map(|it| (0..revision.task_count(*it)).map(move |task| (*it, task)));
+    ids.filter_map(|id| Some((id, revision.inbox_of(id)?)))
+}
+
 impl Loading {
+    fn ask_after_lookups(&self, tasks: &Tasks, query: &mut Query) {
+        for (stage, unread) in &self.lookups {
+            let all = lookups_of(*stage, &tasks.revision);
+            match unread {
+                None => query.ends.extend(all.map(|(_, inbox)| inbox)),
+                Some(unread) => query.committed.extend(unread.keys().cloned()),
+            }
+        }
+    }
+
+    fn follow_lookups(&mut self, tasks: &Tasks, answer: &Answer) {
+        for (stage, unread) in &mut self.lookups {
+            let all = Vec::from_iter(lookups_of(*stage, &tasks.revision));
+            let end = |(_, inbox): &(_, Partition)| Some((inbox.clone(), *answer.ends.get(inbox)?));
+            let unread = unread.get_or_insert_with(|| all.iter().filter_map(end).collect());
+            for (id, inbox) in all {
+                let here = tasks.active.get(&id).and_then(ActiveTask::inbox);
+                let read =
+                    here.map(|it| it.position.offset).or(answer.committed.get(&inbox).copied());
+                if unread.get(&inbox).is_some_and(|end| read.unwrap_or(0).max(0) >= *end) {
+                    unread.remove(&inbox);
+                }
+            }
+        }
+    }
+
     pub(super) fn review(
         &mut self,
         tasks: &mut Tasks,
@@ -61,17 +97,24 @@ impl Loading {
             let untargeted = loading().filter(|it| self.targets.get(&it.id) == Some(&None));
             let ends = untargeted.flat_map(|active| to_read(active, &plan)).cloned().collect();
             let notes = notes::to_ask_for(tasks, &awaited);
-            requests.ask(Purpose::Loading, Query { ends, notes, ..Query::default() });
+            let mut query = Query { ends, notes, ..Query::default() };
+            self.ask_after_lookups(tasks, &mut query);
+            requests.ask(Purpose::Loading, query);
         }
         let Some(answer) = requests.take_answer(Purpose::Loading)? else { return Ok(()) };
         let notes = notes::of_stages(tasks, &awaited, &answer);
+        let unloaded = notes.iter().filter(|(_, note)| !note.loaded).map(|((stage, _), _)| *stage);
+        let unloaded = BTreeSet::from_iter(unloaded);
+        self.follow_lookups(tasks, &answer);
         for active in loading() {
             let waits_for = &plan.stages[active.id.0].waits_for;
-            let mut awaited = notes.iter().filter(|((stage, _), _)| waits_for.contains(stage));
             if let Some(target) = self.targets.get_mut(&active.id) {
                 let end = |it: &Partition| Some((it.clone(), *answer.ends.get(it)?));
                 target.get_or_insert_with(|| to_read(active, &plan).filter_map(end).collect());
-            } else if active.released || awaited.all(|(_, note)| note.loaded) {
+            } else if active.released || waits_for.is_disjoint(&unloaded) {
+                if is_held(active, &plan) {
+                    self.lookups.entry(active.id.0).or_default();
+                }
                 self.targets.insert(active.id, None);
                 self.interval.hasten();
             }
@@ -84,7 +127,9 @@ impl Loading {
                     .get(partition)
                     .is_none_or(|it| it.position.offset >= *end || it.is_closed())
             };
-            if target.iter().all(is_read) {
+            let lookups = self.lookups.get(&active.id.0);
+            let have_read = lookups.is_none_or(|it| it.as_ref().is_some_and(Offsets::is_empty));
+            if have_read && target.iter().all(is_read) {
                 *(if is_held(active, &plan) { &mut active.released } else { &mut active.loaded }) =
                     true;
                 self.targets.remove(&active.id);

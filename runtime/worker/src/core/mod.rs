@@ -14,12 +14,14 @@
 //! [`protocol`] has the contract, and `session` the order in which the rules take their turns.
 
 mod backpressure;
+mod barrier;
 mod cadence;
 mod commit;
 mod configs;
 mod discovery;
 mod ending;
 mod error;
+mod exchange;
 mod finishing;
 mod gaps;
 mod idleness;
@@ -37,6 +39,7 @@ mod requests;
 mod restore;
 mod revision;
 mod scaling;
+mod sealing;
 mod session;
 mod sizing;
 mod stall;

@@ -33,10 +33,10 @@ pub(super) fn of_stages(
 ) -> BTreeMap<TaskId, Note> {
     let note = |id: TaskId| match tasks.active.get(&id) {
         // A table counts as loaded only once its rows are committed, and so ahead of the stream.
-        // The same goes for a finished task's last messages.
+        // The same goes for the last messages of a task that has finished, or been drained.
         Some(active) => {
-            let Committed { loaded, finished, .. } = active.committed;
-            Note { loaded, finished, ..active.note() }
+            let Committed { loaded, finished, seal, .. } = active.committed;
+            Note { loaded, finished, drained_for: seal.drained_for, ..active.note() }
         }
         None => Note::decode(answer.notes.get(&tasks.revision.changelog_of(id))),
     };

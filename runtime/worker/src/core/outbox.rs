@@ -10,15 +10,21 @@ use brooklet_record::time::Time;
 
 use super::error::Result;
 use super::protocol::Produce;
+use super::revision::TaskId;
 use super::tasks::Tasks;
 
 /// Output waits in memory until there is this much, or a commit. Most transactions are then open
 /// only for milliseconds, and a crash seldom leaves one hanging.
 const BUFFER_BYTES: usize = 512 << 10;
+/// What a record costs beside its bytes.
+const OVERHEAD: usize = 128;
 
 #[derive(Default)]
 pub(super) struct Outbox {
     pub(super) buffer: Output,
+    /// For repartition topics, by receiver. None is a marker.
+    messages: Vec<(TaskId, Option<Vec<u8>>)>,
+    message_bytes: usize,
     /// The uptime at which the open transaction began.
     pub(super) opened_at: Option<Duration>,
     pub(super) written_bytes: usize,
@@ -37,16 +43,26 @@ impl Outbox {
         self.buffered_bytes() >= BUFFER_BYTES
     }
 
+    /// Forgets what it holds.
+    pub(super) fn roll_back(&mut self) {
+        let expiring_sinks = std::mem::take(&mut self.expiring_sinks);
+        *self = Outbox { expiring_sinks, ..Outbox::default() };
+    }
+
+    pub(super) fn post(&mut self, receiver: TaskId, message: Option<Vec<u8>>) {
+        self.message_bytes += message.as_ref().map_or(0, Vec::len) + OVERHEAD;
+        self.messages.push((receiver, message));
+    }
+
     pub(super) fn buffered_bytes(&self) -> usize {
-        const OVERHEAD: usize = 128;
-        let Output { sinks, messages, late, failed, .. } = &self.buffer;
+        let Output { sinks, late, failed, .. } = &self.buffer;
         let sinks = sinks.iter().map(|(_, batch)| batch.bytes() + OVERHEAD * batch.len());
         let rejected = late.iter().chain(failed).map(|it| it.record.row().bytes() + OVERHEAD);
-        sinks.chain(rejected).chain(messages.iter().map(|it| it.bytes.len() + OVERHEAD)).sum()
+        sinks.chain(rejected).sum::<usize>() + self.message_bytes
     }
 
     pub(super) fn drain(&mut self, tasks: &Tasks, now: Time, produce: &mut Produce<'_>) -> Result {
-        let Output { sinks, messages, late, failed, .. } = std::mem::take(&mut self.buffer);
+        let Output { sinks, late, failed, .. } = std::mem::take(&mut self.buffer);
         let (revision, declared) = (&tasks.revision, &tasks.revision.plan.pipeline.sinks);
         // Results come window by window, so most have the headers of the one before.
         let (mut packed, mut of_window, mut last_window) = (Vec::new(), Vec::new(), None);
@@ -82,10 +98,12 @@ impl Outbox {
             }
         }
         let key = revision.number.to_be_bytes();
-        for message in messages {
-            let inbox = revision.layout.inbox(revision.stage_name(message.stage));
-            let row = Row { key: Some(&key), value: Some(&message.bytes), ..Row::default() };
-            produce(&inbox, Some(message.task), now, &row)?;
+        let inboxes = revision.plan.stages.iter().map(|stage| revision.layout.inbox(&stage.name));
+        let inboxes = Vec::from_iter(inboxes);
+        self.message_bytes = 0;
+        for ((stage, task), message) in std::mem::take(&mut self.messages) {
+            let row = Row { key: Some(&key), value: message.as_deref(), ..Row::default() };
+            produce(&inboxes[stage], Some(task), now, &row)?;
         }
         self.dead_letters += failed.iter().filter(|failed| !failed.skipped).count() as u64;
         let topics = [revision.layout.dead_letter_topic(), revision.layout.late_topic()];

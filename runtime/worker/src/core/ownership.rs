@@ -1,7 +1,8 @@
 //! Taking tasks on, and giving them up.
 //!
-//! Workers join one consumer group on the pipeline's changelog topics, and never read through that
-//! membership. Being assigned partition n of a stage's changelog means owning its task n:
+//! Workers join one consumer group on a changelog topic, and never read through that membership.
+//! Being assigned its partition n means owning the *slot* n, which is task n of every stage. A slot's
+//! tasks begin to run together, and each goes through:
 //!
 //! ```text
 //! assigned → its changelog's end is looked up → restoring → active → revoked
@@ -13,7 +14,7 @@
 //! A leader that has been replaced without knowing it gives an earlier end. Each commit leaves its
 //! changelog's end in the group too, so an end that does not reach that one is asked for again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use brooklet_kafka::Partition;
@@ -141,11 +142,14 @@ fn bounds_of(changelog: &Partition, answer: &Answer, is_embedded: bool) -> Optio
     })
 }
 
-/// A task that has read its whole changelog. One that a later revision has run waits until this
-/// worker has that revision too.
-pub(super) fn take_restored(tasks: &mut Tasks) -> Option<(TaskId, RestoringTask)> {
-    let is_ready = |_: &TaskId, task: &mut RestoringTask| {
-        task.remaining() == 0 && task.revision() <= tasks.revision.number
+/// The tasks of each slot that has read its whole changelogs. One that a later revision has run
+/// waits until this worker has that revision too.
+pub(super) fn take_restored(tasks: &mut Tasks) -> Vec<(TaskId, RestoringTask)> {
+    let Tasks { restoring, revision, .. } = tasks;
+    let is_ready = |id: &TaskId| {
+        restoring.get(id).is_some_and(|it| it.remaining() == 0 && it.revision() <= revision.number)
     };
-    tasks.restoring.extract_if(.., is_ready).next()
+    let ready = restoring.keys().filter(|id| revision.slot_of(**id).all(|mate| is_ready(&mate)));
+    let ready = BTreeSet::from_iter(ready.copied());
+    restoring.extract_if(.., |id, _| ready.contains(id)).collect()
 }

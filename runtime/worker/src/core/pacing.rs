@@ -2,13 +2,12 @@
 //!
 //! Windows and joins keep their state until the slowest partition has passed it. If one partition
 //! ran ahead through a backlog, that state would grow with the backlog's length. So among this
-//! worker's partitions that share a watermark and have more to read, only the slowest is handed to
+//! worker's partitions that share a watermark and have a backlog, only the slowest is handed to
 //! its task. Other workers are known only by their committed notes, so a partition may lead theirs
 //! by two seconds of reading.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use brooklet_plan::Stage;
 use brooklet_record::time::Time;
 
 use super::error::Result;
@@ -25,13 +24,9 @@ const REVIEWS_OF_LEAD: usize = 6;
 /// Holds back each input that is ahead of another with a backlog.
 pub(super) fn hold_those_ahead(tasks: &mut Tasks) {
     let stages = &tasks.revision.plan.stages;
-    let is_repartitioned = stages.iter().any(Stage::has_inbox);
-    // Names the partitions that share a watermark with a task's. Without a repartition those are
-    // the task's own.
-    let group = |(stage, number): TaskId| {
-        Some((*stages[stage].clock_peers.first()?, if is_repartitioned { 0 } else { number }))
-    };
-    let mut slowest: BTreeMap<(usize, u32), Time> = BTreeMap::new();
+    // Names the partitions that share a watermark with a task's.
+    let group = |(stage, _): TaskId| stages[stage].clock_peers.first().copied();
+    let mut slowest: BTreeMap<usize, Time> = BTreeMap::new();
     for (group, behind) in tasks.active.values().filter_map(|it| group(it.id).zip(it.behind())) {
         let lowest = slowest.entry(group).or_insert(behind);
         *lowest = behind.min(*lowest);
@@ -61,7 +56,7 @@ impl Pacing {
         now: Now,
     ) -> Result {
         let stages = &tasks.revision.plan.stages;
-        if !stages.iter().any(Stage::has_inbox) {
+        if stages.iter().all(|stage| stage.clock_peers.is_empty()) {
             return Ok(());
         }
         let peers = || -> BTreeSet<usize> {

@@ -103,7 +103,7 @@ pub(crate) enum Event {
     Throttled(Duration),
     /// Where the records of the open transaction end, in each partition whose broker has told.
     Flushed(Offsets),
-    /// The changelog partitions whose tasks are now this worker's.
+    /// The changelog partitions whose slots are now this worker's.
     Assigned(Vec<Partition>),
     Revoked(Vec<Partition>),
     StoreOpened(Partition, Box<dyn LocalStore>),
@@ -176,11 +176,12 @@ pub(crate) enum Purpose {
     Loading,
     Ending,
     Finishing,
+    Sealing,
     Pacing,
     Lag,
     Redrive,
     Gap,
-    Partitioning,
+    Growth,
 }
 
 pub(crate) type QueryId = (Purpose, u64);

@@ -13,6 +13,7 @@ use brooklet_record::Record;
 use super::error::Result;
 use super::protocol::{Channel, Purpose, Query, Request};
 use super::requests::Requests;
+use super::task::Letters;
 use super::tasks::Tasks;
 
 #[derive(Default)]
@@ -85,6 +86,13 @@ impl Redrive {
     }
 }
 
+/// Whether every task here has taken back all the letters that it was ordered to.
+pub(super) fn is_done(tasks: &Tasks) -> bool {
+    let is_current =
+        |letters: &Letters| !TopicUuid::differ(letters.topic_id, tasks.orders.redrive_in);
+    next_letter(tasks).is_none() && tasks.active.values().all(|active| is_current(&active.letters))
+}
+
 /// The lowest offset of a partition that some task has been ordered to look at, and has not.
 fn next_letter(tasks: &Tasks) -> Option<(Partition, i64)> {
     tasks.orders.redrive_to.iter().find_map(|(number, end)| {
@@ -100,9 +108,9 @@ fn deliver(tasks: &mut Tasks, run: &Fetched) {
     let end = run.next.offset.min(ordered);
     for row in run.batch.rows() {
         let offset = row.stamp.origin.map_or(end, |origin| origin.offset);
-        if let Some(letter) = Rejected::from_record(&Record::from_row(&row))
+        if let Some(mut letter) = Rejected::from_record(&Record::from_row(&row))
             && letter.place.is_some()
-            && let Some(id) = tasks.revision.task_that_rejected(&letter)
+            && let Some(id) = tasks.revision.readdress(&mut letter)
             && let Some(active) = tasks.active.get_mut(&id)
             && (active.letters.position(run.partition)..end).contains(&offset)
         {

@@ -24,6 +24,12 @@ pub struct Revision {
 }
 
 impl Revision {
+    /// Whether a key may have state in several tasks, as release 0.1.0 allowed.
+    pub fn may_split_keys(&self) -> bool {
+        let mut stages = self.plan.stages.iter();
+        stages.any(|stage| stage.trusts_partitions && self.layout.tasks_of(&stage.name) > 1)
+    }
+
     /// Each sink's topic, then the dead-letter topic and the late topic.
     pub(super) fn output_topics(&self) -> impl Iterator<Item = String> {
         let sinks = self.plan.pipeline.sinks.iter().map(|sink| sink.topic.clone());
@@ -42,7 +48,7 @@ impl Revision {
     pub(super) fn setup(&self, sinks: Vec<SinkRules>) -> Setup {
         Setup {
             plan: self.plan.clone(),
-            task_counts: (0..self.plan.stages.len()).map(|it| self.task_count(it)).collect(),
+            placements: self.layout.placements(&self.plan),
             sinks,
             traced: Vec::new(),
             findings_memory: FINDINGS_MEMORY,
@@ -53,15 +59,32 @@ impl Revision {
         &self.plan.stages[stage].name
     }
 
-    pub(super) fn task_count(&self, stage: usize) -> u32 {
+    pub(crate) fn task_count(&self, stage: usize) -> u32 {
         self.layout.tasks_of(self.stage_name(stage))
+    }
+
+    pub(crate) fn task_ids(&self) -> impl Iterator<Item = TaskId> {
+        let stages = 0..self.plan.stages.len();
+        stages.flat_map(|stage| (0..self.task_count(stage)).map(move |task| (stage, task)))
+    }
+
+    /// The tasks that run wherever this one does, itself included.
+    pub(super) fn slot_of(&self, (own, number): TaskId) -> impl Iterator<Item = TaskId> {
+        let is_mate = move |stage: &usize| {
+            *stage == own || (self.layout.has_slots() && number < self.task_count(*stage))
+        };
+        (0..self.plan.stages.len()).filter(is_mate).map(move |stage| (stage, number))
+    }
+
+    pub(super) fn has_one_worker(&self) -> bool {
+        self.layout.has_slots() && self.layout.width() == 1
     }
 
     pub(crate) fn changelog_of(&self, (stage, number): TaskId) -> Partition {
         (self.layout.changelog(self.stage_name(stage)).into(), number)
     }
 
-    pub(super) fn inbox_of(&self, (stage, number): TaskId) -> Option<Partition> {
+    pub(crate) fn inbox_of(&self, (stage, number): TaskId) -> Option<Partition> {
         let stage = &self.plan.stages[stage];
         stage.has_inbox().then(|| (self.layout.inbox(&stage.name).into(), number))
     }
@@ -86,10 +109,35 @@ impl Revision {
         });
     }
 
-    /// The task that wrote a dead letter, unless that was before a reset.
-    pub(super) fn task_that_rejected(&self, letter: &Rejected) -> Option<TaskId> {
-        let by = letter.author.as_ref()?;
-        let stage = self.plan.stages.iter().position(|stage| stage.name == by.stage)?;
-        (by.generation == self.layout.generation()).then_some((stage, by.task))
+    /// The task that takes a dead letter back, unless that is from before a reset. One from before a
+    /// move is given the present names, and goes where its record would go now.
+    pub(super) fn readdress(&self, letter: &mut Rejected) -> Option<TaskId> {
+        let (stages, by) = (&self.plan.stages, letter.author.clone()?);
+        if by.generation == self.layout.generation() {
+            return Some((stages.iter().position(|stage| stage.name == by.stage)?, by.task));
+        }
+        self.layout.rename_letter(letter)?;
+        let node = &letter.place.as_ref()?.node;
+        let homes =
+            (0..stages.len()).filter(|it| stages[*it].nodes.iter().any(|it| it.name == *node));
+        // A step without state runs once in each stage that it takes records from.
+        let reads_its_topic = |stage: &usize| {
+            let source =
+                self.plan.source_of(stages[*stage].follows.first().copied().unwrap_or(*stage));
+            source
+                .zip(letter.origin.as_ref())
+                .is_some_and(|(it, at)| it.subscription.matches(&at.topic))
+        };
+        let likeliest = homes.min_by_key(|it| (stages[*it].name != by.stage, !reads_its_topic(it)));
+        // Where its step is gone, the first task makes it a dead letter again.
+        let Some(stage) = likeliest else { return Some((0, 0)) };
+        let placement = self.layout.placement_of(&stages[stage].name);
+        let task = match stages[stage].source {
+            Some(_) => letter.origin.as_ref().map_or(0, |at| at.partition % placement.tasks),
+            None => {
+                stages[stage].task_of(letter.record.key.as_deref().unwrap_or_default(), placement)
+            }
+        };
+        Some((stage, task))
     }
 }

@@ -1,5 +1,6 @@
 //! How many workers a pipeline has on one node: one, and more while it stays behind.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::Report;
@@ -31,6 +32,7 @@ impl Scaling {
         uptime: Duration,
     ) -> Option<Step> {
         let Report { failure, paused, tasks, .. } = report;
+        let slots = BTreeSet::from_iter(tasks.iter().map(|task| task.task));
         let lag: u64 = tasks.iter().map(|task| task.lag).sum();
         let rate: f64 = tasks.iter().map(|task| task.read_per_second).sum();
         let is_working =
@@ -39,7 +41,7 @@ impl Scaling {
             && lag as f64 > rate * BEHIND_SECONDS
             && tasks.iter().any(|task| task.lag_seconds > BEHIND_FOR.as_secs_f64());
         *(if is_behind { &mut self.behind_at } else { &mut self.keeping_up_at }) = uptime;
-        if uptime > self.keeping_up_at + BEHIND_FOR && workers < most.min(tasks.len()) {
+        if uptime > self.keeping_up_at + BEHIND_FOR && workers < most.min(slots.len()) {
             self.keeping_up_at = uptime;
             Some(Step::AddWorker)
         } else if uptime > self.behind_at + CAUGHT_UP_FOR && workers > 1 {

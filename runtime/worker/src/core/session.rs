@@ -11,13 +11,16 @@
 use std::time::Duration;
 
 use brooklet_engine::Counters;
+use brooklet_kafka::Partition;
+use brooklet_plan::Stage;
 
 use super::backpressure::Fetching;
 use super::cadence::{Cadence, Load};
 use super::commit::{self, Commit};
-use super::discovery::{Absences, Discovery};
+use super::discovery::{self, Absences, Discovery};
 use super::ending::Ending;
 use super::error::{Result, WorkerError};
+use super::exchange::Occasion;
 use super::finishing::Finishing;
 use super::gaps::Gap;
 use super::idleness::Idleness;
@@ -27,10 +30,11 @@ use super::outbox::Outbox;
 use super::ownership::{Ownership, take_restored};
 use super::pacing::{Pacing, hold_those_ahead};
 use super::protocol::{
-    Channel, Directions, Event, Now, Offsets, Produce, Purpose, Query, Request, TimeSlice,
+    Channel, Directions, Event, Now, Offsets, Produce, Purpose, Request, TimeSlice,
 };
 use super::redrive::Redrive;
 use super::requests::Requests;
+use super::sealing::Sealing;
 use super::sizing::Sizing;
 use super::status::{self, Status};
 use super::tasks::Tasks;
@@ -50,6 +54,8 @@ const REST_AFTER: Duration = Duration::from_secs(3);
 const DRAIN_PATIENCE: Duration = Duration::from_secs(5);
 /// A restore that has not moved for this long is waiting for something.
 const RESTORE_PATIENCE: Duration = Duration::from_secs(5);
+/// A worker's first tasks wait this long for its others, to whom they could then hand records.
+const START_PATIENCE: Duration = Duration::from_secs(1);
 
 /// What the session does next. The times are uptimes.
 #[derive(Default)]
@@ -68,7 +74,7 @@ enum Phase {
         until: Duration,
     },
     Write(Commit),
-    Seal(Commit),
+    Fence(Commit),
     Confirm(Commit),
     Explain(Gap),
 }
@@ -92,6 +98,7 @@ pub(super) enum Progress {
     Committed {
         counters: Counters,
         dead_letters: u64,
+        has_records: bool,
     },
     Stopped,
 }
@@ -107,6 +114,7 @@ pub(super) struct Session {
     loading: Loading,
     ending: Ending,
     finishing: Finishing,
+    sealing: Sealing,
     pacing: Pacing,
     redrive: Redrive,
     tombstones: Tombstones,
@@ -115,12 +123,15 @@ pub(super) struct Session {
     /// Since when a new revision has been waiting for the tasks to finish what they have begun.
     revision_waits_since: Option<Duration>,
     restore_moved_at: Option<Duration>,
+    first_task_at: Option<Duration>,
     /// The producer's batch size and time-out.
     producer_limits: (usize, Duration),
     purged: Offsets,
     group_poll: Interval<10>,
     health_check: Interval<1_000>,
     purge: Interval<10_000>,
+    /// Kafka forgets the notes that go with a topic which the group does not subscribe to.
+    renewal: Interval<3_600_000>,
 }
 
 impl Session {
@@ -136,6 +147,7 @@ impl Session {
             loading: Loading::default(),
             ending: Ending::default(),
             finishing: Finishing::default(),
+            sealing: Sealing::default(),
             pacing: Pacing::default(),
             redrive: Redrive::default(),
             tombstones: Tombstones::default(),
@@ -143,11 +155,13 @@ impl Session {
             commit_began: now.uptime,
             revision_waits_since: None,
             restore_moved_at: None,
+            first_task_at: None,
             producer_limits: Default::default(),
             purged: Offsets::new(),
             group_poll: Interval::default(),
             health_check: Interval::default(),
             purge: Interval::default(),
+            renewal: Interval::default(),
         }
     }
 
@@ -186,27 +200,22 @@ impl Session {
                 Phase::Update { until }
             }
             Phase::Update { .. } => self.prepare(cx.requests)?,
-            Phase::Write(commit) => {
-                let answer = cx.requests.require_answer(Purpose::Partitioning)?;
-                commit::check_partitioning(&self.tasks.revision, &answer)?;
-                cx.requests.push(Request::Produce);
-                cx.requests.push(Request::Flush);
-                Phase::Seal(commit)
-            }
-            Phase::Seal(commit) => {
-                commit.seal(&self.tasks, cx.requests);
+            Phase::Write(commit) => self.write(commit, cx)?,
+            Phase::Fence(commit) => {
+                commit.conclude(&self.tasks, cx.requests);
                 Phase::Confirm(commit)
             }
             Phase::Confirm(commit) => {
                 self.outbox.written_bytes = 0;
-                let opened_at = self.outbox.opened_at.take();
-                if let Some(opened_at) = opened_at {
-                    cx.sizing.note_commit(now.uptime - opened_at, now);
-                }
-                let counters = commit.confirm(&mut self.tasks)?;
+                let (counters, has_records) = commit.confirm(&mut self.tasks)?;
                 let dead_letters = std::mem::take(&mut self.outbox.dead_letters);
                 // After an abort there is at first nothing to commit, which proves no recovery.
-                progress = opened_at.map(|_| Progress::Committed { counters, dead_letters });
+                if let Some(opened_at) = self.outbox.opened_at.take() {
+                    if has_records {
+                        cx.sizing.note_commit(now.uptime - opened_at, now);
+                    }
+                    progress = Some(Progress::Committed { counters, dead_letters, has_records });
+                }
                 self.cadence.note_commit(self.commit_began, now.uptime);
                 self.group_poll.hasten();
                 Phase::Direct
@@ -231,13 +240,18 @@ impl Session {
                 self.note_other_tasks(cx);
             }
             Event::Flushed(ends) => {
-                if let Phase::Seal(commit) = &mut self.phase {
+                if let Phase::Fence(commit) = &mut self.phase {
                     commit.note_written(&self.tasks, &ends);
+                    self.tasks.exchange.note_flushed(&self.tasks.revision, &ends);
                 }
             }
-            Event::Assigned(changelogs) => self.ownership.assign(changelogs, cx.requests, cx.now),
-            Event::Revoked(changelogs) => {
-                changelogs.iter().for_each(|it| self.ownership.revoke(it, &mut self.tasks));
+            Event::Assigned(slots) => {
+                self.ownership.assign(self.changelogs_of(slots), cx.requests, cx.now);
+            }
+            Event::Revoked(slots) => {
+                for changelog in self.changelogs_of(slots) {
+                    self.ownership.revoke(&changelog, &mut self.tasks);
+                }
                 self.note_other_tasks(cx);
             }
             Event::StoreOpened(changelog, store) => {
@@ -264,13 +278,18 @@ impl Session {
         Ok(())
     }
 
+    fn changelogs_of(&self, slots: Vec<Partition>) -> Vec<Partition> {
+        slots.into_iter().flat_map(|slot| self.tasks.revision.layout.slot_of(slot)).collect()
+    }
+
     /// Tasks have come, gone or gone back, so what was asked about them no longer holds.
     fn note_other_tasks(&mut self, cx: &mut Context<'_>) {
-        (self.loading, self.ending, self.finishing, self.tombstones) = Default::default();
-        for purpose in [Purpose::Loading, Purpose::Ending, Purpose::Finishing, Purpose::Tombstones]
-        {
-            cx.requests.forget(purpose);
-        }
+        use Purpose::{Ending, Finishing, Loading, Sealing, Tombstones};
+        (self.loading, self.ending, self.finishing, self.sealing, self.tombstones) =
+            Default::default();
+        [Loading, Ending, Finishing, Sealing, Tombstones]
+            .into_iter()
+            .for_each(|it| cx.requests.forget(it));
         self.tasks.configs.interval.hasten();
         self.discovery.interval.hasten();
         cx.status.interval.hasten();
@@ -283,7 +302,8 @@ impl Session {
             let since = *self.revision_waits_since.get_or_insert(cx.now.uptime);
             cx.now.uptime < since + DRAIN_PATIENCE
         };
-        let must_commit = self.tasks.is_dirty && (is_revised || orders.paused || cx.is_stopping);
+        let must_commit =
+            self.tasks.is_dirty && (is_revised || orders.stops_work() || cx.is_stopping);
         if !self.tasks.is_dirty && !cx.is_stopping {
             cx.requests.push(Request::ServeProbes);
             if self.group_poll.is_due(cx.now) {
@@ -308,7 +328,9 @@ impl Session {
     }
 
     fn review(&mut self, cx: &mut Context<'_>) -> Result<Phase> {
-        while let Some((id @ (stage, number), task)) = take_restored(&mut self.tasks) {
+        let restored = take_restored(&mut self.tasks);
+        let have_come = !restored.is_empty();
+        for (id @ (stage, number), task) in restored {
             let (partition, end) = (task.changelog.clone(), task.end);
             match task.finish() {
                 Err(WorkerError::Fatal(cause)) => {
@@ -318,14 +340,19 @@ impl Session {
             }
             let stage = self.tasks.revision.stage_name(stage);
             tracing::info!(stage, task = number, "running a task");
+        }
+        if have_come {
             self.cadence.task_started = cx.now.uptime;
+            self.first_task_at.get_or_insert(cx.now.uptime);
+            self.tasks.exchange.note_arrivals(&self.tasks.active, self.tasks.is_dirty);
             self.note_other_tasks(cx);
         }
         let (is_resting, now) = (self.is_resting(cx.now), cx.now);
         self.follow_configs(is_resting, cx)?;
         let (tasks, requests) = (&mut self.tasks, &mut *cx.requests);
         self.ownership.review(requests, cx.is_embedded, now)?;
-        if !tasks.orders.paused {
+        self.sealing.review(tasks, requests, now)?;
+        if !tasks.orders.paused && !tasks.is_sealing() {
             self.discovery.review(tasks, (requests, cx.absences), is_resting, now)?;
             self.idleness.review(tasks, requests, is_resting, now)?;
             self.loading.review(tasks, requests, now)?;
@@ -333,8 +360,15 @@ impl Session {
             self.finishing.review(tasks, requests, now)?;
             self.pacing.review(tasks, requests, now)?;
             self.tombstones.review(tasks, requests, now)?;
+        }
+        if !tasks.orders.stops_work() {
             if !requests.is_asking(Purpose::Configs) && !tasks.configs.has_changed {
                 self.redrive.review(tasks, requests)?;
+            }
+            tasks.write_markers(&mut self.outbox);
+            if self.renewal.is_due(now) {
+                tasks.active.values_mut().for_each(|active| active.committed_note = None);
+                tasks.is_dirty |= !tasks.active.is_empty();
             }
         }
         if self.purge.is_due(now) && self.purged != commit::purgeable(tasks) {
@@ -367,6 +401,7 @@ impl Session {
 
     fn read(&mut self, cx: &mut Context<'_>) -> Phase {
         let now = cx.now;
+        self.suspend_sources(now);
         self.fetching.adjust(&mut self.tasks, cx.requests);
         let until_commit = self.next_commit(cx.sizing).map(|due| due.saturating_sub(now.uptime));
         if self.is_over_budget(cx.sizing, 1) {
@@ -374,7 +409,7 @@ impl Session {
             return Phase::Work { until: now.uptime };
         }
         if !self.tasks.has_work(true) {
-            let awake = self.tasks.active.values().filter(|_| !self.tasks.orders.paused);
+            let awake = self.tasks.active.values().filter(|_| !self.tasks.orders.stops_work());
             let next_timer = awake.filter_map(|active| active.task.deadline()).min();
             let until_timer = next_timer.map(|due| (due - now.wall).to_duration());
             let turn = match (self.is_resting(now), self.tasks.active.is_empty()) {
@@ -388,10 +423,20 @@ impl Session {
         Phase::Reading { since: now.uptime }
     }
 
+    fn suspend_sources(&mut self, now: Now) {
+        let Tasks { exchange, active, restoring, revision, .. } = &mut self.tasks;
+        let awaits_others = (self.ownership.is_waiting() || !restoring.is_empty())
+            && revision.plan.stages.iter().any(Stage::has_inbox)
+            && self.first_task_at.is_some_and(|at| now.uptime < at + START_PATIENCE);
+        let must_wait = exchange.holds_sources(active, revision, now.uptime) || awaits_others;
+        self.tasks.suspend_sources(must_wait || self.tasks.is_sealing());
+    }
+
     /// It then looks up less often, for every request and wake-up costs CPU. Input wakes it at once.
     fn is_resting(&self, now: Now) -> bool {
         !self.tasks.is_dirty
             && self.tasks.restoring.is_empty()
+            && self.tasks.orders.seal.is_none()
             && !self.ownership.is_waiting()
             && !self.redrive.is_running()
             && now.uptime > self.cadence.last_ended + REST_AFTER
@@ -433,7 +478,7 @@ impl Session {
         let feeds = matches!(self.phase, Phase::Work { .. });
         let input = (feeds, sizing.budget.map_or(usize::MAX, |budget| budget / 2));
         loop {
-            let round_goes_on = self.tasks.work(input, slice, &mut self.outbox.buffer)?;
+            let round_goes_on = self.tasks.work(input, slice, &mut self.outbox)?;
             if !round_goes_on {
                 hold_those_ahead(&mut self.tasks);
             }
@@ -462,13 +507,33 @@ impl Session {
     }
 
     fn prepare(&mut self, requests: &mut Requests) -> Result<Phase> {
-        let commit = Commit::prepare(&mut self.tasks, &mut self.outbox.buffer)?;
+        self.tasks.announce(Occasion::Commit, &mut self.outbox, false);
+        let commit = Commit::prepare(&mut self.tasks)?;
         if commit.is_empty() && !self.outbox.has_output() {
             return Ok(Phase::Confirm(commit));
         }
-        let topics = commit::keyed_topics(&self.tasks.revision).map(|it| it.0.into()).collect();
-        requests.ask_and_wait(Purpose::Partitioning, Query { topics, ..Query::default() });
+        requests.ask_and_wait(Purpose::Growth, discovery::growth_query(&self.tasks.revision));
         Ok(Phase::Write(commit))
+    }
+
+    fn write(&mut self, commit: Commit, cx: &mut Context<'_>) -> Result<Phase> {
+        let answer = cx.requests.require_answer(Purpose::Growth)?;
+        if discovery::unread(&self.tasks, &answer.topics).is_empty() {
+            cx.requests.push(Request::Produce);
+            cx.requests.push(Request::Flush);
+            return Ok(Phase::Fence(commit));
+        }
+        tracing::info!("a topic has grown, so the transaction is done again");
+        self.roll_back(cx)?;
+        // Those that it had found since the last commit have gone with the transaction.
+        for (id, partition, start) in discovery::unread(&self.tasks, &answer.topics) {
+            self.tasks
+                .active
+                .entry(id)
+                .and_modify(|it| it.add_input(partition, start, cx.now.wall));
+        }
+        self.tasks.is_dirty = true;
+        Ok(Phase::Direct)
     }
 
     pub(super) fn produce(&mut self, now: Now, produce: &mut Produce<'_>) -> Result {
@@ -480,7 +545,7 @@ impl Session {
         };
         let outcome = self.outbox.drain(&self.tasks, now.wall, counted).and_then(|()| {
             match &mut self.phase {
-                Phase::Seal(commit) => commit.write_changelogs(&self.tasks, now.wall, counted),
+                Phase::Fence(commit) => commit.write_changelogs(&self.tasks, now.wall, counted),
                 _ => Ok(()),
             }
         });
@@ -492,8 +557,8 @@ impl Session {
     pub(super) fn roll_back(&mut self, cx: &mut Context<'_>) -> Result {
         cx.requests.cancel_commit();
         cx.requests.push(Request::Abort);
-        let expiring_sinks = std::mem::take(&mut self.outbox.expiring_sinks);
-        (self.outbox, self.phase) = (Outbox { expiring_sinks, ..Outbox::default() }, Phase::Direct);
+        self.outbox.roll_back();
+        self.phase = Phase::Direct;
         self.group_poll.hasten();
         self.note_other_tasks(cx);
         self.tasks.roll_back(cx.now.wall)

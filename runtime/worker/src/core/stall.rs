@@ -14,14 +14,25 @@ const RECOVERED_AFTER: Duration = Duration::from_secs(10);
 pub(super) struct Stall {
     waiting_since: Option<Time>,
     last_error: Option<String>,
-    /// The uptime at which it last had work.
+    /// The uptimes at which it last had work, and last met an error.
     last_waited: Duration,
+    last_failed: Duration,
 }
 
 impl Stall {
     pub(super) fn note_error(&mut self, cause: &str, now: Now) {
-        self.last_error = Some(cause.into());
+        (self.last_error, self.last_failed) = (Some(cause.into()), now.uptime);
         self.observe(true, now);
+    }
+
+    /// After an error, markers and watermarks are committed before the records that failed.
+    pub(super) fn note_commit(&mut self, has_records: bool, now: Now) {
+        if has_records
+            || self.last_error.is_none()
+            || now.uptime > self.last_failed + RECOVERED_AFTER
+        {
+            *self = Stall::default();
+        }
     }
 
     pub(super) fn observe(&mut self, has_work: bool, now: Now) {

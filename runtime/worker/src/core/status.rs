@@ -110,6 +110,7 @@ impl Status {
             notices,
             revision: tasks.revision.number,
             paused: tasks.orders.paused,
+            strays: tasks.exchange.strays,
             tasks: self.figures.values().map(|it| it.report.clone()).chain(restoring).collect(),
             ..Report::default()
         }

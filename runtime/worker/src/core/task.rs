@@ -14,7 +14,7 @@ use super::protocol::TimeSlice;
 use super::restore::Restored;
 use super::revision::{Revision, TaskId};
 use super::store::LocalStore;
-use crate::changelog::{Committed, Note};
+use crate::changelog::{Committed, Note, Seal};
 
 pub(super) struct ActiveTask {
     pub(super) id: TaskId,
@@ -35,6 +35,7 @@ pub(super) struct ActiveTask {
     pub(super) released: bool,
     pub(super) loaded: bool,
     pub(super) finished: bool,
+    pub(super) seal: Seal,
     pub(super) level_at: Option<Time>,
 }
 
@@ -79,6 +80,7 @@ impl ActiveTask {
             released: false,
             loaded: false,
             finished: false,
+            seal: Seal::default(),
             level_at: None,
         };
         active.forget_other_revisions(revision);
@@ -107,6 +109,7 @@ impl ActiveTask {
             Task::restore(setup.clone(), self.id, &self.committed.task, &mut *self.store, now)?;
         self.sources().for_each(|((topic, number), _)| task.add_partition(topic, *number, now));
         task.inherit_quiet(&self.task);
+        task.freeze(!self.seal.is_open());
         self.task = task;
         self.forget_other_revisions(revision);
         Ok(())
@@ -123,6 +126,7 @@ impl ActiveTask {
         (self.inputs, self.committed_note) = Default::default();
         (self.released, self.loaded) = (self.committed.released, self.committed.loaded);
         (self.finished, self.level_at) = (self.committed.finished, self.committed.level_at);
+        self.set_seal(self.committed.seal);
         let (positions, topic_id) = (self.committed.redriven.clone(), self.committed.redriven_in);
         self.letters = Letters { positions, topic_id, ..Letters::default() };
         for (partition, position) in Vec::from_iter(self.committed.positions()) {
@@ -139,6 +143,15 @@ impl ActiveTask {
         input.end = self.committed.end_of(&partition);
         input.has_ended = self.task.highest_time(&partition.0, partition.1) == Time::END;
         self.inputs.insert(partition, input);
+    }
+
+    pub(super) fn set_seal(&mut self, seal: Seal) {
+        self.seal = seal;
+        self.task.freeze(!seal.is_open());
+    }
+
+    pub(super) fn inbox(&self) -> Option<&Input> {
+        self.inputs.get(self.inbox.as_ref()?)
     }
 
     pub(super) fn sources(&self) -> impl Iterator<Item = (&Partition, &Input)> {
@@ -199,14 +212,20 @@ impl ActiveTask {
         Ok(self.task.work_observed(&mut resources, output, &mut |step, it| observe(step, it))?)
     }
 
-    /// The lowest time among its source partitions that have more to read.
+    /// The lowest time among its source partitions that have a backlog.
     pub(super) fn behind(&self) -> Option<Time> {
-        let with_backlog = self.sources().filter(|(_, input)| input.has_backlog());
+        let with_backlog = self.sources().filter(|(_, input)| input.has_long_backlog());
         with_backlog.map(|((topic, number), _)| self.task.highest_time(topic, *number)).min()
     }
 
     pub(super) fn note(&self) -> Note {
-        let ActiveTask { loaded, finished, .. } = *self;
-        Note { activity: self.task.activity(), behind: self.behind(), loaded, finished }
+        let ActiveTask { loaded, finished, seal: Seal { drained_for, .. }, .. } = *self;
+        Note {
+            activity: self.task.activity(),
+            behind: self.behind(),
+            loaded,
+            finished,
+            drained_for,
+        }
     }
 }

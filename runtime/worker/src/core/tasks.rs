@@ -3,14 +3,17 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use brooklet_engine::Setup;
 use brooklet_engine::function::Function;
-use brooklet_engine::{Output, Setup};
 use brooklet_kafka::{Fetched, Partition};
 use brooklet_record::time::Time;
 
 use super::configs::Configs;
 use super::error::Result;
+use super::exchange::{Exchange, Occasion, Post};
 use super::input::Input;
+use super::loading;
+use super::outbox::Outbox;
 use super::protocol::{Loaded, TimeSlice};
 use super::restore::{Restored, RestoringTask};
 use super::revision::{Revision, TaskId};
@@ -27,6 +30,7 @@ pub(super) struct Tasks {
     pub(super) orders: Arc<Orders>,
     pub(super) active: BTreeMap<TaskId, ActiveTask>,
     pub(super) restoring: BTreeMap<TaskId, RestoringTask>,
+    pub(super) exchange: Exchange,
     /// Something may have changed since the last commit.
     pub(super) is_dirty: bool,
     /// The tasks that have yet to have their turn, before any has another.
@@ -43,7 +47,7 @@ impl Tasks {
             Arc::new(revision.setup(configs.sink_rules(&revision))),
             configs.batch_bytes(&revision),
         );
-        let (active, restoring, is_dirty, round) = Default::default();
+        let (active, restoring, exchange, is_dirty, round) = Default::default();
         Tasks {
             revision,
             configs,
@@ -53,6 +57,7 @@ impl Tasks {
             orders,
             active,
             restoring,
+            exchange,
             is_dirty,
             round,
         }
@@ -77,25 +82,66 @@ impl Tasks {
     pub(super) fn give_up(&mut self, id: TaskId) {
         self.active.remove(&id).into_iter().for_each(|active| active.store.close());
         self.restoring.remove(&id);
+        self.exchange.note_done(id);
+    }
+
+    /// Whether a move is under way, as its orders say, or a task that has had later ones.
+    pub(super) fn is_sealing(&self) -> bool {
+        self.orders.seal.is_some() || self.active.values().any(|active| !active.seal.is_open())
+    }
+
+    /// Suspends all sources, or else those that wait for tables.
+    pub(super) fn suspend_sources(&mut self, all: bool) {
+        for active in self.active.values_mut() {
+            let is_suspended = all || loading::is_held(active, &self.revision.plan);
+            active
+                .inputs
+                .values_mut()
+                .for_each(|it| it.is_suspended = is_suspended && !it.is_inbox);
+        }
+    }
+
+    fn post<'a>(
+        &'a mut self,
+        outbox: &'a mut Outbox,
+        wants_updates: bool,
+    ) -> (&'a mut Exchange, Post<'a>) {
+        let Tasks { revision, active, exchange, .. } = self;
+        (exchange, Post { revision, active, outbox, wants_updates })
+    }
+
+    pub(super) fn write_markers(&mut self, outbox: &mut Outbox) {
+        let (exchange, post) = self.post(outbox, false);
+        self.is_dirty |= exchange.write_markers(post);
+    }
+
+    pub(super) fn announce(
+        &mut self,
+        occasion: Occasion,
+        outbox: &mut Outbox,
+        wants_updates: bool,
+    ) {
+        let (exchange, post) = self.post(outbox, wants_updates);
+        exchange.announce(occasion, post);
     }
 
     /// Returns whether that took a restore further.
     pub(super) fn deliver(&mut self, run: Fetched) -> Result<bool> {
         let partition = (run.topic.clone(), run.partition);
-        if let Some(task) = self.restoring.values_mut().find(|task| task.changelog == partition) {
-            let before = task.position;
-            return task.apply(&run).map(|()| task.position > before);
-        }
-        // Two sources may read one topic.
-        let fetches =
-            |it: &&mut ActiveTask| it.inputs.get(&partition).is_some_and(|it| it.is_fetching);
-        let mut readers = self.active.values_mut().filter(fetches).peekable();
-        while let Some(active) = readers.next() {
-            if readers.peek().is_none() {
-                active.enqueue(&partition, run);
-                break;
+        // Only one task of each stage can be reading it, though two sources may read one topic.
+        let stages = 0..self.revision.plan.stages.len();
+        let ids = stages.map(|stage| (stage, partition.1 % self.revision.task_count(stage)));
+        let mut readers = Vec::new();
+        for id in ids {
+            if let Some(task) = self.restoring.get_mut(&id).filter(|it| it.changelog == partition) {
+                let before = task.position;
+                return task.apply(&run).map(|()| task.position > before);
             }
-            active.enqueue(&partition, run.clone());
+            let input = self.active.get(&id).and_then(|active| active.inputs.get(&partition));
+            readers.extend(input.filter(|input| input.is_fetching).map(|_| id));
+        }
+        for (id, run) in readers.iter().zip(std::iter::repeat_n(run, readers.len())) {
+            self.active.entry(*id).and_modify(|active| active.enqueue(&partition, run));
         }
         Ok(false)
     }
@@ -111,36 +157,65 @@ impl Tasks {
     /// Whether any task has begun something and not finished it; or with `feeds`, has input too.
     pub(super) fn has_work(&self, feeds: bool) -> bool {
         let has_work = |it: &ActiveTask| it.task.has_work() || (feeds && it.has_input());
-        !self.orders.paused && self.active.values().any(has_work)
+        !self.orders.stops_work() && self.active.values().any(has_work)
     }
 
-    /// Lets the next task of the round do a piece of work. Returns whether the round goes on.
+    /// Lets the next task do a piece of work. Returns whether the round goes on. A round ends once
+    /// each task has had its turn, and all that they have handed each other is done.
     pub(super) fn work(
         &mut self,
         (feeds, most_bytes): (bool, usize),
         slice: &TimeSlice<'_>,
-        output: &mut Output,
+        outbox: &mut Outbox,
     ) -> Result<bool> {
-        if self.round.is_empty() {
-            self.round.extend(self.active.keys());
+        let with_mail = self.exchange.next_to_drain();
+        if self.round.is_empty() && with_mail.is_none() {
+            self.round.extend(self.active.keys().rev());
         }
-        if let Some(active) = self.round.pop_front().and_then(|id| self.active.get_mut(&id)) {
-            let (failed, late) = (output.failed.len(), output.late.len());
-            if feeds && !active.task.has_work() && active.has_input() {
-                self.is_dirty = true;
-                if reads_table(&self.revision, active) {
-                    active.level_at.get_or_insert(slice.now);
-                }
-                active.feed(most_bytes, slice.now, output)?;
-            }
-            if active.task.has_work() {
-                self.is_dirty = true;
-                active.work(&mut self.functions, slice, output)?;
-            }
-            let rejected = output.failed[failed..].iter_mut().chain(&mut output.late[late..]);
-            rejected.for_each(|rejected| self.revision.sign(rejected, active.id));
+        if let Some(id) = with_mail.or_else(|| self.round.pop_front()) {
+            let input = (feeds && with_mail.is_none()).then_some(most_bytes);
+            self.take_turn(id, input, slice, outbox)?;
+            let (exchange, post) = self.post(outbox, !feeds);
+            exchange.route(id, post);
         }
-        Ok(!self.round.is_empty())
+        if self.round.is_empty() && !self.exchange.begin_draining() {
+            if self.exchange.has_sent_many_rows(&self.revision) {
+                self.announce(Occasion::ManyRows, outbox, !feeds);
+            } else if !feeds || !self.inputs().any(|(_, input)| input.has_backlog()) {
+                self.announce(Occasion::Lull, outbox, !feeds);
+            }
+            return Ok(self.exchange.begin_draining());
+        }
+        Ok(true)
+    }
+
+    /// The task may be given about so many bytes of `input`.
+    fn take_turn(
+        &mut self,
+        id: TaskId,
+        input: Option<usize>,
+        slice: &TimeSlice<'_>,
+        Outbox { buffer: output, .. }: &mut Outbox,
+    ) -> Result {
+        let Some(active) = self.active.get_mut(&id) else { return Ok(()) };
+        let (failed, late) = (output.failed.len(), output.late.len());
+        if let Some(most_bytes) = input.filter(|_| !active.task.has_work() && active.has_input()) {
+            self.is_dirty = true;
+            if reads_table(&self.revision, active) {
+                active.level_at.get_or_insert(slice.now);
+            }
+            active.feed(most_bytes, slice.now, output)?;
+        }
+        if active.task.has_work() {
+            self.is_dirty = true;
+            active.work(&mut self.functions, slice, output)?;
+        }
+        if !active.task.has_work() {
+            self.exchange.note_done(id);
+        }
+        let rejected = output.failed[failed..].iter_mut().chain(&mut output.late[late..]);
+        rejected.for_each(|rejected| self.revision.sign(rejected, id));
+        Ok(())
     }
 
     /// Takes every task back to the last commit. None is then fetching anything.
@@ -148,6 +223,7 @@ impl Tasks {
         for active in self.active.values_mut() {
             active.roll_back((&self.revision, &self.setup), now)?;
         }
+        self.exchange.roll_back();
         self.is_dirty = false;
         Ok(())
     }

@@ -156,10 +156,10 @@ impl Worker {
         match &self.life {
             Life::Running(_) => match self.in_session(now, Session::advance)? {
                 Some(Progress::Directed) => self.follow(now),
-                Some(Progress::Committed { counters, dead_letters }) => {
+                Some(Progress::Committed { counters, dead_letters, has_records }) => {
                     self.counters += counters;
                     self.dead_letters += dead_letters;
-                    self.stall = Stall::default();
+                    self.stall.note_commit(has_records, now);
                 }
                 Some(Progress::Stopped) => self.end_session(Life::Stopped, now),
                 None => {}
@@ -232,7 +232,7 @@ impl Worker {
         let running =
             self.session().iter().flat_map(|it| it.tasks.active.keys()).copied().collect();
         let (attempt, serial) = self.followed;
-        if self.directions.orders.paused || report.failure.is_some() {
+        if self.directions.orders.stops_work() || report.failure.is_some() {
             self.stall = Stall::default();
         }
         self.requests.push(Request::Publish(Box::new(Published {
@@ -279,8 +279,10 @@ impl Worker {
                 }
             }
             Event::Loaded(loaded) if matches!(self.life, Life::Connecting) => {
-                if let Some(topic) =
-                    self.absences.check(&loaded.revision, &loaded.topics.topics, now)?
+                // A move may be what leads away from a topic that is gone.
+                if self.directions.orders.seal.is_none()
+                    && let Some(topic) =
+                        self.absences.check(&loaded.revision, &loaded.topics.topics, now)?
                 {
                     return Err(WorkerError::Restartable(format!("Kafka has no topic {topic:?}")));
                 }

@@ -30,7 +30,7 @@ impl Clients {
     ) -> Result<Clients> {
         let (group, layout) = (revision.layout.group(), &revision.layout);
         // Says why, if Kafka cannot be reached, where the group would only stay silent.
-        let changelogs = Vec::from_iter(layout.stage_names().map(|stage| layout.changelog(&stage)));
+        let changelogs = layout.assigned_topics();
         cluster.describe(Some(&changelogs))?;
         let member = GroupMember::join(cluster, &group, &changelogs)?;
         let transactions = Transactions { id: format!("{group}.{node_id}.{worker}"), group };

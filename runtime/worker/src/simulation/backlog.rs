@@ -27,8 +27,6 @@ fn peak_state(nodes: usize) -> usize {
         node
     };
     let mut nodes = Vec::from_iter((0..nodes).map(slow_and_fast));
-    // Of two nodes, each is to have a source task and a window task.
-    kafka.changelogs.sort_by_key(|(_, task)| *task);
     run_until(Duration::from_secs(1), &mut nodes, &mut kafka).unwrap();
     for (id, partition) in (0..RECORDS).flat_map(|id| [(id, 0), (id, 1)]) {
         kafka.send(("in".into(), partition), (0, 0, id), Time(id as i64));

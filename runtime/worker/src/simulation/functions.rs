@@ -46,6 +46,7 @@ impl Registry for Ids {
             reads_metadata: false,
             merges: false,
             retracts: false,
+            state_parameters: Vec::new(),
         })
     }
 

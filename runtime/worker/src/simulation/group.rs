@@ -9,6 +9,8 @@ const SESSION_TIMEOUT: Duration = Duration::from_secs(6);
 
 #[derive(Default)]
 pub(super) struct Group {
+    /// What it hands out.
+    pub(super) slots: Vec<Partition>,
     pub(super) generation: u64,
     /// Each with its last heartbeat.
     pub(super) members: BTreeMap<u64, Duration>,
@@ -41,7 +43,8 @@ impl Group {
     }
 
     /// Moves the member towards its share. Returns what it has lost and gained.
-    pub(super) fn rebalance(&mut self, member: u64, all: &[Partition]) -> [Vec<Partition>; 2] {
+    pub(super) fn rebalance(&mut self, member: u64) -> [Vec<Partition>; 2] {
+        let all = &self.slots;
         let share = all.len().div_ceil(self.members.len());
         let owned = Vec::from_iter(all.iter().filter(|it| self.owners.get(it) == Some(&member)));
         let revoked = Vec::from_iter(owned.iter().skip(share).copied().cloned());

@@ -7,6 +7,7 @@ use std::time::Duration;
 use brooklet_kafka::{GroupOffset, Partition, Position, TopicConfig, TopicInfo};
 use brooklet_plan::Plan;
 use brooklet_record::Record;
+use brooklet_record::partitioner::Hashing;
 use brooklet_record::time::Time;
 use serde_json::json;
 
@@ -14,7 +15,7 @@ use super::group::Group;
 use super::log::{Fate, Log};
 use crate::changelog::{CHECKPOINT_KEY, Committed};
 use crate::core::protocol::{Answer, Directions, Offsets, Query};
-use crate::{Layout, Revision};
+use crate::{Beginning, Layout, Orders, Revision};
 
 /// A safeguard taken away, to show that the checker needs it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,50 +43,42 @@ pub(super) struct Kafka {
     /// What the catalog says.
     pub(super) directions: Directions,
     pub(super) topics: BTreeMap<String, u32>,
-    pub(super) changelogs: Vec<Partition>,
     pub(super) log: Log,
-    pub(super) group: Group,
+    /// By name. Each generation has its own.
+    pub(super) groups: BTreeMap<String, Group>,
     /// When each open transaction times out.
     pub(super) transactions: BTreeMap<usize, Duration>,
+}
+
+/// Its producers are taken for Java's.
+pub(super) fn revision_of(
+    number: u64,
+    plan: Arc<Plan>,
+    generation: &str,
+    topics: &BTreeMap<String, u32>,
+) -> Arc<Revision> {
+    let layout = Layout::new(&plan, "", generation.into(), |it| {
+        Hashing::murmur2(*topics.get(it.subscription.as_str()).unwrap_or(&2))
+    });
+    Arc::new(Revision { number, modules: vec!["t@1".into(); plan.functions.len()], plan, layout })
 }
 
 impl Kafka {
     /// With a pipeline just deployed on these topics.
     pub(super) fn new(seed: u64, plan: &Arc<Plan>, topics: &[(&str, u32)]) -> Kafka {
-        let mut topics =
+        let topics =
             BTreeMap::from_iter(topics.iter().map(|(name, count)| (name.to_string(), *count)));
-        let layout = Layout::new(plan, "", "g".into(), |it| {
-            *topics.get(it.subscription.as_str()).unwrap_or(&2)
-        });
-        let (mut log, mut changelogs) = (Log::default(), Vec::new());
-        for (index, stage) in plan.stages.iter().enumerate() {
-            let inputs =
-                plan.source_of(index).map(|it| layout.partitions_of(it, plan, &topics).unwrap());
-            let offsets = inputs
-                .into_iter()
-                .flatten()
-                .map(|partition| (partition, Position::default()))
-                .collect();
-            for (task, checkpoint) in
-                (0..).zip(layout.first_checkpoints(stage, &offsets, &Offsets::new()))
-            {
-                let (key, value) = (Some(CHECKPOINT_KEY.into()), Some(checkpoint));
-                let changelog: Partition = (layout.changelog(&stage.name).into(), task);
-                log.append(changelog.clone(), None, Record { key, value, ..Record::default() });
-                changelogs.push(changelog);
-            }
-        }
-        let own = layout.internal_topics().into_iter().chain(layout.reject_topics());
-        topics.extend(plan.pipeline.sinks.iter().map(|sink| (sink.topic.clone(), 1)));
-        topics.extend(own.map(|topic| (topic.name, topic.spec.partitions.unwrap())));
-        let modules = vec!["t@1".into(); plan.functions.len()];
-        let revision = Arc::new(Revision { number: 1, plan: plan.clone(), layout, modules });
-        let directions = Directions { revision, orders: Arc::default(), attempt: 0, serial: 1 };
-        let (now, flaw, is_stormy, happened, group, transactions) = Default::default();
-        let random = fastrand::Rng::with_seed(seed);
-        Kafka {
+        let revision = revision_of(1, plan.clone(), "first", &topics);
+        let directions = Directions {
+            revision: revision.clone(),
+            orders: Arc::default(),
+            attempt: 0,
+            serial: 1,
+        };
+        let (now, flaw, is_stormy, happened, log, groups, transactions) = Default::default();
+        let mut kafka = Kafka {
             now,
-            random,
+            random: fastrand::Rng::with_seed(seed),
             flaw,
             is_stormy,
             is_read_only: false,
@@ -93,11 +86,63 @@ impl Kafka {
             happened,
             directions,
             topics,
-            changelogs,
             log,
-            group,
+            groups,
             transactions,
+        };
+        let mut beginnings = kafka.beginnings(&revision).into_iter();
+        for (index, stage) in plan.stages.iter().enumerate() {
+            let firsts = beginnings.next().unwrap_or_default().checkpoints(&revision.layout, stage);
+            for (task, first) in (0..).zip(firsts) {
+                kafka.write(&revision.changelog_of((index, task)), CHECKPOINT_KEY, &first.encode());
+            }
         }
+        kafka.make_topics(&revision);
+        kafka
+    }
+
+    /// By source.
+    pub(super) fn beginnings(&self, Revision { plan, layout, .. }: &Revision) -> Vec<Beginning> {
+        let of = |source| {
+            let partitions = layout.partitions_of(source, plan, &self.topics).unwrap();
+            let starts = partitions.into_iter().map(|it| (it, Position::default())).collect();
+            Beginning { starts, ..Beginning::default() }
+        };
+        plan.pipeline.sources.iter().map(of).collect()
+    }
+
+    pub(super) fn make_topics(&mut self, Revision { plan, layout, .. }: &Revision) {
+        let own = layout.internal_topics().into_iter().chain(layout.reject_topics());
+        self.topics.extend(plan.pipeline.sinks.iter().map(|sink| (sink.topic.clone(), 1)));
+        self.topics.extend(own.map(|topic| (topic.name, topic.spec.partitions.unwrap())));
+        let slots = layout.assigned_topics().into_iter().flat_map(|topic| {
+            (0..self.topics[&topic]).map(move |number| (topic.as_str().into(), number))
+        });
+        self.groups.insert(layout.group(), Group { slots: slots.collect(), ..Group::default() });
+    }
+
+    /// Outside of any transaction.
+    pub(super) fn write(&mut self, partition: &Partition, key: &[u8], value: &[u8]) {
+        let record =
+            Record { key: Some(key.into()), value: Some(value.into()), ..Record::default() };
+        self.log.append(partition.clone(), None, record);
+    }
+
+    pub(super) fn order(&mut self, change: impl FnOnce(&mut Orders)) {
+        self.directions.serial += 1;
+        let orders = Arc::make_mut(&mut self.directions.orders);
+        orders.serial = self.directions.serial;
+        change(orders);
+    }
+
+    /// Of the revision that should be running.
+    pub(super) fn changelogs(&self) -> Vec<Partition> {
+        let revision = &self.directions.revision;
+        revision.task_ids().map(|id| revision.changelog_of(id)).collect()
+    }
+
+    pub(super) fn group(&mut self, Directions { revision, .. }: &Directions) -> &mut Group {
+        self.groups.get_mut(&revision.layout.group()).unwrap()
     }
 
     pub(super) fn wall(&self) -> Time {
@@ -119,7 +164,7 @@ impl Kafka {
 
     pub(super) fn pass_to(&mut self, now: Duration) {
         self.now = now;
-        self.group.expire(now);
+        self.groups.values_mut().for_each(|group| group.expire(now));
         let is_old = |_: &usize, deadline: &mut Duration| now > *deadline;
         for (transaction, _) in Vec::from_iter(self.transactions.extract_if(.., is_old)) {
             self.note("transaction timed out");
@@ -130,10 +175,12 @@ impl Kafka {
     pub(super) fn end_transaction(&mut self, transaction: usize, fate: Fate) {
         self.transactions.remove(&transaction);
         self.log.finish(transaction, fate);
-        let offsets = self.group.pending.remove(&transaction).filter(|_| fate == Fate::Committed);
-        for GroupOffset { partition, offset, note } in offsets.into_iter().flatten() {
-            self.group.notes.extend(note.map(|note| (partition.clone(), note)));
-            self.group.offsets.insert(partition, offset);
+        for group in self.groups.values_mut() {
+            let offsets = group.pending.remove(&transaction).filter(|_| fate == Fate::Committed);
+            for GroupOffset { partition, offset, note } in offsets.into_iter().flatten() {
+                group.notes.extend(note.map(|note| (partition.clone(), note)));
+                group.offsets.insert(partition, offset);
+            }
         }
     }
 
@@ -154,9 +201,9 @@ impl Kafka {
     }
 
     /// The last checkpoint of some task that has not finished.
-    pub(super) fn unfinished(&self) -> Option<(&Partition, Committed)> {
-        self.changelogs.iter().find_map(|changelog| {
-            let records = self.log.committed(changelog);
+    pub(super) fn unfinished(&self) -> Option<(Partition, Committed)> {
+        self.changelogs().into_iter().find_map(|changelog| {
+            let records = self.log.committed(&changelog);
             let last = records.filter(|it| it.key.as_deref() == Some(CHECKPOINT_KEY)).last();
             let last = Committed::decode(last.unwrap().value.as_ref().unwrap()).unwrap();
             (!last.finished).then_some((changelog, last))
@@ -167,13 +214,14 @@ impl Kafka {
         self.topics.get(&**topic).is_some_and(|count| number < count)
     }
 
-    pub(super) fn answer(&self, query: &Query) -> Answer {
+    pub(super) fn answer(&self, query: &Query, asker: &Directions) -> Answer {
+        let group = &self.groups[&asker.revision.layout.group()];
         let offsets = |partitions: &[Partition], of: &dyn Fn(&Partition) -> i64| -> Offsets {
             partitions.iter().filter(|it| self.has(it)).map(|it| (it.clone(), of(it))).collect()
         };
         let committed = |partition: &Partition| {
-            let mut pending = self.group.pending.values().flatten();
-            let offset = match self.group.offsets.get(partition) {
+            let mut pending = group.pending.values().flatten();
+            let offset = match group.offsets.get(partition) {
                 _ if self.flaw == Some(Flaw::UncheckedEnd) => -1,
                 _ if pending.any(|it| it.partition == *partition) => return None,
                 offset => offset.copied().unwrap_or(-1),
@@ -183,7 +231,7 @@ impl Kafka {
         let info = |partitions| TopicInfo { partitions, ..TopicInfo::default() };
         let topics =
             self.topics.iter().filter(|(it, _)| query.all_topics || query.topics.contains(it));
-        let note = |it: &Partition| Some((it.clone(), self.group.notes.get(it)?.clone()));
+        let note = |it: &Partition| Some((it.clone(), group.notes.get(it)?.clone()));
         Answer {
             topics: topics.map(|(name, count)| (name.clone(), info(*count))).collect(),
             configs: query

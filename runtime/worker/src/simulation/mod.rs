@@ -2,8 +2,9 @@
 //!
 //! Three nodes each have a real [`Worker`](crate::core::Worker), and a driver that carries its
 //! requests out on the model. Time passes between any two requests, and there a node may freeze or
-//! crash, an answer be lost or a group rebalance. A checker then compares what was committed with
-//! what the input alone implies, and requires all of it within a bound once the faults have stopped.
+//! crash, an answer be lost or a group rebalance. Meanwhile keys stray, topics grow and the state is
+//! moved. A checker then compares what was committed with what the input alone implies, and requires
+//! all of it within a bound once the faults have stopped.
 //!
 //! A failure prints its seed, and `BROOKLET_SEED=N` runs that schedule alone.
 //! `BROOKLET_SCHEDULES=N` runs more of them.
@@ -15,6 +16,7 @@ mod functions;
 mod group;
 mod kafka;
 mod log;
+mod moves;
 mod node;
 mod scenarios;
 mod storm;
@@ -61,6 +63,11 @@ fn no_schedule_of_faults_loses_doubles_or_holds_up_a_record() {
         "topic deleted",
         "deposed leader",
         "finish",
+        "topic grown",
+        "rescale",
+        "reshape",
+        "mover lost",
+        "move called off",
     ] {
         assert!(happened.get(event) > Some(&(schedules / 20)), "too rare to be tested: {event}");
     }

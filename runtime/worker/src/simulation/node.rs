@@ -73,9 +73,15 @@ impl Node {
     pub(super) fn step(&mut self, kafka: &mut Kafka) -> Result<(), String> {
         let (mut worker, mut clients) = self.process.take().unwrap_or_else(|| start(kafka));
         let now = Now { wall: kafka.wall(), uptime: kafka.now - clients.began };
-        kafka.group.members.entry(clients.member).and_modify(|heartbeat| *heartbeat = kafka.now);
+        clients.beat(kafka.now, kafka);
         // A node may take a while over a new revision.
         if clients.directions.serial != kafka.directions.serial && !kafka.fault(985) {
+            let [own, wanted] =
+                [&clients.directions, &kafka.directions].map(|it| &it.revision.layout);
+            if own.generation() != wanted.generation() {
+                // The next step begins a worker of that generation.
+                return Ok(());
+            }
             clients.directions = kafka.directions.clone();
             worker.handle(Event::Directed(kafka.directions.clone()), now);
         }
@@ -127,7 +133,7 @@ impl Node {
                 if matches!(request, Request::Abort) {
                     kafka.note("abort");
                 } else {
-                    kafka.group.remove(std::mem::take(&mut clients.member));
+                    kafka.group(&clients.directions).remove(std::mem::take(&mut clients.member));
                     (clients.owned, clients.fetching) = Default::default();
                 }
             }
@@ -136,8 +142,8 @@ impl Node {
                 let function =
                     |_| Box::new(Ids { is_fixed: revision.number > 1 }) as Box<dyn Function>;
                 let functions = revision.plan.functions.iter().map(function).collect();
-                let topics =
-                    kafka.answer(&Query { topics: revision.named_topics(), ..Query::default() });
+                let query = Query { topics: revision.named_topics(), ..Query::default() };
+                let topics = kafka.answer(&query, &clients.directions);
                 return Ok(vec![Event::Loaded(Loaded { revision, functions, topics })]);
             }
             Request::CheckHealth => {
@@ -159,7 +165,7 @@ impl Node {
                 for (partition, Position { offset, .. }) in starts {
                     if channel == Channel::DeadLetters {
                         kafka.note("redrive");
-                    } else if kafka.changelogs.contains(&partition)
+                    } else if partition.0.ends_with(".changelog")
                         && (1..kafka.log.end(&partition)).contains(&offset)
                     {
                         kafka.note("restore of a tail");
@@ -218,7 +224,7 @@ impl Node {
                     self.ready_at +=
                         Duration::from_millis(1000 * bytes as u64 / rate).min(clients.timeout);
                     // Heartbeats have a thread of their own.
-                    kafka.group.members.entry(clients.member).and_modify(|it| *it = self.ready_at);
+                    clients.beat(self.ready_at, kafka);
                 }
                 self.deliver(clients.unsent.len(), clients, kafka)?;
                 let ends = self.transaction.map(|it| kafka.log.written_to(it));
@@ -227,7 +233,10 @@ impl Node {
             Request::SendOffsets(offsets) => {
                 self.deliver(0, clients, kafka)?;
                 clients.check_membership(kafka)?;
-                kafka.group.pending.extend(self.transaction.map(|it| (it, offsets)));
+                kafka
+                    .group(&clients.directions)
+                    .pending
+                    .extend(self.transaction.map(|it| (it, offsets)));
             }
             Request::Commit => self.commit(clients, kafka)?,
             Request::Ask(id, query) | Request::AskAndWait(id, query) if kafka.fault(20) => {
@@ -236,7 +245,7 @@ impl Node {
             }
             Request::Ask(id, query) => {
                 let delay = if kafka.fault(100) { kafka.millis_below(3000) } else { MILLISECOND };
-                let mut answer = kafka.answer(&query);
+                let mut answer = kafka.answer(&query, &clients.directions);
                 if id.0 == Purpose::Restore && kafka.fault(200) {
                     kafka.note("deposed leader");
                     for (changelog, end) in &mut answer.ends {
@@ -246,7 +255,10 @@ impl Node {
                 clients.answers.push((kafka.now + delay, id, Ok(answer)));
             }
             Request::AskAndWait(id, query) => {
-                return Ok(vec![Event::Answered(id, Ok(kafka.answer(&query)))]);
+                return Ok(vec![Event::Answered(
+                    id,
+                    Ok(kafka.answer(&query, &clients.directions)),
+                )]);
             }
             Request::Sleep(wait) => self.ready_at += wait,
             Request::LimitProducer { .. }
@@ -350,17 +362,21 @@ fn start(kafka: &Kafka) -> (Worker, Clients) {
 }
 
 impl Clients {
+    fn beat(&self, at: Duration, kafka: &mut Kafka) {
+        kafka.group(&self.directions).members.entry(self.member).and_modify(|last| *last = at);
+    }
+
     fn poll_group(&mut self, kafka: &mut Kafka) -> Vec<Event> {
-        let mut lost = Vec::new();
-        if !kafka.group.members.contains_key(&self.member) {
+        let (mut lost, now, group) = (Vec::new(), kafka.now, kafka.group(&self.directions));
+        if !group.members.contains_key(&self.member) {
             lost.extend(std::mem::take(&mut self.owned));
-            self.member = kafka.group.join(kafka.now);
+            self.member = group.join(now);
         }
-        let [revoked, assigned] = kafka.group.rebalance(self.member, &kafka.changelogs);
+        let [revoked, assigned] = group.rebalance(self.member);
+        self.generation = group.generation;
         revoked.iter().for_each(|_| kafka.note("hand-over"));
         self.owned.retain(|partition| !revoked.contains(partition));
         self.owned.extend(assigned.iter().cloned());
-        self.generation = kafka.group.generation;
         lost.extend(revoked);
         let lost = (!lost.is_empty()).then_some(Event::Revoked(lost));
         lost.into_iter().chain([Event::Assigned(assigned)]).collect()
@@ -368,11 +384,12 @@ impl Clients {
 
     fn check_membership(&self, kafka: &mut Kafka) -> Result<(), WorkerError> {
         if kafka.flaw != Some(Flaw::NoFencing) {
-            if !kafka.group.members.contains_key(&self.member) {
+            let group = kafka.group(&self.directions);
+            if !group.members.contains_key(&self.member) {
                 kafka.note("stale owner fenced");
                 return Err(failure(Error::Fenced, "unknown member"));
             }
-            if kafka.group.generation != self.generation {
+            if group.generation != self.generation {
                 return Err(failure(Error::Fenced, "illegal generation"));
             }
         }

@@ -1,9 +1,9 @@
 //! Troubles that take minutes or days to show, one at a time.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use brooklet_record::Record;
+use brooklet_record::partitioner::Partitioner;
 use serde_json::json;
 
 use super::checker;
@@ -38,9 +38,8 @@ impl Scene {
     }
 
     fn order(&mut self, change: impl FnOnce(&mut Orders)) {
-        let directions = &mut self.kafka.directions;
-        change(Arc::make_mut(&mut directions.orders));
-        (directions.serial, directions.attempt) = (directions.serial + 1, directions.attempt + 1);
+        self.kafka.order(change);
+        self.kafka.directions.attempt += 1;
     }
 
     fn written(&self) -> usize {
@@ -134,6 +133,37 @@ fn a_changelog_that_stays_short_of_its_last_commit_is_lost() {
     scene.run_for(5).unwrap();
     assert_eq!(checker::read(&scene.kafka.log, "out"), [(0, vec![1])]);
     scene.node[0].crash(&mut scene.kafka);
-    *scene.kafka.group.offsets.get_mut(&scene.kafka.changelogs[0]).unwrap() += 5;
+    let (changelog, directions) =
+        (scene.kafka.changelogs().remove(1), scene.kafka.directions.clone());
+    *scene.kafka.group(&directions).offsets.get_mut(&changelog).unwrap() += 5;
     assert!(scene.run_for(60).unwrap_err().contains("state is lost"));
+}
+
+/// How many rows went through Kafka, of 200 whose keys `partitioner` has put in four partitions.
+fn strays_among_two_nodes(partitioner: Partitioner) -> u64 {
+    let plan = plan(
+        "name = 'p'
+        sources.in = { topic = 'in', grace = '0s' }
+        sources.other = { topic = 'other', grace = '0s' }
+        steps.totals = { from = 'in', aggregate = 't/aggregate' }
+        steps.paired = { from = 'in', with = 'other', join = 't/join', within = '1h' }
+        sinks.totals = { from = 'totals', topic = 'totals' }
+        sinks.pairs = { from = 'paired', topic = 'pairs' }",
+    );
+    let mut kafka = Kafka::new(1, &plan, &[("in", 4), ("other", 4)]);
+    let mut nodes: [Node; 2] = Default::default();
+    run_until(Duration::from_secs(2), &mut nodes, &mut kafka).unwrap();
+    for (key, topic) in (0..100).flat_map(|key| [(key, "in"), (key, "other")]) {
+        let partition = partitioner.partition_of(u64::to_string(&key).as_bytes(), 4);
+        kafka.send((topic.into(), partition), (key, 0, key), kafka.wall());
+    }
+    run_until(Duration::from_secs(6), &mut nodes, &mut kafka).unwrap();
+    assert_eq!(["totals", "pairs"].map(|topic| checker::read(&kafka.log, topic).len()), [100; 2]);
+    nodes.iter().map(|node| node.published.report.strays).sum()
+}
+
+#[test]
+fn only_records_that_are_not_where_their_keys_belong_go_through_kafka() {
+    assert_eq!(strays_among_two_nodes(Partitioner::Murmur2), 0);
+    assert!(strays_among_two_nodes(Partitioner::Crc32) > 50);
 }

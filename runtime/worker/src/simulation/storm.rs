@@ -1,6 +1,7 @@
 //! One schedule: input and faults for a while, and then calm.
 
-use std::sync::{Arc, LazyLock};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use brooklet_plan::Plan;
@@ -9,8 +10,9 @@ use brooklet_record::time::Time;
 use super::checker::{self, Input, JOIN_MILLIS, ROW_IDS, Sent, WINDOW_MILLIS};
 use super::functions::plan;
 use super::kafka::{Flaw, Kafka, START};
+use super::moves::Attempt;
 use super::node::{Node, run_until};
-use crate::{Orders, Revision};
+use crate::Revision;
 
 const TICK: Duration = Duration::from_millis(200);
 const STORM: Duration = Duration::from_secs(25);
@@ -24,25 +26,36 @@ const TOPICS: [(&str, u32); 3] = [("in", 3), ("other", 2), ("rows", 2)];
 /// Where the sources of a backfill end, well within the storm.
 const END: Time = Time(START.0 + 12_000);
 
-static LIVE: LazyLock<Arc<Plan>> = LazyLock::new(|| plan_until("never"));
-static BACKFILL: LazyLock<Arc<Plan>> = LazyLock::new(|| plan_until(&END.to_string()));
-
-fn plan_until(end: &str) -> Arc<Plan> {
+/// The shapes differ in a step's name, and in a branch of which one shares the windows' re-key.
+fn plan_of(end: Time, tasks: Option<u32>, is_reshaped: bool) -> Arc<Plan> {
+    let end = if end == Time::END { "never".into() } else { end.to_string() };
+    let tasks = tasks.map(|tasks| format!("tasks = {tasks}")).unwrap_or_default();
+    let (running, was, branches) = match is_reshaped {
+        false => ("running", "summed", ""),
+        true => (
+            "summed",
+            "running",
+            "steps.by_group = { from = 'in', key = 'group', aggregate = 't/aggregate' }
+            steps.by_id = { from = 'other', key = 'id', aggregate = 't/aggregate' }",
+        ),
+    };
     plan(&format!(
         "name = 'p'
+        {tasks}
         sources.in = {{ topic = 'in', grace = '0s', idle = '1s', end = '{end}' }}
         sources.other = {{ topic = 'other', grace = '0s', idle = '1s', end = '{end}' }}
         sources.rows = {{ topic = 'rows', table = true, end = '{end}' }}
         sources.extra = {{ pattern = 'extra.*', end = '{end}' }}
+        {branches}
         steps.checked = {{ from = 'in', map = 't/map' }}
         steps.copied = {{ from = 'extra', map = 't/map' }}
-        steps.running = {{ from = 'checked', aggregate = 't/aggregate' }}
+        steps.{running} = {{ was = '{was}', from = 'checked', aggregate = 't/aggregate' }}
         steps.reminded = {{ from = 'in', process = 't/process' }}
         steps.windows = {{ from = 'in', key = 'group', aggregate = 't/aggregate', window = {{ tumbling = '{WINDOW_MILLIS}ms' }} }}
         steps.paired = {{ from = 'in', with = 'other', join = 't/join', within = '{JOIN_MILLIS}ms' }}
         steps.looked_up = {{ from = 'in', key = 'group', with = 'rows', join = 't/join', kind = 'inner' }}
         sinks.copies = {{ from = ['checked', 'copied'], topic = 'copies' }}
-        sinks.totals = {{ from = 'running', topic = 'totals' }}
+        sinks.totals = {{ from = '{running}', topic = 'totals' }}
         sinks.reminders = {{ from = 'reminded', topic = 'reminders' }}
         sinks.closed = {{ from = 'windows', topic = 'closed' }}
         sinks.pairs = {{ from = 'paired', topic = 'pairs' }}
@@ -54,6 +67,7 @@ struct Storm {
     kafka: Kafka,
     nodes: [Node; 3],
     input: Input,
+    moving: Option<Attempt>,
     last_id: u64,
     /// The pattern's topic that is written to, by its number.
     extra_topic: u32,
@@ -64,12 +78,14 @@ pub(super) fn play(
     seed: u64,
     flaw: Option<Flaw>,
 ) -> Result<std::collections::BTreeMap<&'static str, u64>, String> {
-    let (plan, end) = if seed % 4 == 3 { (&*BACKFILL, END) } else { (&*LIVE, Time::END) };
+    let end = if seed % 4 == 3 { END } else { Time::END };
+    let plan = &plan_of(end, None, false);
     let kafka = Kafka { flaw, is_stormy: true, ..Kafka::new(seed, plan, &TOPICS) };
     let mut storm = Storm {
         kafka,
         nodes: Default::default(),
         input: Input { end, ..Input::default() },
+        moving: None,
         last_id: 0,
         extra_topic: 0,
     };
@@ -85,19 +101,22 @@ pub(super) fn play(
         storm.run_for(TICK)?;
     }
     storm.kafka.is_stormy = false;
-    storm.fix();
-    storm.order(|orders| orders.paused = false);
+    storm.kafka.order(|orders| orders.paused = false);
     storm.run_for(Duration::from_millis(2 * WINDOW_MILLIS as u64))?;
     let last = storm.send("in");
     storm.input.events.push(last);
     let mut times_right = 0;
     // Something could still be doubled after all has been seen once.
     while times_right < 3 {
+        storm.fix();
         storm.redrive();
         storm.run_for(Duration::from_secs(1))?;
         let mut checked = checker::check(&storm.input, &storm.kafka.log);
         if let Some(task) = storm.kafka.unfinished().filter(|_| end != Time::END) {
             checked = checked.and(Err(format!("a task has not finished: {task:?}")));
+        }
+        if storm.moving.is_some() {
+            checked = checked.and(Err("the move has not ended".into()));
         }
         match checked {
             Ok(()) => times_right += 1,
@@ -111,6 +130,9 @@ pub(super) fn play(
 impl Storm {
     fn run_for(&mut self, time: Duration) -> Result<(), String> {
         run_until(self.kafka.now + time, &mut self.nodes, &mut self.kafka)?;
+        if let Some(attempt) = self.moving.take() {
+            self.moving = attempt.go_on(&mut self.kafka)?;
+        }
         if !self.kafka.happened.contains_key("finish")
             && self.kafka.wall() > self.input.end
             && self.kafka.unfinished().is_none()
@@ -122,31 +144,45 @@ impl Storm {
         Ok(())
     }
 
-    /// A record's time is the present, so a watermark that is right makes none late.
+    /// A record's time is the present, so a watermark that is right makes none late. It goes to any
+    /// partition but the third.
     fn send(&mut self, topic: &str) -> Sent {
         self.last_id += 1;
         let (key, group) = (self.kafka.random.u64(..4), self.kafka.random.u64(..GROUPS));
         let sent = Sent { id: self.last_id, key, group, time: self.kafka.wall() };
-        self.kafka.send((topic.into(), key as u32 % 2), (key, group, sent.id), sent.time);
+        let used = Vec::from_iter((0..self.kafka.topics[topic]).filter(|number| *number != 2));
+        let partition = self.kafka.random.choice(used).unwrap();
+        self.kafka.send((topic.into(), partition), (key, group, sent.id), sent.time);
         sent
     }
 
-    fn order(&mut self, change: impl FnOnce(&mut Orders)) {
-        let directions = &mut self.kafka.directions;
-        change(Arc::make_mut(&mut directions.orders));
-        directions.serial += 1;
+    fn begin_move(&mut self) {
+        let Kafka { random, directions, .. } = &mut self.kafka;
+        let (tasks, is_reshaped) =
+            (random.choice([None, Some(1), Some(2), Some(5)]), random.bool());
+        let steps = directions.revision.plan.pipeline.steps.iter().map(|step| step.name.clone());
+        let dropped = BTreeSet::from_iter(steps.filter(|it| it.starts_with("by_") && !is_reshaped));
+        let plan = plan_of(self.input.end, tasks.flatten(), is_reshaped);
+        self.moving = Some(Attempt::begin(plan, dropped, &mut self.kafka));
     }
 
+    /// As through the API, there is none during a move.
     fn redrive(&mut self) {
+        if self.moving.is_some() {
+            return;
+        }
         let end = self
             .kafka
             .log
             .end(&(self.kafka.directions.revision.layout.dead_letter_topic().into(), 0));
-        self.order(|orders| orders.redrive_to = [(0, end)].into());
+        self.kafka.order(|orders| orders.redrive_to = [(0, end)].into());
     }
 
     fn fix(&mut self) {
         let directions = &mut self.kafka.directions;
+        if self.moving.is_some() || directions.revision.number > 1 {
+            return;
+        }
         let Revision { plan, layout, modules, .. } = &*directions.revision;
         let (plan, layout, modules) = (plan.clone(), layout.clone(), modules.clone());
         directions.revision = Arc::new(Revision { number: 2, plan, layout, modules });
@@ -192,23 +228,28 @@ impl Storm {
             96..126 => self.delete_extra_topic(),
             126 => node.crash(kafka),
             127 => node.freeze(kafka),
-            128..130 => kafka
-                .group
-                .members
-                .clone()
-                .into_keys()
-                .take(1)
-                .for_each(|it| kafka.group.remove(it)),
+            128..130 => {
+                let group = kafka.group(&kafka.directions.clone());
+                group.members.clone().into_keys().take(1).for_each(|member| group.remove(member));
+            }
             130..133 => self.fix(),
             133..138 => self.redrive(),
             138 => {
                 kafka.note("pause");
-                self.order(|orders| orders.paused = true);
+                self.kafka.order(|orders| orders.paused = true);
             }
             139..160 if kafka.directions.orders.paused => {
-                self.order(|orders| orders.paused = false)
+                self.kafka.order(|orders| orders.paused = false)
             }
-            160..166 => kafka.changelogs.iter().for_each(|changelog| kafka.log.compact(changelog)),
+            160..166 => {
+                kafka.changelogs().iter().for_each(|changelog| kafka.log.compact(changelog))
+            }
+            166..170 if self.moving.is_none() => self.begin_move(),
+            170..172 => {
+                kafka.note("topic grown");
+                let topic = kafka.random.choice(["in", "other"]).unwrap();
+                kafka.topics.entry(topic.into()).and_modify(|count| *count = (*count + 2).min(6));
+            }
             _ => {}
         }
     }

@@ -50,6 +50,7 @@ class Aggregate:
         if len(hints) > 1:
             raise UnfitError("its methods must all take the same Params")
         self.params = ParamsType(hints.pop() if hints else None)
+        self.state_params = list(export.state_params)
         self.declaration = wit.Declaration(
             name=export.name,
             kind=wit.Kind.AGGREGATE,

@@ -3,6 +3,7 @@
 from componentize_py_types import Err
 from wit_world import exports
 from wit_world.exports import functions as wit
+from wit_world.imports import host
 
 from brooklet._guest.columns import cells
 from brooklet._guest.failures import CAUGHT, describe
@@ -19,6 +20,13 @@ class Module(exports.Functions):
         self._inputs: list[str] = []
 
     def describe(self) -> list[wit.Declaration]:
+        marked = [
+            (name, function.state_params)
+            for name, function in self._functions.items()
+            if isinstance(function, Aggregate) and function.state_params
+        ]
+        if marked:
+            host.state_parameters(marked)
         return [function.declaration for function in self._functions.values()]
 
     def configure(self, name: str, params: str, inputs: list[str]) -> None:

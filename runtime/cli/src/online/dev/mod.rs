@@ -95,7 +95,7 @@ impl Session<'_> {
         if is_embedded {
             feed.create_topics(&self.cluster)?;
         }
-        let status = self.deploy(file, &deploy::upload(&self.client, modules)?)?;
+        let status = self.deploy(file, &deploy::upload(&self.client, modules)?, false)?;
         note(format_args!("Dashboard  {}", self.client.url()));
         note(format_args!("Broker     {}", self.cluster.brokers()));
         if is_embedded {
@@ -108,12 +108,19 @@ impl Session<'_> {
         feed.start(&self.cluster, &self.client, &status.name, is_embedded, &self.background)
     }
 
-    fn deploy(&mut self, file: &PipelineFile, pins: &[String]) -> anyhow::Result<PipelineStatus> {
+    fn deploy(
+        &mut self,
+        file: &PipelineFile,
+        pins: &[String],
+        must_reset: bool,
+    ) -> anyhow::Result<PipelineStatus> {
         self.results.skip_earlier(&file.draft.pipeline, &self.args.node.prefix)?;
-        let mut registered = deploy::register(&self.client, file, pins, &[]);
+        let reset = || ["reset", "force"].map(|flag| (flag, "true".to_owned()));
+        let options = reset().into_iter().filter(|_| must_reset);
+        let mut registered = deploy::register(&self.client, file, pins, options);
         if let Some(conflicts) = registered.as_ref().err().and_then(deploy::conflicts) {
             note(format_args!("Resetting, because this change cannot keep the state:{conflicts}"));
-            registered = deploy::register(&self.client, file, pins, &["reset", "force"]);
+            registered = deploy::register(&self.client, file, pins, reset());
         }
         let status = registered.map_err(|error| deploy::explain(error, file))?;
         let earlier = self.deployed.replace((status.name.clone(), status.revision));
@@ -154,8 +161,16 @@ impl Session<'_> {
         let file = PipelineFile::load(&self.args.pipeline, &self.args.vars.vars)?;
         *watch = Watch::new(&file);
         let pins = deploy::upload(&self.client, &file.build_modules()?)?;
-        let status = self.deploy(&file, &pins)?;
-        self.wait_until_running(&status)
+        let status = self.deploy(&file, &pins, false)?;
+        match self.wait_until_running(&status) {
+            // The embedded broker may have dropped part of a changelog.
+            Err(error) if error.is::<wait::MoveFailed>() => {
+                note("Resetting, because the state could not be moved.");
+                let status = self.deploy(&file, &pins, true)?;
+                self.wait_until_running(&status)
+            }
+            outcome => outcome,
+        }
     }
 
     fn show_remarks(&mut self) -> anyhow::Result<()> {

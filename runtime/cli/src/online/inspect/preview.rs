@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::bail;
-use brooklet_control::types::inspect::{Preview, SinkComparison, Trial};
+use brooklet_control::types::inspect::{ChangePlan, PlannedPart, Preview, SinkComparison, Trial};
 
 use super::show;
 use crate::online::client::{ServerArgs, media_type};
-use crate::online::deploy::{explain, file_query, upload};
+use crate::online::deploy::{DropArgs, explain, file_query, remedy, upload};
 use crate::online::status::table;
 use crate::output::{counted, note, print, print_json, printable};
 use crate::project::{PipelineFile, VarArgs};
@@ -22,6 +22,8 @@ pub(crate) struct Args {
     /// How many recent records of each source to use [default: 1000]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     records: Option<u32>,
+    #[command(flatten)]
+    dropped: DropArgs,
     /// Begin both runs with no state, as `deploy --reset` would
     #[arg(long)]
     reset: bool,
@@ -40,6 +42,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     client.check_reachable()?;
     let mut query = file_query(&file, &upload(&client, &file.build_modules()?)?)?;
     query.extend(args.reset.then(|| ("reset", "true".into())));
+    query.extend(args.dropped.query());
     query.extend(args.records.map(|records| ("records", records.to_string())));
     let path = format!("pipelines/{}/preview", file.draft.pipeline.name);
     let answer = client.post_bytes(&path, &query, media_type(file.syntax), file.text.as_bytes());
@@ -52,7 +55,8 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     }
     if !preview.conflicts.is_empty() {
         let conflicts: Vec<_> = preview.conflicts.iter().map(|it| printable(it)).collect();
-        bail!("deploying this would be refused without --reset:\n  {}", conflicts.join("\n  "));
+        let remedy = remedy("Deploy", &preview.drop_state);
+        bail!("deploying this would be refused:\n  {}\n{remedy}", conflicts.join("\n  "));
     }
     if let Some(cause) = &preview.candidate.halted {
         bail!("the candidate did not get through its input: {}", show::text(cause));
@@ -60,12 +64,30 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
+fn describe_plan(plan: &ChangePlan) -> Vec<String> {
+    let heading = match plan.moves {
+        true => "Deploying moves the state, and the output pauses meanwhile.",
+        false => "Deploying swaps the revision in, with no pause.",
+    };
+    let parts =
+        table(["KIND", "NAME", "IS", "WHICH MEANS"], plan.parts.iter().map(PlannedPart::words));
+    let stages =
+        Vec::from_iter(plan.stages.iter().map(|it| format!("{} {}", it.stage, it.change())));
+    let tasks = format!("Tasks: {}.", stages.join(", "));
+    let lines =
+        [vec![heading.into(), String::new()], parts, vec![String::new(), tasks, String::new()]];
+    lines.concat().iter().map(|line| printable(line)).collect()
+}
+
 fn describe(preview: &Preview) -> Vec<String> {
     let (input, entries) =
         (counted(preview.input_records as usize, "record"), preview.state_entries);
     let partial = if preview.partial { " (partial)" } else { "" };
-    let mut lines =
-        vec![format!("Ran on {input}; state entries copied: {entries}{partial}."), String::new()];
+    let mut lines = preview.plan.as_ref().map(describe_plan).unwrap_or_default();
+    lines.extend([
+        format!("Ran on {input}; state entries copied: {entries}{partial}."),
+        String::new(),
+    ]);
     let row = |(name, trial): (String, &Trial)| {
         [name, trial.written.to_string(), trial.late.to_string(), trial.failed.to_string()]
     };

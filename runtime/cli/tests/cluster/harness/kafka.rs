@@ -186,19 +186,18 @@ impl Site {
         }
     }
 
-    /// The first offset of a topic's first partition.
-    pub(crate) fn beginning(&self, name: &str) -> i64 {
-        self.bounds(name).0
-    }
-
     /// How far a committed reader gets in its first partition.
     pub(crate) fn stable_end(&self, short: &str) -> i64 {
         self.bounds(&self.topic(short)).1
     }
 
     pub(crate) fn bounds(&self, name: &str) -> (i64, i64) {
+        self.bounds_of(name, 0)
+    }
+
+    pub(crate) fn bounds_of(&self, name: &str, partition: i32) -> (i64, i64) {
         let consumer: BaseConsumer = self.client_config().create().unwrap();
-        consumer.fetch_watermarks(name, 0, TIMEOUT).unwrap()
+        consumer.fetch_watermarks(name, partition, TIMEOUT).unwrap()
     }
 
     pub(crate) fn administer<T>(
@@ -253,6 +252,10 @@ impl Site {
 
     /// What a `read_committed` consumer gets now, a partition at a time.
     pub(crate) fn read(&self, short: &str) -> Vec<Stored> {
+        self.read_named(&self.topic(short))
+    }
+
+    pub(crate) fn read_named(&self, topic: &str) -> Vec<Stored> {
         let consumer: BaseConsumer = (self.client_config())
             .set("group.id", format!("{}-test-reader", self.name))
             .set("enable.auto.commit", "false")
@@ -262,14 +265,13 @@ impl Site {
             .set("fetch.queue.backoff.ms", "10")
             .create()
             .unwrap();
-        let topic = self.topic(short);
-        let metadata = consumer.fetch_metadata(Some(&topic), TIMEOUT).unwrap();
+        let metadata = consumer.fetch_metadata(Some(topic), TIMEOUT).unwrap();
         let mut unfinished: BTreeSet<_> =
             metadata.topics()[0].partitions().iter().map(|partition| partition.id()).collect();
         assert!(!unfinished.is_empty(), "there is no topic {topic}");
         let mut assignment = TopicPartitionList::new();
         for &partition in &unfinished {
-            assignment.add_partition_offset(&topic, partition, Offset::Beginning).unwrap();
+            assignment.add_partition_offset(topic, partition, Offset::Beginning).unwrap();
         }
         consumer.assign(&assignment).unwrap();
         let (mut records, started) = (Vec::new(), Instant::now());

@@ -27,8 +27,10 @@ use self::arrival::{ALL_CLOSED, Added, Arrival, Summary};
 use self::kind::Windows;
 use self::open_windows::OpenWindows;
 use super::{Context, Operator, Stop};
-use crate::Progress;
 use crate::state::space::Space;
+use crate::{Progress, Skip};
+
+pub(crate) use self::open_windows::change_entry;
 
 const NO_TIME: &str = "its time is missing or impossible, so it falls in no window";
 
@@ -104,6 +106,14 @@ impl Aggregate {
         mut stamp: Stamp,
         cx: &mut Context<'_>,
     ) {
+        let earliest_record = match self.window {
+            None => Time::END,
+            Some(Window::Session { gap }) => summary.start - gap,
+            Some(_) => summary.start,
+        };
+        if earliest_record <= cx.missed_through {
+            return cx.skip(Skip::BeforeStep, is_final.into());
+        }
         stamp.window =
             self.window.map(|_| WindowStamp { start: summary.start, end: summary.end, is_final });
         stamp.is_session = matches!(self.window, Some(Window::Session { .. }));

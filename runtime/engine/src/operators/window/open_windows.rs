@@ -39,6 +39,27 @@ pub(super) struct Change {
     unseen: bool,
 }
 
+fn change_key(space: Space, key: &[u8], start: Time, last: Time) -> StateKey {
+    space.area(Area::Changed).time(last).time(start).raw(key)
+}
+
+fn change_value(unseen: bool, time: Time, clock: Time) -> Vec<u8> {
+    let mut value = vec![u8::from(unseen)];
+    value.signed(time.0);
+    value.time(clock, time);
+    value
+}
+
+/// The entry that has a window's value given again, as changed at `time` and by no record.
+pub(crate) fn change_entry(
+    space: Space,
+    key: &[u8],
+    (start, last): (Time, Time),
+    time: Time,
+) -> (Vec<u8>, Vec<u8>) {
+    (change_key(space, key, start, last).to_vec(), change_value(false, time, Time::NONE))
+}
+
 impl OpenWindows {
     pub(super) fn new(space: Space, aggregation: &Aggregation, expires: bool) -> OpenWindows {
         let (has_key_clocks, is_by_time) =
@@ -167,7 +188,7 @@ impl OpenWindows {
     }
 
     fn change_key(&self, key: &[u8], start: Time, last: Time) -> StateKey {
-        self.space.area(Area::Changed).time(last).time(start).raw(key)
+        change_key(self.space, key, start, last)
     }
 
     /// Notes that `cause` changed a window; or made it, if `is_new`.
@@ -183,9 +204,8 @@ impl OpenWindows {
             return Ok(());
         }
         let earlier = self.change(cause.key, start, last, state)?;
-        let mut value = vec![u8::from(earlier.map_or(is_new, |change| change.unseen))];
-        value.signed(cause.time.0);
-        value.time(cause.clock, cause.time);
+        let unseen = earlier.map_or(is_new, |change| change.unseen);
+        let value = change_value(unseen, cause.time, cause.clock);
         state.put(&self.change_key(cause.key, start, last), &value)
     }
 

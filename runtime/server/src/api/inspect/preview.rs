@@ -13,6 +13,7 @@ use crate::app::AppState;
     params(("name" = String, Path),
         ("var" = Option<Vec<String>>, Query, description = "NAME=VALUE, over the file's `[vars]`"),
         ("pin" = Option<Vec<String>>, Query, description = "MODULE@VERSION, in place of its latest"),
+        ("drop_state" = Option<Vec<String>>, Query, description = "A step whose state, or a source whose offsets, to give up"),
         ("reset" = Option<bool>, Query, description = "Begin both runs with no state"),
         ("records" = Option<u32>, Query, minimum = 1, maximum = 100000,
             description = "How many recent records of each source. Default: 1,000")),
@@ -24,7 +25,7 @@ pub(super) async fn preview_pipeline(
     parameters: Parameters,
     request: Request,
 ) -> Result<Json<Preview>, Problem> {
-    let parameters = parameters.only(&["var", "pin", "reset", "records"])?;
+    let parameters = parameters.only(&["var", "pin", "drop_state", "reset", "records"])?;
     let expected = format!("a number from 1 to {MOST_PREVIEW_RECORDS}");
     let records = parameters.last("records", &expected, |text| {
         text.parse().ok().filter(|records| (1..=MOST_PREVIEW_RECORDS).contains(records))

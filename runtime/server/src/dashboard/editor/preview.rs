@@ -3,7 +3,7 @@
 use axum::extract::Request;
 use brooklet_catalog::{Deployment, Revision};
 use brooklet_control::blocking::blocking;
-use brooklet_control::types::inspect::{Preview, SinkComparison, Trial};
+use brooklet_control::types::inspect::{ChangePlan, PartFate, Preview, SinkComparison, Trial};
 use brooklet_control::{change, deploy, inspect};
 use brooklet_record::RecordLine;
 use maud::{Markup, html};
@@ -40,11 +40,12 @@ pub(in crate::dashboard) async fn preview(
     Ok(html! {
         @if !conflicts.is_empty() {
             div.alert.warning {
-                strong { "This change cannot keep the pipeline's state." }
+                strong { "This change cannot keep all of the pipeline's state." }
                 ul { @for conflict in conflicts { li { (sentence(conflict)) } } }
             }
         }
         section.card { header { h2 { "Preview of revision " (next) } } (graph::draw(&plan.pipeline, None)) }
+        @if let Some(plan) = preview.as_ref().ok().and_then(|preview| preview.plan.as_ref()) { (change_plan(plan)) }
         @if let Some(changes) = changes.as_deref().filter(|changes| !changes.is_empty()) {
             section.card #changes { header { h2 { "What changes" } } (diff::show(changes)) }
         }
@@ -55,7 +56,7 @@ pub(in crate::dashboard) async fn preview(
         @if changes.as_deref() == Some("") {
             div.alert { p { "This is what the pipeline already runs, so there is nothing to deploy." } }
         } @else {
-            (deploy_button(&name, next, &action, conflicts.is_empty()))
+            (deploy_button(&name, next, &action, preview.as_ref().ok()))
         }
     })
 }
@@ -73,14 +74,50 @@ fn changes(current: &Revision, deployment: Deployment) -> String {
     change::diff(current, &Revision { number: current.number + 1, deployment, ..current.clone() })
 }
 
-fn deploy_button(name: &str, number: u64, action: &str, keeps_state: bool) -> Markup {
-    let (done, then) = (format!("Deployed {name}."), format!("/pipelines/{name}"));
+fn change_plan(plan: &ChangePlan) -> Markup {
+    let head = html! { th { "Name" } th { "Kind" } th { "Is" } th { "Which means" } };
+    let rows = html! {
+        @for part in &plan.parts {
+            @let [kind, name, fate, meaning] = part.words();
+            tr {
+                th scope="row" { (name) }
+                td.muted { (kind) }
+                td { span.tag.warning[part.fate == PartFate::Dropped].accent[part.fate == PartFate::New] { (fate) } }
+                td.prose { (sentence(&meaning)) }
+            }
+        }
+    };
     html! {
-        @if keeps_state {
+        section.card #plan {
+            header { h2 { "What becomes of its state" } }
+            (table("What becomes of its state", head, rows))
+            footer { p.meta { span { "Tasks:" } @for stage in &plan.stages { span { code { (stage.stage) } " " (stage.change()) } } } }
+        }
+    }
+}
+
+fn deploy_button(name: &str, number: u64, action: &str, preview: Option<&Preview>) -> Markup {
+    let (done, then) = (format!("Deployed {name}."), format!("/pipelines/{name}"));
+    let dropped = preview.map_or(&[][..], |preview| &preview.drop_state);
+    let moves = preview.and_then(|preview| preview.plan.as_ref()).map(|plan| plan.moves);
+    html! {
+        @if preview.is_none_or(|preview| preview.conflicts.is_empty()) {
             div.card.padded.row {
                 button.primary #deploy data-action={ (action) "reset=false" } data-body="#text"
                     data-done=(done) data-then=(then) { "Deploy revision " (number) }
-                @if number > 1 { span.muted { "It is swapped in between two transactions, and keeps the state." } }
+                @match moves {
+                    Some(true) => span.muted { "Its state is moved, and its output pauses meanwhile." },
+                    Some(false) => span.muted { "It is swapped in between two transactions, and keeps the state." },
+                    None => {},
+                }
+            }
+        } @else if !dropped.is_empty() {
+            div.card.padded.row {
+                button.danger #deploy data-action={ (action) "drop_state=" (dropped.join("&drop_state=")) } data-body="#text"
+                    data-ask={ "Drop the state of " (dropped.join(", ")) " and deploy?" }
+                    data-consequence="That state is thrown away for good. All other state is kept, and no input is read again."
+                    data-fields="name" data-name=(name) data-done=(done) data-then=(then) { "Drop state and deploy" }
+                span.muted { "All other state is kept." }
             }
         } @else {
             div.card.padded.row {

@@ -48,6 +48,12 @@ pub(super) fn alerts(subject: &Subject) -> Markup {
                 (PipelineState::Stalled, Some(cause), _) => div.alert.failed {
                     p { strong { "Stalled. " } (sentence(cause)) }
                 },
+                (PipelineState::Moving, Some(cause), _) => div.alert {
+                    p { strong { "Moving. " } (sentence(cause)) }
+                    @if let Some(moving) = status.moving.as_ref().filter(|it| it.total > 0) {
+                        progress aria-label="This part of the move" value=(moving.done) max=(moving.total) {}
+                    }
+                },
                 (_, Some(cause), _) => div.alert { p { strong { "Not running yet. " } (sentence(cause)) } },
                 (_, _, Some(older)) => div.alert {
                     p { "Revision " (older) " runs on until every node has loaded revision " (status.revision) "." }

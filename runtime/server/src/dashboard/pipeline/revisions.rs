@@ -43,7 +43,7 @@ fn card(subject: &Subject, revision: &RevisionDescription) -> Markup {
                         button.roll-back data-action=(subject.post(&format!("rollback?to={number}")))
                             data-ask={ "Roll back to revision " (number) "?" }
                             data-consequence="A new revision takes its code and settings. The state, and what has been written, stay as they are."
-                            data-fields="reset force" data-done={ "Rolled back to revision " (number) "." }
+                            data-fields="drop_state reset force" data-done={ "Rolled back to revision " (number) "." }
                             { (Icon::Undo) "Roll back" }
                     }
                 }

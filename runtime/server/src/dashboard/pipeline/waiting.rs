@@ -25,7 +25,8 @@ pub(super) fn section(plan: &Plan, deployment: &Deployment, status: &PipelineSta
                     @if let Some(held_by) = progress.and_then(|it| it.held_by.as_ref()) {
                         "Held back by " (held_by) ". "
                     }
-                    (rule(plan.source_of(index)))
+                    @let stage = &plan.stages[index];
+                    (rule(plan.source_of(stage.follows.first().copied().filter(|_| stage.is_in_place).unwrap_or(index))))
                 }
             }
         })

@@ -110,7 +110,7 @@ fn results_appear_live_without_disturbing_the_reader() {
     assert_shown_as_text(&browser, ".letter .facts");
     browser.follow("/pipelines/sensors/tasks");
     browser.await_text("#steps tbody tr:nth-child(2)", "sensor-aggregator/summary");
-    assert_eq!(browser.count("#tasks tbody tr"), 2);
+    assert_eq!(browser.count("#tasks tbody tr"), 4);
     assert_eq!(browser.complaints(), NO_COMPLAINTS);
 
     let listen = node.address;
