@@ -84,8 +84,9 @@ pub(crate) fn build(
         return Err(problems);
     }
     loading::set_waits(&mut stages, &lookups);
-    let former_names = Default::default();
-    let mut plan = Plan { pipeline, functions, stages, keys: heritage.keys, former_names };
+    let (former_names, former_inputs) = Default::default();
+    let mut plan =
+        Plan { pipeline, functions, stages, keys: heritage.keys, former_names, former_inputs };
     plan.inherit(heritage);
     Ok(plan)
 }
@@ -123,8 +124,12 @@ impl<'a> Builder<'a> {
         let flows = Vec::from_iter((0..sources.len()).map(|index| self.source(index)));
         for (index, (source, flow)) in sources.iter().zip(flows).enumerate() {
             let flow = flow.map(|flow| match in_place.contains(&index) {
-                true => self.send_to_owners(source, flow),
-                false => flow,
+                _ if source.has_keyed_changes() => self.key_changes(index, flow),
+                true => {
+                    let flow = self.end_step(flow);
+                    self.send_to_owners(source, flow)
+                }
+                false => self.end_step(flow),
             });
             self.flows.insert(&source.name, flow);
         }
@@ -162,7 +167,7 @@ impl<'a> Builder<'a> {
             let nodes = self.stages[stage].nodes.iter_mut();
             nodes.for_each(|node| node.row_guard = Some(RowGuard::Drops));
         }
-        Some(self.end_step(Flow {
+        Some(Flow {
             outlets,
             meaning: if source.table { Meaning::Table } else { Meaning::Stream },
             partitioned: one_topic && keeps_key,
@@ -172,7 +177,7 @@ impl<'a> Builder<'a> {
             grace: source.grace,
             clocks: [index].into(),
             ..Flow::default()
-        }))
+        })
     }
 
     /// A start is Kafka's time, so there is no `time_format` to say that a number is seconds.
@@ -232,7 +237,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn end_step(&mut self, flow: Flow) -> Flow {
+    pub(crate) fn end_step(&mut self, flow: Flow) -> Flow {
         for outlet in &flow.outlets {
             self.stages[outlet.stage].nodes[outlet.input.node].ends_step = true;
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
-use crate::definition::{Action, Source, Window};
+use crate::definition::{Action, Source, Start, Window};
 use crate::lineage::{Lineage, NodeId};
 use crate::state_kind::StateKind;
 use crate::{Aggregation, FunctionUse, Kind, Node, Operation, Plan};
@@ -75,6 +75,47 @@ impl Plan {
                 Some(Action::Call(kind, _)) => kind == Kind::Aggregate && step.window.is_none(),
                 _ => true,
             })
+    }
+
+    fn sources_of<'a>(
+        &'a self,
+        state: &Stateful<'_>,
+    ) -> impl Iterator<Item = &'a Source> + use<'a> {
+        let names = Lineage::of_all(&state.sides).sources;
+        self.pipeline.sources.iter().filter(move |source| names.contains(&source.name))
+    }
+
+    /// What [`Plan::former_inputs`] must be after `earlier`, which has this plan's names.
+    pub(crate) fn inputs_lost_since(&self, earlier: &Plan) -> BTreeMap<String, BTreeSet<String>> {
+        let mut lost = earlier.former_inputs.clone();
+        for state in earlier.stateful_nodes() {
+            let read = earlier.sources_of(&state).map(|it| it.subscription.as_str().to_owned());
+            lost.entry(state.node.name.clone()).or_default().extend(read);
+        }
+        let still_lost = |state: Stateful<'_>| {
+            let mut topics = lost.remove(&state.node.name)?;
+            self.sources_of(&state).for_each(|it| _ = topics.remove(it.subscription.as_str()));
+            (!topics.is_empty()).then(|| (state.node.name.clone(), topics))
+        };
+        self.stateful_nodes().into_iter().filter_map(still_lost).collect()
+    }
+
+    /// A new source that would give `state` records which it has had, as after a source's removal
+    /// is rolled back.
+    pub(crate) fn repeated_input(&self, earlier: &Plan, state: &Stateful<'_>) -> Option<Conflict> {
+        let had = earlier.former_inputs.get(&state.node.name)?;
+        let source = self.sources_of(state).find(|it| {
+            earlier.source_named(&it.name).is_none()
+                && it.start == Start::Earliest
+                && had.contains(it.subscription.as_str())
+        })?;
+        let change = format!(
+            "has had records of {:?}, which the source {:?} would read again; a later \"start\" \
+             for that source keeps them from counting twice",
+            source.subscription.as_str(),
+            source.name
+        );
+        Some(Conflict::at(state.node.owner(), change))
     }
 
     /// Changes to the sources behind `state` that would give it records of another meaning.

@@ -25,6 +25,23 @@ impl<'a> Builder<'a> {
         Flow { broadcast, ..flow }
     }
 
+    /// Has a source's changes keyed where all of those with one Kafka key meet.
+    pub(crate) fn key_changes(&mut self, index: usize, flow: Flow) -> Flow {
+        let source = &self.pipeline.sources[index];
+        let mut flow = Flow { placed_in: Vec::from_iter(flow.stages()), ..flow };
+        match self.heritage.is_unplanned {
+            true => self.keep_in_place(&flow),
+            false => flow = self.send_to_owners(source, flow),
+        }
+        let flow = self.then(
+            source.into(),
+            "rows",
+            flow.rekeyed(),
+            Operation::KeyChanges { source: index },
+        );
+        self.end_step(Flow { arrival: Arrival::Shuffled, ..flow })
+    }
+
     /// Brings all records of each key into one task, in a new stage unless they are.
     pub(crate) fn gather(
         &mut self,

@@ -150,6 +150,10 @@ pub enum Operation {
         source: usize,
         needs_time: bool,
     },
+    /// Gives a source's changes their table's key, and deletes the one that a row had before.
+    KeyChanges {
+        source: usize,
+    },
     Inbox {
         senders: Vec<Sender>,
     },

@@ -1,6 +1,6 @@
 //! What the planner makes of a pipeline.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use brooklet_record::fields::Spelling;
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,8 @@ pub struct Plan {
     pub stages: Vec<Stage>,
     pub keys: KeyRules,
     pub(crate) former_names: FormerNames,
+    /// By node: the topics and patterns that it no longer reads, and may hold records of.
+    pub(crate) former_inputs: BTreeMap<String, BTreeSet<String>>,
 }
 
 /// A function as one source or step uses it.
@@ -113,5 +115,5 @@ impl Stage {
 pub struct KeyRules {
     pub spelling: Spelling,
     /// The state began in format 1, where a key of several fields was its parts joined by spaces.
-    pub(crate) has_joined_tuples: bool,
+    pub has_joined_tuples: bool,
 }

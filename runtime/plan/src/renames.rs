@@ -2,7 +2,8 @@
 //!
 //! That is the one which its `was` names, or else the one of its own name. A plan remembers the
 //! names that each has had, so going back to an earlier file undoes a rename, and a `was` that has
-//! been carried out may stay in the file.
+//! been carried out may stay in the file. Names may be swapped or used again, so each also has an
+//! identity, which a rollback goes by.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,6 +22,9 @@ type Pairs = BTreeMap<String, String>;
 pub(crate) struct FormerNames {
     steps: Names,
     sinks: Names,
+    /// Of sources and steps, and of sinks: its first name, and how many plans had come before that.
+    identities: [BTreeMap<String, (String, u64)>; 2],
+    earlier_plans: u64,
 }
 
 /// Only the names that change. One that is taken by something else is set aside as `NAME (before)`.
@@ -47,7 +51,7 @@ fn named(pipeline: &Pipeline) -> [Vec<Named<'_>>; 3] {
     ]
 }
 
-fn pair(earlier: &[Named<'_>], former: &Names, later: &[Named<'_>]) -> Pairs {
+fn pair(earlier: &[Named<'_>], former: &Names, later: &[Named<'_>], known: &Pairs) -> Pairs {
     let was_called = |name, other| former.get(name).is_some_and(|names| names.contains(other));
     let earlier = BTreeSet::from_iter(earlier.iter().map(|it| it.name));
     let by_was = later
@@ -57,7 +61,7 @@ fn pair(earlier: &[Named<'_>], former: &Names, later: &[Named<'_>]) -> Pairs {
     let undone = former.iter().flat_map(|(name, names)| names.iter().map(move |it| (name, it)));
     let mut open = BTreeSet::from_iter(later.iter().map(|it| it.name));
     let mut pairs = Pairs::new();
-    for (from, to) in by_was.chain(by_name).chain(undone) {
+    for (from, to) in known.iter().chain(by_was).chain(by_name).chain(undone) {
         if earlier.contains(from) && !pairs.contains_key(from) && open.remove(to) {
             pairs.insert(from.clone(), to.clone());
         }
@@ -87,45 +91,66 @@ fn pair_sources(mut pairs: Pairs, earlier: &[Source], later: &[Source]) -> Pairs
     pairs
 }
 
-/// Of sources and steps, and of sinks. `restarted` sources go on from none.
-fn pairs(earlier: &Plan, later: &Pipeline, restarted: &BTreeSet<String>) -> [Pairs; 2] {
+/// Of sources and steps, and of sinks. `known` are the identities that the later ones are to have.
+fn pairs(earlier: &Plan, later: &Pipeline, known: Option<&FormerNames>) -> [Pairs; 2] {
     let (was, is, former) = (named(&earlier.pipeline), named(later), &earlier.former_names);
-    let sources = pair(&was[0], &former.steps, &is[0]);
+    let known = known.map(|known| former.same_as_in(known)).unwrap_or_default();
+    let sources = pair(&was[0], &former.steps, &is[0], &known[0]);
     let mut steps = pair_sources(sources, &earlier.pipeline.sources, &later.sources);
-    steps.retain(|from, to| !restarted.contains(from) && !restarted.contains(to));
-    steps.extend(pair(&was[1], &former.steps, &is[1]));
-    [steps, pair(&was[2], &former.sinks, &is[2])]
+    steps.extend(pair(&was[1], &former.steps, &is[1], &known[0]));
+    [steps, pair(&was[2], &former.sinks, &is[2], &known[1])]
 }
 
 impl FormerNames {
-    pub(crate) fn of(pipeline: &Pipeline, earlier: Option<&Plan>) -> FormerNames {
+    /// `restored` is of the revision that a rollback goes back to.
+    pub(crate) fn of(
+        pipeline: &Pipeline,
+        earlier: Option<&Plan>,
+        restored: Option<&FormerNames>,
+    ) -> FormerNames {
         let [sources, steps, sinks] = named(pipeline);
-        let [steps, sinks] = [[sources, steps].concat(), sinks].map(|named| {
+        let all = [[sources, steps].concat(), sinks];
+        let earlier_plans = earlier.map_or(0, |plan| plan.former_names.earlier_plans + 1);
+        let [steps, sinks] = all.each_ref().map(|named| {
             let written =
                 named.iter().filter_map(|it| Some((it.name.clone(), [it.was?.clone()].into())));
             Names::from_iter(written)
         });
-        let mut former = FormerNames { steps, sinks };
+        let identities = all.map(|named| {
+            named.iter().map(|it| (it.name.clone(), (it.name.clone(), earlier_plans))).collect()
+        });
+        let mut former = FormerNames { steps, sinks, identities, earlier_plans };
         let Some(earlier) = earlier else { return former };
-        let inherited = [&earlier.former_names.steps, &earlier.former_names.sinks];
-        let own = [&mut former.steps, &mut former.sinks].into_iter().zip(inherited);
-        for ((own, inherited), pairs) in own.zip(pairs(earlier, pipeline, &BTreeSet::new())) {
+        let inherited = &earlier.former_names;
+        let own = [(&mut former.steps, &inherited.steps), (&mut former.sinks, &inherited.sinks)];
+        let pairs = pairs(earlier, pipeline, restored);
+        for (kind, ((own, inherited_names), pairs)) in own.into_iter().zip(pairs).enumerate() {
             for (from, to) in pairs {
-                let names = inherited.get(&from).into_iter().flatten().chain([&from]);
+                let names = inherited_names.get(&from).into_iter().flatten().chain([&from]);
                 own.entry(to.clone()).or_default().extend(names.filter(|it| **it != to).cloned());
+                let identity = inherited.identities[kind].get(&from);
+                former.identities[kind].extend(identity.map(|identity| (to, identity.clone())));
             }
             own.retain(|_, names| !names.is_empty());
         }
         former
     }
+
+    /// From each name here to the one that has its identity in `other`.
+    fn same_as_in(&self, other: &FormerNames) -> [Pairs; 2] {
+        [0, 1].map(|kind| {
+            let by_identity =
+                BTreeMap::from_iter(other.identities[kind].iter().map(|(name, it)| (it, name)));
+            let own = self.identities[kind].iter();
+            own.filter_map(|(name, it)| Some((name.clone(), (*by_identity.get(it)?).clone())))
+                .collect()
+        })
+    }
 }
 
 impl Renames {
-    pub(crate) fn between(
-        earlier: &Plan,
-        later: &Pipeline,
-        restarted: &BTreeSet<String>,
-    ) -> Renames {
+    /// `restarted` sources go on from none.
+    pub(crate) fn between(earlier: &Plan, later: &Plan, restarted: &BTreeSet<String>) -> Renames {
         let changes = |mut pairs: Pairs, earlier: &[Vec<Named<'_>>], later: &[Vec<Named<'_>>]| {
             for Named { name, .. } in earlier.concat() {
                 if later.iter().flatten().any(|it| it.name == name) {
@@ -135,8 +160,12 @@ impl Renames {
             pairs.retain(|from, to| from != to);
             pairs
         };
-        let (was, is) = (named(&earlier.pipeline), named(later));
-        let [steps, sinks] = pairs(earlier, later, restarted);
+        let (was, is) = (named(&earlier.pipeline), named(&later.pipeline));
+        let [mut steps, sinks] = pairs(earlier, &later.pipeline, Some(&later.former_names));
+        steps.retain(|from, to| {
+            earlier.source_named(from).is_none()
+                || !(restarted.contains(from) || restarted.contains(to))
+        });
         Renames {
             steps: changes(steps, &was[..2], &is[..2]),
             sinks: changes(sinks, &was[2..], &is[2..]),
@@ -176,7 +205,11 @@ impl Renames {
     /// `plan` under the later names, as far as a comparison of state looks.
     pub(crate) fn apply_to(&self, plan: &Plan) -> Plan {
         let mut plan = plan.clone();
-        let Plan { pipeline, functions, stages, .. } = &mut plan;
+        let Plan { pipeline, functions, stages, former_inputs, .. } = &mut plan;
+        *former_inputs = std::mem::take(former_inputs)
+            .into_iter()
+            .map(|(node, it)| (self.node(&node), it))
+            .collect();
         let sources = pipeline.sources.iter_mut().map(|it| &mut it.name);
         let steps = pipeline.steps.iter_mut().map(|it| &mut it.name);
         for name in sources.chain(steps).chain(functions.iter_mut().map(|it| &mut it.step)) {

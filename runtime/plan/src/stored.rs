@@ -23,13 +23,25 @@ pub struct Heritage {
     pub(crate) is_unplanned: bool,
     pub(crate) keys: KeyRules,
     earlier: Option<Plan>,
+    /// Of the revision that a rollback goes back to.
+    restored: Option<FormerNames>,
 }
 
 impl Heritage {
     /// For a revision that release 0.1.0 deployed. It stored only the names of its stages.
     pub fn of_unplanned(stages: impl IntoIterator<Item = String>) -> Heritage {
         let keys = KeyRules { spelling: Spelling::Canonical, has_joined_tuples: true };
-        Heritage { stages: stages.into_iter().collect(), is_unplanned: true, keys, earlier: None }
+        Heritage {
+            stages: stages.into_iter().collect(),
+            is_unplanned: true,
+            keys,
+            ..Heritage::default()
+        }
+    }
+
+    /// For a rollback, in which each step goes on from what has become of it since `target`.
+    pub fn going_back_to(self, target: &Plan) -> Heritage {
+        Heritage { restored: Some(target.former_names.clone()), ..self }
     }
 }
 
@@ -46,13 +58,16 @@ impl Plan {
             is_unplanned: false,
             keys: self.keys,
             earlier: Some(self.clone()),
+            restored: None,
         }
     }
 
     pub(crate) fn inherit(&mut self, heritage: &Heritage) {
-        self.former_names = FormerNames::of(&self.pipeline, heritage.earlier.as_ref());
+        self.former_names =
+            FormerNames::of(&self.pipeline, heritage.earlier.as_ref(), heritage.restored.as_ref());
         if let Some(earlier) = &heritage.earlier {
-            let renames = Renames::between(earlier, &self.pipeline, &BTreeSet::new());
+            let renames = Renames::between(earlier, self, &BTreeSet::new());
+            self.former_inputs = self.inputs_lost_since(&renames.apply_to(earlier));
             let nodes = earlier.stages.iter().flat_map(|stage| &stage.nodes);
             let ttls = nodes.filter_map(|node| Some((renames.node(&node.name), node.ttl?)));
             let ttls = BTreeMap::from_iter(ttls);

@@ -75,7 +75,7 @@ struct Comparison<'a> {
 impl Plan {
     /// `dropped` names the sources and steps whose offsets or state the user gives up.
     pub fn succession(&self, earlier: &Plan, dropped: &BTreeSet<String>) -> Succession {
-        let renames = Renames::between(earlier, &self.pipeline, dropped);
+        let renames = Renames::between(earlier, self, dropped);
         let was = renames.apply_to(earlier);
         // A name that both plans have means the step which holds state under it now.
         let later_names = dropped.iter().map(|name| renames.step(name));
@@ -89,7 +89,6 @@ impl Plan {
             lost,
         };
         let [is_stateful, was_stateful] = [self, &was].map(Plan::stateful_nodes);
-        comparison.check_names(dropped, earlier);
         comparison.compare_sources();
         let has_moved = comparison.compare_state(&is_stateful, &was_stateful);
 
@@ -118,6 +117,20 @@ impl Plan {
             newcomers,
             kept,
         }
+    }
+
+    /// Refuses a name among `dropped` that neither plan has.
+    pub fn check_dropped(&self, earlier: &Plan, dropped: &BTreeSet<String>) -> Result<(), String> {
+        let known = [self, earlier].into_iter().flat_map(|plan| {
+            let sources = plan.pipeline.sources.iter().map(|it| &*it.name);
+            sources.chain(plan.pipeline.steps.iter().map(|it| &*it.name))
+        });
+        let known = BTreeSet::from_iter(known);
+        let Some(name) = dropped.iter().find(|name| !known.contains(name.as_str())) else {
+            return Ok(());
+        };
+        let (shown, hint) = (quote(name.as_bytes()), suggest(name, known.iter().copied()));
+        Err(format!("there is no source or step {shown} whose state to drop{hint}"))
     }
 
     fn has_step(&self, name: &str) -> bool {
@@ -152,19 +165,6 @@ impl Succession {
 }
 
 impl<'a> Comparison<'a> {
-    fn check_names(&mut self, dropped: &BTreeSet<String>, earlier: &Plan) {
-        let known = [self.is, earlier].into_iter().flat_map(|plan| {
-            let sources = plan.pipeline.sources.iter().map(|it| &*it.name);
-            sources.chain(plan.pipeline.steps.iter().map(|it| &*it.name))
-        });
-        let known = BTreeSet::from_iter(known);
-        for name in dropped.iter().filter(|name| !known.contains(name.as_str())) {
-            let (shown, hint) = (quote(name.as_bytes()), suggest(name, known.iter().copied()));
-            let reason = format!("there is no source or step {shown} whose state to drop{hint}");
-            self.conflicts.insert(reason.into());
-        }
-    }
-
     fn compare_sources(&mut self) {
         for source in &self.is.pipeline.sources {
             if self.was.source_named(&source.name).is_some_and(|was| was.end != source.end) {
@@ -200,7 +200,11 @@ impl<'a> Comparison<'a> {
             self.lost.extend(change.as_ref().map(|_| name));
             if !earlier.is_bookkeeping() {
                 let meaning = || later?.change_of_meaning(earlier);
-                let conflict = change.map(|change| Conflict::at(step, change)).or_else(meaning);
+                let repeated = || self.is.repeated_input(self.was, later?);
+                let conflict = change
+                    .map(|change| Conflict::at(step, change))
+                    .or_else(repeated)
+                    .or_else(meaning);
                 self.changes.extend(conflict.map(|conflict| (step, conflict)));
                 self.conflicts.extend(self.is.source_conflicts(self.was, earlier));
             }

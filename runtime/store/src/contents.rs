@@ -10,6 +10,10 @@ use crate::{Error, Position};
 
 /// How much of the changelog a crash may leave to replay.
 const SAVE_INTERVAL: Duration = Duration::from_secs(10);
+/// Replaying fewer offsets than this costs less than a write's syncs, which a node may have a
+/// thousand tasks for.
+const FEW_OFFSETS: i64 = 5_000;
+const SAVE_INTERVAL_FOR_FEW: Duration = Duration::from_secs(600);
 
 /// The most that a scan reads ahead of its visitor.
 const READ_AHEAD_BYTES: usize = 64 << 10;
@@ -25,6 +29,7 @@ pub(crate) struct Contents {
     /// The last commit, if the disk does not have it yet.
     unsaved_mark: Option<Mark>,
     last_save: Instant,
+    saved_offset: i64,
     failure: Option<String>,
 }
 
@@ -44,6 +49,7 @@ impl Contents {
             committed_count: entry_count,
             unsaved_mark: None,
             last_save: Instant::now(),
+            saved_offset: mark.map_or(0, |mark| mark.position.offset),
             failure: None,
         }
     }
@@ -147,12 +153,14 @@ impl Contents {
         self.end_replay()?;
         self.cache.commit();
         self.committed_count = self.entry_count;
+        let has_few = (0..FEW_OFFSETS).contains(&(position.offset - self.saved_offset));
         self.unsaved_mark = Some(Mark { position, entry_count: self.entry_count });
         // State that once outgrew the cache may fit again.
         if self.cache.live_count() == self.entry_count {
             self.cache.coverage = Coverage::everything();
         }
-        if self.last_save.elapsed() >= SAVE_INTERVAL { self.save() } else { Ok(()) }
+        let interval = if has_few { SAVE_INTERVAL_FOR_FEW } else { SAVE_INTERVAL };
+        if self.last_save.elapsed() >= interval { self.save() } else { Ok(()) }
     }
 
     pub(crate) fn roll_back(&mut self) {
@@ -189,6 +197,7 @@ impl Contents {
             let written = self.disk.write(&unsaved, mark.as_ref());
             written.map_err(|error| self.fail(error))?;
             self.cache.mark_saved();
+            self.saved_offset = mark.map_or(self.saved_offset, |mark| mark.position.offset);
         }
         self.last_save = Instant::now();
         Ok(())

@@ -2,7 +2,8 @@
 //!
 //! The changelog is the truth; a store only saves replaying all of it. The disk holds committed
 //! state and the [`Position`] that it reflects. A commit stays in the cache, and reaches the disk
-//! with the others under memory pressure, at the first commit after ten seconds, or at close.
+//! with the others under memory pressure, at the first commit after ten seconds if much has changed,
+//! or at close.
 //! Whatever is doubtful is wiped.
 //!
 //! # Why this library

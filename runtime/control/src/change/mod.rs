@@ -12,6 +12,7 @@ use std::collections::BTreeSet;
 
 use brooklet_catalog::{Error as CatalogError, Orders, PinnedModule, Reason, Revision};
 use brooklet_plan::definition::Start;
+use brooklet_plan::{Heritage, Plan};
 use brooklet_record::fields::TimeReader;
 
 use self::revise::{ATTEMPTS, Candidate, Change};
@@ -139,6 +140,10 @@ async fn revive(
     }
     let (inherits, heritage) =
         plans::inheritance(control, Some(&current).filter(|_| !reset)).await?;
+    // A revision that only release 0.1.0 has run has no plan, and had no renames.
+    let target =
+        control.catalog.plan(revision.id).await?.and_then(|it| Plan::from_stored(&it).ok());
+    let heritage = heritage.map(|heritage| target.iter().fold(heritage, Heritage::going_back_to));
     let prepared = plans::anew(control, &revision.deployment, heritage).await?;
     Ok(Candidate {
         prepared,

@@ -10,7 +10,7 @@ use crate::blocking::blocking;
 use crate::library::LibraryError;
 use crate::plans::{self, Prepared, layout_of};
 use crate::types::{PipelineState, PipelineStatus};
-use crate::{Control, Error, inspect, status};
+use crate::{Control, Error, ErrorKind, inspect, status};
 
 pub(crate) struct Transition {
     pub(crate) earlier: Arc<Plan>,
@@ -33,6 +33,10 @@ pub(crate) async fn assess(
         Err(error) => return Err(error.into()),
     };
     let (earlier, layout) = (prepared.plan.clone(), layout_of(&running.deployment.layout)?);
+    candidate
+        .plan
+        .check_dropped(&earlier, dropped)
+        .map_err(|it| Error::new(ErrorKind::Invalid, it))?;
     let compared = (candidate.plan.clone(), earlier.clone(), dropped.clone());
     let succession = blocking(move || compared.0.succession(&compared.1, &compared.2)).await;
     let (mut conflicts, mut found_empty) = (Vec::new(), Vec::new());

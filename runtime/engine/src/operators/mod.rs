@@ -81,6 +81,9 @@ pub(crate) fn build(nodes: &[Node], index: usize, setup: &Setup, task: u32) -> B
         Operation::Source { source, needs_time } => {
             Box::new(source::Source { space, index: source, needs_time })
         }
+        Operation::KeyChanges { source } => {
+            Box::new(source::KeyChanges { space, source, next_expiry: None })
+        }
         Operation::Inbox { .. } => Box::new(PassOn),
         Operation::Send { id, stage, inbox, broadcast } => {
             let route = Route { inbox: Space(inbox), sender: id };

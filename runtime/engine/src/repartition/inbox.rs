@@ -66,7 +66,8 @@ impl Inbox {
 
     /// The id of the stage that holds the watermark back, and the number of its task.
     pub(crate) fn holder(&self) -> Option<(u32, u32)> {
-        let busy = self.groups.iter().filter(|group| !group.progress.idle);
+        let busy =
+            self.groups.iter().filter(|it| !it.progress.idle && it.progress.watermark != Time::END);
         busy.min_by_key(|group| group.progress().watermark).map(|it| (it.sender, it.slowest))
     }
 

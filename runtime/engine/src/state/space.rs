@@ -52,15 +52,17 @@ pub(crate) enum Area {
     KeyInRows = 28,
     /// Where the last row of each key is among those that are held to be ordered.
     LastHeld = 29,
-    /// By partition and Kafka key: the key that a database's row has in its table.
+    /// By Kafka key and topic: the key that a database's row has in its table.
     KeyOfRow = 30,
     /// Messages that had been handed to the task, and not been taken, when it committed.
     Mailbox = 31,
+    /// Those rows that have been deleted, by when.
+    DeletedRowByAge = 32,
 }
 
 impl Area {
     /// In the order of their numbers, from 1.
-    const ALL: [Area; 31] = {
+    const ALL: [Area; 32] = {
         use Area::*;
         [
             Backlog,
@@ -94,6 +96,7 @@ impl Area {
             LastHeld,
             KeyOfRow,
             Mailbox,
+            DeletedRowByAge,
         ]
     };
 

@@ -91,7 +91,8 @@ impl Task {
     pub fn watermark(&self) -> (Time, Option<String>) {
         let (plan, first) = (&self.setup.plan, &self.running[0]);
         let Some(inbox) = &first.inbox else {
-            return (self.clocks.progress().watermark, self.clocks.holder(&self.topics));
+            let holder = self.clocks.holder(&self.topics).filter(|_| !self.has_input_ended());
+            return (self.clocks.progress().watermark, holder);
         };
         let holder = inbox.holder().and_then(|(id, task)| {
             let stage = plan.stages.iter().find(|stage| Space::named(&stage.name).0 == id)?;

@@ -13,8 +13,6 @@ use crate::state::space::{Area, Space};
 #[derive(Clone, Copy)]
 pub(super) enum Whose<'a> {
     Key(&'a [u8]),
-    /// Of the task that reads a source's partition of this number.
-    Partition(u32),
     All,
 }
 
@@ -43,10 +41,7 @@ impl<'a> Entry<'a> {
             Area::Backlog | Area::Mailbox | Area::CachedMerge | Area::Discards => return Ok(None),
             Area::Sequence | Area::Horizon | Area::KeyInRows => return Ok(Some(Whose::All)),
             Area::Adoption if self.rest == [0] => return Ok(Some(Whose::All)),
-            Area::KeyOfRow => {
-                rest.bytes()?;
-                return Ok(Some(Whose::Partition(u32::from_be_bytes(rest.array()?))));
-            }
+            Area::DeletedRowByAge => Reader(raw_after(8)?).bytes()?.unwrap_or_default(),
             Area::KeyClock | Area::Touched | Area::ProcessState => self.rest,
             Area::Adoption => raw_after(1)?,
             Area::Row => raw_after(2)?,
@@ -58,6 +53,7 @@ impl<'a> Entry<'a> {
             Area::Held => decode_row(self.value, &mut Topics::default())?.key.unwrap_or_default(),
             Area::Accumulator
             | Area::DueByKey
+            | Area::KeyOfRow
             | Area::Pane
             | Area::Straggler
             | Area::SlidingWindow

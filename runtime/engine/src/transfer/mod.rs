@@ -94,7 +94,6 @@ impl<'a> Transfer<'a> {
                 let (home, placement) = (&self.to.plan.stages[stage], self.to.placements[stage]);
                 let task = match carried.whose {
                     _ if node.is_replicated => ALL_TASKS,
-                    Whose::Partition(number) => number % placement.tasks,
                     Whose::Key(key) if home.source.is_none() => home.task_of(key, placement),
                     Whose::Key(_) if placement.tasks == 1 => 0,
                     Whose::Key(_) | Whose::All => ALL_TASKS,

@@ -129,9 +129,20 @@ impl Run {
     }
 
     /// Commits, and moves the state to another file's tasks.
-    pub(crate) fn moved(mut self, text: &str, tasks: u32, dropped: &[&str]) -> Result<Run, String> {
-        let plan = Arc::new(plan_after(&self.commit().plan.heritage(), text));
+    pub(crate) fn moved(self, text: &str, tasks: u32, dropped: &[&str]) -> Result<Run, String> {
+        let plan = plan_after(&self.plan.heritage(), text);
+        self.moved_to(plan, tasks, dropped)
+    }
+
+    pub(crate) fn moved_to(
+        mut self,
+        plan: Plan,
+        tasks: u32,
+        dropped: &[&str],
+    ) -> Result<Run, String> {
+        let plan = Arc::new(plan);
         let dropped = BTreeSet::from_iter(dropped.iter().map(|name| name.to_string()));
+        plan.check_dropped(&self.commit().plan, &dropped)?;
         let succession = plan.succession(&self.plan, &dropped);
         if let Some(conflict) = succession.conflicts.first() {
             return Err(conflict.reason.clone());

@@ -5,7 +5,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::harness::{NOW, Run, pipeline, plan_by_partition, record, seeded, sorted};
+use crate::harness::{NOW, Run, pipeline, plan_after, plan_by_partition, record, seeded, sorted};
 use crate::spread_keys::{STEPS, file, records};
 use crate::window_model::inputs;
 
@@ -192,4 +192,49 @@ fn two_steps_can_swap_their_names() {
     // The same file again must not swap them back.
     let mut run = run.moved(&swapped, 1, &[]).unwrap().moved(&swapped, 2, &[]).unwrap();
     assert_eq!(run.feed(0, [record("a", 2, 2)]).take(), [r#"a {"count":2}"#]);
+}
+
+#[test]
+fn a_rollback_gives_each_step_its_own_state_whatever_has_had_its_name() {
+    let counting = |steps: &[(&str, &str)]| {
+        let step = |(name, was): &(&str, &str)| {
+            format!("[steps.{name}]\n{was}\nfrom = 'in'\nprocess = 't/remind'\n")
+        };
+        pipeline("", &String::from_iter(steps.iter().map(step)))
+    };
+    let first = counting(&[("out", ""), ("second", "")]);
+    for (later, dropped) in [
+        (counting(&[("second", "was = 'out'"), ("out", "was = 'second'")]), &[][..]),
+        (counting(&[("old", "was = 'out'"), ("out", ""), ("second", "")]), &["out"]),
+    ] {
+        // Only `out` has had the first record.
+        let mut run = Run::new(&counting(&[("out", "")]));
+        run.feed(0, [record("a", 1, 1)]);
+        let run = run.moved(&first, 1, &[]).unwrap();
+        let (target, run) = (run.plan.clone(), run.moved(&later, 1, &[]).unwrap());
+        let plan = plan_after(&run.plan.heritage().going_back_to(&target), &first);
+        let mut run = run.moved_to(plan, 1, dropped).unwrap();
+        assert_eq!(run.feed(0, [record("a", 2, 2)]).take()[1], r#"a {"count":2}"#, "{later}");
+    }
+}
+
+#[test]
+fn a_source_that_comes_back_does_not_give_a_step_its_records_again() {
+    let merging = |start: &str| {
+        pipeline(
+            "",
+            &format!(
+                "[sources.b]\ntopic = 'b'\nstart = '{start}'\n[steps.out]\nfrom = ['in', 'b']\naggregate = 't/collect'"
+            ),
+        )
+    };
+    let alone = pipeline("", "[steps.out]\nfrom = 'in'\naggregate = 't/collect'");
+    let without_b = || {
+        Run::new(&merging("earliest")).moved(&alone, 1, &[]).unwrap().moved(&alone, 2, &[]).unwrap()
+    };
+    assert!(
+        without_b().moved(&merging("earliest"), 1, &[]).err().unwrap().contains("would read again")
+    );
+    assert!(without_b().moved(&merging("earliest"), 1, &["out"]).is_ok());
+    assert!(without_b().moved(&merging("latest"), 1, &[]).is_ok());
 }

@@ -63,6 +63,34 @@ proptest! {
         }
     }
 
+    /// As when the topic has grown, and its partitions are then read in any order.
+    #[test]
+    fn a_row_keeps_one_key_whatever_partitions_its_changes_are_in(
+        changes in vec((0_usize..3, 0_u8..4, prop::option::weighted(0.7, 0_u8..3), any::<bool>()), 1..30),
+        (first, tasks, later_tasks, cut) in (0_usize..3, 1_u32..4, 1_u32..4, 0_usize..30),
+    ) {
+        let (mut input, mut rows) = (Vec::new(), BTreeMap::new());
+        for (time, (partition, id, mailbox, is_compacted)) in (0..).zip(changes) {
+            let (key, row) = (json!({ "id": id }), mailbox.map(|it| json!({ "id": id, "email": format!("{id}-{it}") })));
+            let event = json!({ "before": row.is_none().then_some(&key), "after": row });
+            let values = (row.is_some() || !is_compacted).then_some(event).into_iter().chain(row.is_none().then_some(Value::Null));
+            input.extend(values.map(|value| (partition, record(&key.to_string(), time, value))));
+            rows.insert(id, row);
+        }
+        input.sort_by_key(|(partition, _)| (partition + first) % 3);
+        let text = pipeline("table = true\nvalue = 'after'\nkey = 'email'", COPY);
+        let mut run = Run::spread(&text, tasks, 3);
+        for (index, (partition, change)) in input.into_iter().enumerate() {
+            if index == cut {
+                run = run.moved(&text, later_tasks, &[]).unwrap();
+            }
+            run.feed(partition, [change]);
+        }
+        let by_email = |row: Value| (row["email"].as_str().unwrap().to_owned(), row);
+        prop_assert_eq!(run.finish().table(), rows.into_values().flatten().map(by_email).collect());
+        prop_assert!(run.seen.failed.is_empty() && run.seen.late.is_empty());
+    }
+
     #[test]
     fn so_does_one_under_its_kafka_key(
         changes in vec((0_usize..3, 0_u8..3, (0_i64..12).prop_map(|it| it * 1000), prop::bool::weighted(0.3)), 1..30),
@@ -107,6 +135,17 @@ fn a_deletes_marker_is_forgotten_and_a_row_that_it_might_have_kept_out_is_late()
     run.feed(0, [change(4, 2_000, Some(4))]);
     assert_eq!(run.table().into_keys().collect::<Vec<_>>(), ["3", "4"]);
     assert!(matches!(&run.seen.late[..], [late] if late.reason.contains("delete_retention of 7d")));
+}
+
+#[test]
+fn a_deleted_row_is_forgotten_with_its_key() {
+    let mut run = Run::new(&pipeline("table = true\nvalue = 'after'\nkey = 'email'", COPY));
+    let changes = |id: u8| {
+        let key = json!({ "id": id }).to_string();
+        [json!({ "after": { "id": id, "email": id } }), Value::Null].map(|it| record(&key, NOW, it))
+    };
+    assert!(run.feed(0, (0..50).flat_map(changes)).local.state_entries() > 200);
+    assert!(run.wait_until(7 * DAY).local.state_entries() < 5);
 }
 
 #[test]

@@ -153,8 +153,11 @@ impl Reader {
             self.shared.arrived.wait_timeout_while(lock(&self.shared.state), wait, is_empty);
         let arrivals =
             std::mem::take(&mut waited.unwrap_or_else(PoisonError::into_inner).0.arrivals);
+        let known = self.turns.iter().filter(|_| !arrivals.is_empty()).map(|(it, _)| it.clone());
+        let mut places = BTreeMap::from_iter(known.zip(0..));
         for (partition, arrival) in arrivals {
-            match self.turns.iter_mut().find(|(known, _)| *known == partition) {
+            let place = *places.entry(partition.clone()).or_insert(self.turns.len());
+            match self.turns.get_mut(place) {
                 Some((_, earlier)) => earlier.push_back(arrival),
                 None => self.turns.push_back((partition, [arrival].into())),
             }

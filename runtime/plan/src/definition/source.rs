@@ -121,6 +121,11 @@ pub enum OnIdle {
 }
 
 impl Source {
+    /// Whether it is a table of change data with a key of its own, which a change may replace.
+    pub fn has_keyed_changes(&self) -> bool {
+        self.table && self.value.is_some() && self.key.is_some()
+    }
+
     pub(super) fn read(name: &str, mut table: Table<'_>) -> Source {
         let topic = table.get("topic", |item| topic_name(item).map(Subscription::Topic));
         let pattern = table

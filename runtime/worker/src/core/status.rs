@@ -34,6 +34,11 @@ pub(super) struct Status {
 }
 
 impl Status {
+    /// A report costs by its tasks, so one of many is made less often.
+    pub(super) fn is_due(&mut self, tasks: &Tasks, now: Now) -> bool {
+        self.interval.is_due_slowed(1 + (tasks.active.len() / 200).min(3) as u32, now)
+    }
+
     /// Looks up the ends of `untold`, which no fetch tells.
     fn follow_ends(&mut self, untold: BTreeSet<Partition>, requests: &mut Requests, now: Now) {
         if let Ok(Some(answer)) = requests.take_answer(Purpose::Lag) {

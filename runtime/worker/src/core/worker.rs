@@ -203,7 +203,7 @@ impl Worker {
         let directed = (self.directions.attempt, self.directions.serial);
         let is_news = std::mem::replace(&mut self.followed, directed) != directed;
         if let Life::Running(session) = &self.life
-            && (self.status.interval.is_due(now) || is_news)
+            && (self.status.is_due(&session.tasks, now) || is_news)
         {
             let mut report = self.status.report(&session.tasks, &mut self.requests, now);
             match self.requests.trouble.as_ref().or(self.status.trouble.as_ref()) {

@@ -1,27 +1,67 @@
-//! Follows a database's rows through a table that has another key than their primary key.
+//! What is remembered of the database row behind each Kafka key.
 //!
-//! ```text
-//! Kafka key    change                       the table, with key = "email", gets
-//! {"id": 1}    after: {id: 1, email: a}     a → the row
-//! {"id": 1}    after: {id: 1, email: b}     a deleted, b → the row
-//! {"id": 1}    before: {id: 1}              b deleted
-//! ```
-//!
-//! A change seldom says what the row was, so each Kafka key's last key is remembered.
+//! A delete is remembered for `delete_retention`, since earlier changes of its row may still come
+//! from another partition.
 
-use brooklet_record::batch::{Origin, Row, Topics};
+use brooklet_record::batch::Row;
 use brooklet_record::fields::{Field, Spelling};
 use brooklet_record::limits::KEY_BYTES;
-use brooklet_record::wire::{Reader, Write};
+use brooklet_record::time::Time;
+use brooklet_record::wire::{Malformed, Reader, Write};
 
-use crate::state::space::{Area, Space, StateKey};
-use crate::state::{State, StateError};
+use crate::operators::Context;
+use crate::state::StateError;
+use crate::state::space::{Area, Space};
 
-/// What is known of the row behind one Kafka key.
 pub(super) struct RowKey {
-    entry: StateKey,
-    /// The key that its last change gave it, and that change's offset.
-    last: Option<(Vec<u8>, i64)>,
+    /// The Kafka key and its topic.
+    name: Vec<u8>,
+    last: Option<Change>,
+}
+
+struct Change {
+    time: (Time, u32),
+    partition: u32,
+    offset: i64,
+    outcome: Outcome,
+}
+
+#[derive(PartialEq)]
+enum Outcome {
+    Key(Vec<u8>),
+    /// By the wall clock.
+    DeletedAt(Time),
+}
+
+impl Change {
+    fn encode(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        [self.time.0.0, self.offset].into_iter().for_each(|number| bytes.signed(number));
+        [self.time.1, self.partition].into_iter().for_each(|number| bytes.unsigned(number.into()));
+        match &self.outcome {
+            Outcome::Key(key) => bytes.bytes(Some(key)),
+            Outcome::DeletedAt(time) => {
+                bytes.bytes(None);
+                bytes.signed(time.0);
+            }
+        }
+        bytes
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Change, Malformed> {
+        let mut input = Reader(bytes);
+        let (time, offset) = (Time(input.signed()?), input.signed()?);
+        let (time, partition) = ((time, input.number()?), input.number()?);
+        let outcome = match input.bytes()? {
+            Some(key) => Outcome::Key(key.into()),
+            None => Outcome::DeletedAt(Time(input.signed()?)),
+        };
+        Ok(Change { time, partition, offset, outcome })
+    }
+
+    fn of(name: &[u8], space: Space, cx: &mut Context<'_>) -> Result<Option<Change>, StateError> {
+        Ok(cx.state.get(&space.area(Area::KeyOfRow).raw(name))?.map(Change::decode).transpose()?)
+    }
 }
 
 impl RowKey {
@@ -30,41 +70,75 @@ impl RowKey {
         row: &Row<'_>,
         (field, spelling): (&Field, Spelling),
         space: Space,
-        topics: &Topics,
-        state: &mut dyn State,
+        cx: &mut Context<'_>,
     ) -> Result<Option<RowKey>, StateError> {
         let kafka_key = row.key.filter(|key| key.len() <= KEY_BYTES.get());
         let Some((kafka_key, origin)) = kafka_key.zip(row.stamp.origin) else { return Ok(None) };
         if field.key(&Row { value: None, ..*row }, spelling).is_ok() {
             return Ok(None);
         }
-        let of_topic = space.area(Area::KeyOfRow).key(topics.name(origin.topic).as_bytes());
-        let entry = of_topic.raw(&origin.partition.to_be_bytes()).raw(kafka_key);
-        let mut stored = state.get(&entry)?.map(Reader);
-        let offset = stored.as_mut().map(Reader::signed).transpose()?;
-        Ok(Some(RowKey { last: stored.map(|rest| rest.0.to_vec()).zip(offset), entry }))
+        let mut name = Vec::new();
+        name.bytes(Some(kafka_key));
+        name.extend_from_slice(cx.topics.name(origin.topic).as_bytes());
+        Ok(Some(RowKey { last: Change::of(&name, space, cx)?, name }))
     }
 
+    /// The key that it has in the table.
     pub(super) fn last(&self) -> Option<&[u8]> {
-        self.last.as_ref().map(|(key, _)| &key[..])
-    }
-
-    /// Whether the row has changed since a dead letter of it was first read.
-    pub(super) fn is_newer_than(&self, origin: Origin) -> bool {
-        origin.is_redriven && self.last.as_ref().is_some_and(|(_, last)| *last > origin.offset)
-    }
-
-    /// Notes a change that has its table's key.
-    pub(super) fn follow(&self, row: &Row<'_>, state: &mut dyn State) -> Result<(), StateError> {
-        match (row.value.and(row.key), row.stamp.origin) {
-            (Some(key), Some(origin)) => {
-                let mut stored = Vec::new();
-                stored.signed(origin.offset);
-                stored.extend_from_slice(key);
-                state.put(&self.entry, &stored)
-            }
-            _ if self.last.is_some() => state.delete(&self.entry),
-            _ => Ok(()),
+        match &self.last.as_ref()?.outcome {
+            Outcome::Key(key) => Some(key),
+            Outcome::DeletedAt(_) => None,
         }
     }
+
+    /// Whether it has had a later change than `row`, by the rule of tables.
+    pub(super) fn is_newer_than(&self, Row { stamp, .. }: &Row<'_>) -> bool {
+        let Some((last, origin)) = self.last.as_ref().zip(stamp.origin) else { return false };
+        if last.partition == origin.partition {
+            return origin.is_redriven && last.offset > origin.offset;
+        }
+        let rank = ((stamp.time, stamp.nanos), origin.partition);
+        origin.row_id.is_some() && (last.time, last.partition) > rank
+    }
+
+    /// Notes a change, and the key that the row has after it.
+    pub(super) fn follow(
+        &self,
+        Row { stamp, .. }: &Row<'_>,
+        key: Option<&[u8]>,
+        space: Space,
+        cx: &mut Context<'_>,
+    ) -> Result<(), StateError> {
+        let Some(origin) = stamp.origin else { return Ok(()) };
+        let earlier = self.last.as_ref().map_or((Time::NONE, 0), |last| last.time);
+        let change = Change {
+            time: earlier.max((stamp.time, stamp.nanos)),
+            partition: origin.partition,
+            offset: origin.offset,
+            outcome: key.map_or(Outcome::DeletedAt(cx.now), |key| Outcome::Key(key.into())),
+        };
+        if key.is_none() {
+            cx.state.put(&space.area(Area::DeletedRowByAge).time(cx.now).raw(&self.name), &[])?;
+        }
+        cx.state.put(&space.area(Area::KeyOfRow).raw(&self.name), &change.encode())
+    }
+}
+
+/// Forgets some of the deletes that are due. Gives how many, and when the next is.
+pub(super) fn forget_deletes(
+    space: Space,
+    cx: &mut Context<'_>,
+) -> Result<(usize, Option<Time>), StateError> {
+    let (by_age, retention) =
+        (space.area(Area::DeletedRowByAge), cx.setup.plan.pipeline.delete_retention);
+    let due = by_age.range(cx.state, i64::MIN..=(cx.now - retention).0, cx.limit.min(256))?;
+    for (deleted_at, found) in &due {
+        // The row may have come back, or been deleted again.
+        let last = Change::of(&found.rest, space, cx)?;
+        if last.is_some_and(|last| last.outcome == Outcome::DeletedAt(Time(*deleted_at))) {
+            cx.state.delete(&space.area(Area::KeyOfRow).raw(&found.rest))?;
+        }
+        cx.state.delete(&by_age.clone().number(*deleted_at).raw(&found.rest))?;
+    }
+    Ok((due.len(), by_age.first_time(cx.state)?.map(|time| time + retention)))
 }
