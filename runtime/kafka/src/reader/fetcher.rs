@@ -30,6 +30,8 @@ const MOST_HELD_BYTES: usize = 32 << 20;
 const TOLERABLE_WAIT: Duration = Duration::from_millis(250);
 const SILENCE: Duration = Duration::from_secs(15);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(200);
+/// How many partitions make for a millisecond between two small fetches.
+const PARTITIONS_A_MILLISECOND: usize = 25;
 /// A thread ends once its broker has led nothing for this long.
 const LINGER: Duration = Duration::from_secs(60);
 const SMALLEST_FETCH_BYTES: i32 = 256 << 10;
@@ -81,8 +83,10 @@ impl Fetcher {
             match self.fetch() {
                 Ok((asked, response)) => {
                     let throttle = response.throttle_time_ms.try_into().unwrap_or(0);
+                    let pause = pause_after(&response, asked.len());
                     self.deliver(&asked, response, &permit);
                     self.wait_out(Duration::from_millis(throttle));
+                    std::thread::sleep(pause);
                 }
                 Err(failure) => self.recover(failure),
             }
@@ -231,6 +235,17 @@ impl Fetcher {
             self.stirred_at = Instant::now();
             self.shared.arrived.notify_all();
         }
+    }
+}
+
+/// A fetch costs by the partitions that it asks for, and comes back once one of them has a record.
+/// So unless there is a backlog, records are given time to gather in many.
+fn pause_after(response: &FetchResponse, partitions: usize) -> Duration {
+    let given = response.responses.iter().flat_map(|topic| &topic.partitions);
+    let bytes: usize = given.filter_map(|it| it.records.as_ref()).map(|it| it.len()).sum();
+    match bytes < SMALLEST_FETCH_BYTES as usize / 2 {
+        true => Duration::from_millis((partitions / PARTITIONS_A_MILLISECOND).min(100) as u64),
+        false => Duration::ZERO,
     }
 }
 
