@@ -1,11 +1,11 @@
 //! Why something that was asked of the control plane was not done.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use brooklet_plan::Conflict;
 use brooklet_plan::definition::Problems;
 
-use crate::change::transition::steps_to_drop;
 use crate::types::LineError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,6 +90,15 @@ impl Error {
             format!("the state of revision {revision} cannot be kept: {reasons}. {remedy}");
         Error { conflicts, drop_state, ..Error::new(ErrorKind::Conflict, detail) }
     }
+}
+
+/// The steps whose state would have to be dropped. Empty if only a reset helps.
+pub(crate) fn steps_to_drop(conflicts: &[Conflict]) -> BTreeSet<String> {
+    conflicts
+        .iter()
+        .map(|conflict| conflict.step.clone())
+        .collect::<Option<_>>()
+        .unwrap_or_default()
 }
 
 impl From<&brooklet_plan::definition::Problem> for LineError {

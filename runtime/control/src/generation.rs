@@ -14,7 +14,7 @@ use brooklet_worker::{Beginning, Layout, internal_message_bytes};
 use crate::topics::ensure_users_topics;
 
 const SAMPLED_PARTITIONS: usize = 16;
-const SAMPLED_RECORDS: usize = 16;
+const SAMPLED_RECORDS: usize = 128;
 const SAMPLED_BYTES: usize = 4 << 20;
 
 /// Keys, each with the number of the partition that it was found in.

@@ -13,6 +13,7 @@ use crate::definition::{
 };
 use crate::flow::{Arrival, Flow, Meaning, Outlet};
 use crate::loading::{self, LookupInputs};
+use crate::renames::check_former_names;
 use crate::{
     Call, FunctionInfo, FunctionUse, Heritage, Input, Kind, Node, Operation, Plan, RowGuard, Stage,
     Ttl, id_of,
@@ -76,7 +77,7 @@ pub(crate) fn build(
     if is_first {
         builder.check_starts();
     }
-    builder.check_former_names();
+    check_former_names(builder.pipeline, &mut builder.problems);
     builder.walk(&in_place);
     builder.check_spaces();
     let Builder { problems, functions, mut stages, lookups, .. } = builder;

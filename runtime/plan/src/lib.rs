@@ -20,6 +20,7 @@ mod conflicts;
 mod declarations;
 pub mod definition;
 mod flow;
+mod former_names;
 mod gathering;
 mod join;
 mod lineage;

@@ -6,7 +6,7 @@ use brooklet_record::fields::Spelling;
 use serde::{Deserialize, Serialize};
 
 use crate::definition::{FunctionLimits, FunctionName, Pipeline, Source};
-use crate::renames::FormerNames;
+use crate::former_names::FormerNames;
 use crate::{FunctionInfo, Node, Operation};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -9,23 +9,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::builder::Builder;
-use crate::definition::{FileLocation, Pipeline, Source, Subscription};
+use crate::definition::{FileLocation, Pipeline, Problems, Source, Subscription};
+use crate::former_names::{FormerNames, Names, Pairs};
 use crate::{Operation, Plan};
-
-type Names = BTreeMap<String, BTreeSet<String>>;
-/// From an earlier name to a later one.
-type Pairs = BTreeMap<String, String>;
-
-/// By the present name. Sources count as steps.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct FormerNames {
-    steps: Names,
-    sinks: Names,
-    /// Of sources and steps, and of sinks: its first name, and how many plans had come before that.
-    identities: [BTreeMap<String, (String, u64)>; 2],
-    earlier_plans: u64,
-}
 
 /// Only the names that change. One that is taken by something else is set aside as `NAME (before)`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -135,17 +121,6 @@ impl FormerNames {
         }
         former
     }
-
-    /// From each name here to the one that has its identity in `other`.
-    fn same_as_in(&self, other: &FormerNames) -> [Pairs; 2] {
-        [0, 1].map(|kind| {
-            let by_identity =
-                BTreeMap::from_iter(other.identities[kind].iter().map(|(name, it)| (it, name)));
-            let own = self.identities[kind].iter();
-            own.filter_map(|(name, it)| Some((name.clone(), (*by_identity.get(it)?).clone())))
-                .collect()
-        })
-    }
 }
 
 impl Renames {
@@ -226,18 +201,13 @@ impl Renames {
     }
 }
 
-impl Builder<'_> {
-    pub(crate) fn check_former_names(&mut self) {
-        for named in named(self.pipeline) {
-            let mut heirs = BTreeMap::new();
-            for Named { name, was, location } in named {
-                if let Some((was, other)) =
-                    was.and_then(|was| Some((was, heirs.insert(was, name)?)))
-                {
-                    let message =
-                        format!("{other:?} was {was:?} too, and only one can go on from it");
-                    location.report(&mut self.problems, "was", message);
-                }
+pub(crate) fn check_former_names(pipeline: &Pipeline, problems: &mut Problems) {
+    for named in named(pipeline) {
+        let mut heirs = BTreeMap::new();
+        for Named { name, was, location } in named {
+            if let Some((was, other)) = was.and_then(|was| Some((was, heirs.insert(was, name)?))) {
+                let message = format!("{other:?} was {was:?} too, and only one can go on from it");
+                location.report(problems, "was", message);
             }
         }
     }

@@ -8,8 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use brooklet_record::fields::Spelling;
 use serde::{Deserialize, Serialize};
 
+use crate::former_names::FormerNames;
 use crate::lineage::{Lineage, NodeId};
-use crate::renames::{FormerNames, Renames};
+use crate::renames::Renames;
 use crate::{KeyRules, Node, Plan};
 
 /// Raise it with any change that an earlier release would misread.

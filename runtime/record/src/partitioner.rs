@@ -16,7 +16,7 @@ pub enum Partitioner {
 }
 
 impl Partitioner {
-    #[inline]
+    #[inline(always)]
     pub fn partition_of(self, key: &[u8], partitions: u32) -> u32 {
         match self {
             Partitioner::Murmur2 => partition_of(key, partitions),
@@ -39,13 +39,15 @@ impl Hashing {
         Hashing { partitioner: Partitioner::Murmur2, partitions }
     }
 
-    /// The one that puts most of `keys` in the partitions where they were found.
+    /// The one that puts most of `keys` in the partitions where they were found. Java's, unless
+    /// another does so for two in three, since a few keys that were placed by hand suit any by chance.
     pub fn explaining(keys: &[(Vec<u8>, u32)], partitions: u32) -> Hashing {
         // Of equals, the last is taken.
         let partitioners = [Partitioner::Fnv1a, Partitioner::Crc32, Partitioner::Murmur2];
         let candidates = partitioners.map(|partitioner| Hashing { partitioner, partitions });
         let best = candidates.into_iter().max_by_key(|hashing| hashing.explains(keys));
-        best.unwrap_or(Hashing::murmur2(partitions))
+        let is_clear = |best: &Hashing| 3 * best.explains(keys) >= 2 * keys.len();
+        best.filter(is_clear).unwrap_or(Hashing::murmur2(partitions))
     }
 
     /// How many of `keys` it puts where they were found.
@@ -110,5 +112,23 @@ mod tests {
     fn hashes_equal_those_of_the_java_client() {
         let hashes = ["21", "foobar", "abc"].map(|key| murmur2(key.as_bytes()) as i32);
         assert_eq!(hashes, [-973_932_308, -790_332_482, 479_470_107]);
+    }
+
+    #[test]
+    fn a_hash_is_taken_for_a_topics_only_where_it_explains_most_keys() {
+        let explaining = |placed_by: &dyn Fn(u32, &[u8]) -> u32| {
+            let keys = (0..60).map(|number| (number, format!("key {number}").into_bytes()));
+            let keys = Vec::from_iter(
+                keys.map(|(number, key)| (placed_by(number, &key), key)).map(|(at, key)| (key, at)),
+            );
+            Hashing::explaining(&keys, 4).partitioner
+        };
+        let mostly_crc32 = |number, key: &[u8]| {
+            if number < 10 { 0 } else { Partitioner::Crc32.partition_of(key, 4) }
+        };
+        assert_eq!(explaining(&mostly_crc32), Partitioner::Crc32);
+        for shift in 0..4 {
+            assert_eq!(explaining(&|number, _| (number + shift) % 4), Partitioner::Murmur2);
+        }
     }
 }

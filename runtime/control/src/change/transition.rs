@@ -77,15 +77,6 @@ pub(crate) async fn assess(
     Ok(Ok(Transition { earlier, succession, moving }))
 }
 
-/// The steps whose state would have to be dropped. Empty if only a reset helps.
-pub(crate) fn steps_to_drop(conflicts: &[Conflict]) -> BTreeSet<String> {
-    conflicts
-        .iter()
-        .map(|conflict| conflict.step.clone())
-        .collect::<Option<_>>()
-        .unwrap_or_default()
-}
-
 /// Whether a source has had records and could read none, so that no state stems from it.
 fn only_failed(status: &PipelineStatus, source: &str) -> bool {
     let counted = status.steps.get(source).copied().unwrap_or_default();

@@ -18,6 +18,7 @@ use super::{change_plan, now, trial};
 use crate::change::gone_input;
 use crate::change::revise::Candidate;
 use crate::change::transition::{self, Transition};
+use crate::error::steps_to_drop;
 use crate::inspect::state_copy::read_state;
 use crate::library::LibraryError;
 use crate::plans::{self, Prepared, layout_of};
@@ -98,7 +99,7 @@ async fn assess(
             Ok(transition) => return Ok(Some(transition)),
             Err(conflicts) => conflicts,
         };
-        let more = &transition::steps_to_drop(&conflicts) - &dropped;
+        let more = &steps_to_drop(&conflicts) - &dropped;
         preview.conflicts.extend(conflicts.into_iter().map(|conflict| conflict.reason));
         if more.is_empty() {
             preview.drop_state.clear();

@@ -10,13 +10,14 @@ use brooklet_worker::{Layout, MoveError, MoveOrder, MoveProgress, StateMove};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
-use super::PATIENCE;
 use crate::blocking::blocking;
 use crate::library::LibraryError;
 use crate::plans::{self, Prepared, layout_of};
 use crate::types::{MovePhase, MoveStatus};
 use crate::{Control, generation, heartbeat};
 
+/// A move that has made no progress for this long is called off.
+pub(super) const PATIENCE: Duration = Duration::from_secs(600);
 const ASK_AFTER_WORKERS_EVERY: Duration = Duration::from_secs(1);
 
 pub(super) enum Ended {

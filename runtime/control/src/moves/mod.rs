@@ -13,14 +13,12 @@ use std::time::{Duration, Instant};
 use brooklet_catalog::{DesiredState, Move};
 use tokio::sync::watch;
 
-use self::attempt::Ended;
+use self::attempt::{Ended, PATIENCE};
 use self::automatic::Automatic;
 use crate::types::MoveStatus;
 use crate::{Control, heartbeat, retire};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
-/// A move that has made no progress for this long is called off.
-const PATIENCE: Duration = Duration::from_secs(600);
 
 /// Does this node's part in one pipeline's moves, until nothing is wanted of that any more.
 pub(crate) async fn attend(

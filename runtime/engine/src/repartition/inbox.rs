@@ -91,8 +91,14 @@ impl Inbox {
         self.groups.retain(|group| group.count > 0);
     }
 
-    /// Gives the rows of a message the watermarks that they find here.
-    pub(crate) fn admit(&mut self, envelope: Envelope, stamps: &mut [Stamp]) {
+    /// Gives the rows of a message the watermarks that they find here. `prepare` may change each
+    /// stamp in the same pass.
+    pub(crate) fn admit(
+        &mut self,
+        envelope: Envelope,
+        stamps: &mut [Stamp],
+        mut prepare: impl FnMut(&mut Stamp),
+    ) {
         let Envelope { route, task, progress } = envelope;
         let own = (self.groups.iter())
             .position(|group| group.sender == route.sender && group.tasks.contains(task));
@@ -102,6 +108,7 @@ impl Inbox {
         let ceiling = own.and(others.min()).unwrap_or(before);
         for stamp in stamps {
             stamp.watermark = stamp.watermark.min(ceiling).max(before);
+            prepare(stamp);
         }
         if let Some(group) = own.map(|own| &mut self.groups[own]) {
             let known = group.ahead.entry(task).or_insert(group.progress.watermark);

@@ -1,61 +1,15 @@
 //! Taking messages from earlier stages: those of the repartition topic, and those handed over.
-//!
-//! What has been handed over, and not yet taken at a commit, is written to state.
-
-use std::collections::VecDeque;
 
 use brooklet_record::batch::{Batch, codec};
 use brooklet_record::wire::{Malformed, Reader};
 
 use super::{Task, TaskError};
 use crate::repartition::{Inbox, Payload};
-use crate::state::space::{Area, Space, StateKey};
-use crate::state::{State, StateError};
+use crate::state::space::Space;
 use crate::{Envelope, Message};
 
 /// Small messages are worked on together, up to about this many rows.
 const ROWS_AT_ONCE: usize = 2048;
-
-#[derive(Default)]
-pub(super) struct Mailbox {
-    /// Each with its count of rows.
-    waiting: VecDeque<(Payload, usize)>,
-    /// How many state entries the last checkpoint used.
-    saved: usize,
-}
-
-fn entry(number: usize) -> StateKey {
-    Space(0).area(Area::Mailbox).number(number as i64)
-}
-
-impl Mailbox {
-    pub(super) fn load(saved: usize, state: &mut dyn State) -> Result<Mailbox, StateError> {
-        let mut waiting = VecDeque::new();
-        for number in 0..saved {
-            let missing = || Malformed("messages that were waiting are missing".into());
-            waiting
-                .push_back((Payload::Encoded(entry(number).get(state)?.ok_or_else(missing)?), 0));
-        }
-        Ok(Mailbox { waiting, saved })
-    }
-
-    /// Returns how many entries the messages fill.
-    pub(super) fn save(&mut self, state: &mut dyn State) -> Result<usize, StateError> {
-        for (payload, mut rows) in std::mem::take(&mut self.waiting) {
-            for bytes in payload.encode() {
-                state.put(&entry(self.waiting.len()), &bytes)?;
-                self.waiting.push_back((Payload::Encoded(bytes), std::mem::take(&mut rows)));
-            }
-        }
-        (self.waiting.len()..self.saved).try_for_each(|number| state.delete(&entry(number)))?;
-        self.saved = self.waiting.len();
-        Ok(self.saved)
-    }
-
-    pub(super) fn rows(&self) -> usize {
-        self.waiting.iter().map(|(_, rows)| rows).sum()
-    }
-}
 
 /// The rows of some messages, by the node that they are for.
 struct Arrivals {
@@ -98,11 +52,10 @@ impl Task {
                 Payload::Whole(envelope, mut batch, topic) => {
                     let topic = topic.map(|topic| self.topics.id(&topic)).unwrap_or_default();
                     let (index, inbox) = self.inbox_for(envelope)?;
-                    inbox.admit(envelope, &mut batch.stamps);
-                    for stamp in &mut batch.stamps {
+                    inbox.admit(envelope, &mut batch.stamps, |stamp| {
                         stamp.origin.iter_mut().for_each(|origin| origin.topic = topic);
                         (stamp.order, arrivals.rows) = (arrivals.rows, arrivals.rows + 1);
-                    }
+                    });
                     arrivals.batches[index].append(*batch);
                 }
             }
@@ -135,11 +88,10 @@ impl Task {
         let batch = &mut arrivals.batches[index];
         let first = batch.len();
         codec::decode_rows(message, &mut self.topics, batch)?;
-        let stamps = &mut batch.stamps[first..];
-        self.running[index].inbox.iter_mut().for_each(|inbox| inbox.admit(envelope, stamps));
-        for stamp in stamps {
+        let (_, inbox) = self.inbox_for(envelope)?;
+        inbox.admit(envelope, &mut batch.stamps[first..], |stamp| {
             (stamp.order, arrivals.rows) = (arrivals.rows, arrivals.rows + 1);
-        }
+        });
         Ok(())
     }
 

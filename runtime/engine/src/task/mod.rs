@@ -18,6 +18,7 @@ mod checkpoint;
 mod error;
 mod failures;
 mod mail;
+mod mailbox;
 mod node;
 mod redrive;
 mod watermark;
@@ -32,7 +33,7 @@ use brooklet_record::time::Time;
 
 use self::backlog::Backlog;
 use self::checkpoint::NodeCheckpoint;
-use self::mail::Mailbox;
+use self::mailbox::Mailbox;
 use self::node::{Frontier, RunningNode};
 use self::wiring::{arrivals, frontier};
 use crate::findings::NodeFindings;

@@ -32,13 +32,18 @@ pub(super) fn arrivals(nodes: &[Node], index: usize, given: &mut [Batch]) -> Vec
         let mut later = inputs[position + 1..]
             .iter()
             .chain(nodes[index + 1..].iter().flat_map(|node| &node.inputs));
-        let mut batch = if !batch.stamps.iter().all(|stamp| stamp.output == input.output) {
+        // Only a function chooses outputs, and each pass over the stamps shows in a record's cost.
+        let has_outputs = nodes[input.node].operation.function().is_some();
+        let mut batch = if has_outputs && batch.stamps.iter().any(|it| it.output != input.output) {
             batch.rows().filter(|row| row.stamp.output == input.output).collect()
         } else if later.any(|other| other.node == input.node) {
             batch.clone()
         } else {
             std::mem::take(batch)
         };
+        if input.output == 0 && input.side.is_none() && input.holds_watermark {
+            return batch;
+        }
         for stamp in &mut batch.stamps {
             (stamp.output, stamp.side) = (0, input.side.unwrap_or(stamp.side));
             if !input.holds_watermark {

@@ -30,16 +30,12 @@ pub(super) struct Loading {
     lookups: BTreeMap<usize, Option<Offsets>>,
 }
 
-pub(super) fn is_held(active: &ActiveTask, plan: &Plan) -> bool {
-    !active.released && !plan.stages[active.id.0].waits_for.is_empty()
-}
-
 /// What it must read to the end, to be released or else loaded.
 fn to_read<'a>(
     active: &'a ActiveTask,
     plan: &Plan,
 ) -> impl Iterator<Item = &'a Partition> + use<'a> {
-    let is_held = is_held(active, plan);
+    let is_held = active.is_held(plan);
     active.inputs.iter().filter(move |(_, it)| it.is_inbox || !is_held).map(|(it, _)| it)
 }
 
@@ -85,9 +81,9 @@ impl Loading {
     ) -> Result {
         let plan = tasks.revision.plan.clone();
         let is_loading =
-            |it: &&ActiveTask| is_held(it, &plan) || (!it.loaded && plan.is_awaited(it.id.0));
+            |it: &&ActiveTask| it.is_held(&plan) || (!it.loaded && plan.is_awaited(it.id.0));
         let loading = || tasks.active.values().filter(is_loading);
-        let held = loading().filter(|active| is_held(active, &plan));
+        let held = loading().filter(|active| active.is_held(&plan));
         let awaited: BTreeSet<usize> =
             held.flat_map(|active| &plan.stages[active.id.0].waits_for).copied().collect();
         if loading().count() > 0
@@ -112,7 +108,7 @@ impl Loading {
                 let end = |it: &Partition| Some((it.clone(), *answer.ends.get(it)?));
                 target.get_or_insert_with(|| to_read(active, &plan).filter_map(end).collect());
             } else if active.released || waits_for.is_disjoint(&unloaded) {
-                if is_held(active, &plan) {
+                if active.is_held(&plan) {
                     self.lookups.entry(active.id.0).or_default();
                 }
                 self.targets.insert(active.id, None);
@@ -130,7 +126,7 @@ impl Loading {
             let lookups = self.lookups.get(&active.id.0);
             let have_read = lookups.is_none_or(|it| it.as_ref().is_some_and(Offsets::is_empty));
             if have_read && target.iter().all(is_read) {
-                *(if is_held(active, &plan) { &mut active.released } else { &mut active.loaded }) =
+                *(if active.is_held(&plan) { &mut active.released } else { &mut active.loaded }) =
                     true;
                 self.targets.remove(&active.id);
                 self.interval.hasten();

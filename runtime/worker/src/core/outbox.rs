@@ -8,10 +8,10 @@ use brooklet_plan::definition::SinkTimestamp;
 use brooklet_record::batch::{Row, headers, sink_partition};
 use brooklet_record::time::Time;
 
+use super::configs::Configs;
 use super::error::Result;
 use super::protocol::Produce;
-use super::revision::TaskId;
-use super::tasks::Tasks;
+use super::revision::{Revision, TaskId};
 
 /// Output waits in memory until there is this much, or a commit. Most transactions are then open
 /// only for milliseconds, and a crash seldom leaves one hanging.
@@ -61,9 +61,15 @@ impl Outbox {
         sinks.chain(rejected).sum::<usize>() + self.message_bytes
     }
 
-    pub(super) fn drain(&mut self, tasks: &Tasks, now: Time, produce: &mut Produce<'_>) -> Result {
+    pub(super) fn drain(
+        &mut self,
+        revision: &Revision,
+        configs: &Configs,
+        now: Time,
+        produce: &mut Produce<'_>,
+    ) -> Result {
         let Output { sinks, late, failed, .. } = std::mem::take(&mut self.buffer);
-        let (revision, declared) = (&tasks.revision, &tasks.revision.plan.pipeline.sinks);
+        let declared = &revision.plan.pipeline.sinks;
         // Results come window by window, so most have the headers of the one before.
         let (mut packed, mut of_window, mut last_window) = (Vec::new(), Vec::new(), None);
         let mut stripped = Vec::new();
@@ -92,7 +98,7 @@ impl Outbox {
                 }
                 produce(&sink.topic, partition, timestamp, &row)?;
             }
-            let retention = sink.timestamp.and_then(|_| tasks.configs.of(&sink.topic).retention);
+            let retention = sink.timestamp.and_then(|_| configs.of(&sink.topic).retention);
             if retention.is_some_and(|retention| now - oldest > retention) {
                 self.expiring_sinks.insert(index);
             }
@@ -108,7 +114,7 @@ impl Outbox {
         self.dead_letters += failed.iter().filter(|failed| !failed.skipped).count() as u64;
         let topics = [revision.layout.dead_letter_topic(), revision.layout.late_topic()];
         for (topic, rejected) in topics.iter().zip([failed, late]) {
-            let config = tasks.configs.of(topic);
+            let config = configs.of(topic);
             for rejected in rejected.iter().filter(|rejected| !rejected.skipped) {
                 produce(topic, None, now, &rejected.to_record(config.record_bytes()).row())?;
             }

@@ -543,12 +543,14 @@ impl Session {
             written += row.bytes();
             produce(topic, partition, time, row)
         };
-        let outcome = self.outbox.drain(&self.tasks, now.wall, counted).and_then(|()| {
-            match &mut self.phase {
+        let Tasks { revision, configs, .. } = &self.tasks;
+        let outcome =
+            self.outbox.drain(revision, configs, now.wall, counted).and_then(|()| match &mut self
+                .phase
+            {
                 Phase::Fence(commit) => commit.write_changelogs(&self.tasks, now.wall, counted),
                 _ => Ok(()),
-            }
-        });
+            });
         self.outbox.written_bytes += written;
         outcome
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use brooklet_engine::function::Function;
 use brooklet_engine::{Output, Rejected, Resources, Setup, Task};
 use brooklet_kafka::{Fetched, Partition, Position, TopicUuid};
+use brooklet_plan::Plan;
 use brooklet_record::time::Time;
 
 use super::error::Result;
@@ -210,6 +211,11 @@ impl ActiveTask {
         let state = &mut *self.store;
         let mut resources = Resources { state, functions, now: *now, interrupted: is_over };
         Ok(self.task.work_observed(&mut resources, output, &mut |step, it| observe(step, it))?)
+    }
+
+    /// Whether its source still waits for tables to be loaded.
+    pub(super) fn is_held(&self, plan: &Plan) -> bool {
+        !self.released && !plan.stages[self.id.0].waits_for.is_empty()
     }
 
     /// The lowest time among its source partitions that have a backlog.

@@ -12,7 +12,6 @@ use super::configs::Configs;
 use super::error::Result;
 use super::exchange::{Exchange, Occasion, Post};
 use super::input::Input;
-use super::loading;
 use super::outbox::Outbox;
 use super::protocol::{Loaded, TimeSlice};
 use super::restore::{Restored, RestoringTask};
@@ -93,7 +92,7 @@ impl Tasks {
     /// Suspends all sources, or else those that wait for tables.
     pub(super) fn suspend_sources(&mut self, all: bool) {
         for active in self.active.values_mut() {
-            let is_suspended = all || loading::is_held(active, &self.revision.plan);
+            let is_suspended = all || active.is_held(&self.revision.plan);
             active
                 .inputs
                 .values_mut()
