@@ -35,7 +35,7 @@ pub struct Error {
     /// Why a changed pipeline cannot keep its state.
     pub conflicts: Vec<String>,
     /// The steps whose state, were it dropped, would end those conflicts.
-    pub drop_state: Vec<String>,
+    pub drop_state: Box<[String]>,
     /// The pipelines that use what was to be deleted.
     pub used_by: Vec<String>,
 }
@@ -74,7 +74,7 @@ impl Error {
     }
 
     pub(crate) fn conflicts(revision: u64, conflicts: Vec<Conflict>) -> Error {
-        let drop_state = Vec::from_iter(steps_to_drop(&conflicts));
+        let drop_state = Box::<[String]>::from_iter(steps_to_drop(&conflicts));
         let conflicts = Vec::from_iter(conflicts.into_iter().map(|conflict| conflict.reason));
         let remedy = match &drop_state[..] {
             [] => "To clear it and read the input again, deploy with --reset (?reset=true)".into(),

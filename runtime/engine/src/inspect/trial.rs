@@ -21,11 +21,13 @@ const OUTPUT_BYTES: usize = 64 << 20;
 const OVERHEAD_BYTES: usize = 128;
 const KEPT_FAILURES: usize = 20;
 
+/// Its stage and task, its name and its value.
+type TaskEntry = ((usize, u32), Vec<u8>, Vec<u8>);
+
 /// Entries of a pipeline's tasks.
 #[derive(Debug, Default)]
 pub struct StateCopy {
-    /// Each with its task, its name and its value.
-    entries: Vec<((usize, u32), Vec<u8>, Vec<u8>)>,
+    entries: Vec<TaskEntry>,
     pub bytes: usize,
 }
 

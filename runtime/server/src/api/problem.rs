@@ -51,6 +51,7 @@ impl IntoResponse for Problem {
 impl<E: Into<ControlError>> From<E> for Problem {
     fn from(error: E) -> Problem {
         let ControlError { kind, detail, errors, conflicts, drop_state, used_by } = error.into();
+        let drop_state = drop_state.into_vec();
         let status = match kind {
             ErrorKind::Malformed => StatusCode::BAD_REQUEST,
             ErrorKind::NotFound => StatusCode::NOT_FOUND,
