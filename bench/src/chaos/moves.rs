@@ -13,7 +13,7 @@ use crate::node::Node;
 use crate::stop::pause;
 
 const TASKS: [u32; 4] = [8, 3, 5, 4];
-const REST: Duration = Duration::from_secs(10);
+const REST: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct Moves {

@@ -26,6 +26,15 @@ fn await_sum(nodes: &[&TestNode], name: &str, expected: f64) {
     eventually(look, |(_, values)| !values.is_empty() && values.iter().sum::<f64>() == expected);
 }
 
+/// The nodes' lag without the second stage's. A stopped pipeline may leave any number of watermark
+/// messages in its repartition topic.
+fn source_lag(nodes: &[&TestNode]) -> f64 {
+    let status = nodes[0].get("/v1/pipelines/counts").expect(200);
+    let later = status["tasks"].as_array().unwrap().iter().filter(|it| it["stage"] != "events");
+    let repartitioned: f64 = later.map(|task| task["lag"].as_f64().unwrap()).sum();
+    values(nodes, "lag_records").iter().sum::<f64>() - repartitioned
+}
+
 #[track_caller]
 fn await_state(node: &TestNode, state: &str) {
     let series = format!("brooklet_pipeline_state{{pipeline=\"counts\",state=\"{state}\"}} 1");
@@ -93,7 +102,7 @@ fn shares_add_up_through_a_move_a_pause_a_failure_and_an_outage() {
     first.post("/v1/pipelines/counts/pause", "").expect(200);
     both.iter().for_each(|node| await_state(node, "paused"));
     send_to_both(&world, &first, &[13, 14]);
-    await_sum(&both, "lag_records", 4.0);
+    eventually(|| source_lag(&both), |lag| *lag == 4.0);
     eventually(|| values(&[&first], "lag_seconds"), |seconds| seconds[0] > 0.0);
     first.post("/v1/pipelines/counts/resume", "").expect(200);
     await_sum(&both, "records_in_total", 15.0);
@@ -104,7 +113,7 @@ fn shares_add_up_through_a_move_a_pause_a_failure_and_an_outage() {
     both.iter().for_each(|node| await_state(node, "failed"));
     send_to_both(&world, &first, &[15]);
     // The other node may count its own record before it takes the failed task over, and fails too.
-    let sums = || ["lag_records", "records_in_total"].map(|name| values(&both, name).iter().sum());
+    let sums = || [source_lag(&both), values(&both, "records_in_total").iter().sum()];
     eventually(sums, |sums: &[f64; 2]| [[3.0, 15.0], [2.0, 16.0]].contains(sums));
     await_sum(&both, "tasks", 4.0);
 
