@@ -1,4 +1,5 @@
 import java.util.ArrayList;
+import java.util.Collection;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -8,8 +9,10 @@ import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.clients.admin.ListTopicsOptions;
 import org.apache.kafka.clients.admin.NewPartitionReassignment;
 import org.apache.kafka.common.ElectionType;
+import org.apache.kafka.common.KafkaFuture;
 import org.apache.kafka.common.Node;
 import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.errors.UnknownTopicOrPartitionException;
 
 /** {@code Reassign ADDRESS BROKER}: moves a broker's replicas away, and then back as the first. */
 public final class Reassign {
@@ -23,7 +26,7 @@ public final class Reassign {
             var names = admin.listTopics(new ListTopicsOptions().listInternal(true)).names().get();
             Map<TopicPartition, Optional<NewPartitionReassignment>> away = new HashMap<>();
             Map<TopicPartition, Optional<NewPartitionReassignment>> back = new HashMap<>();
-            for (var topic : admin.describeTopics(names).allTopicNames().get().values()) {
+            for (var topic : unlessDeleted(admin.describeTopics(names).topicNameValues().values())) {
                 for (var info : topic.partitions()) {
                     List<Integer> ids = new ArrayList<>(info.replicas().stream().map(Node::id).toList());
                     if (ids.size() == 3 && ids.remove(Integer.valueOf(broker))) {
@@ -35,7 +38,7 @@ public final class Reassign {
                 }
             }
             for (var move : List.of(away, back)) {
-                admin.alterPartitionReassignments(move).all().get();
+                unlessDeleted(admin.alterPartitionReassignments(move).values().values());
                 for (int polls = 0; !admin.listPartitionReassignments().reassignments().get().isEmpty(); polls++) {
                     if (polls == MOST_POLLS) {
                         throw new IllegalStateException("the replicas have not moved");
@@ -45,5 +48,21 @@ public final class Reassign {
             }
             admin.electLeaders(ElectionType.PREFERRED, null).partitions().get();
         }
+    }
+
+    /** A pipeline that has moved its state deletes its earlier topics, at any moment. */
+    private static <T> List<T> unlessDeleted(Collection<KafkaFuture<T>> answers)
+            throws ExecutionException, InterruptedException {
+        List<T> values = new ArrayList<>();
+        for (var answer : answers) {
+            try {
+                values.add(answer.get());
+            } catch (ExecutionException error) {
+                if (!(error.getCause() instanceof UnknownTopicOrPartitionException)) {
+                    throw error;
+                }
+            }
+        }
+        return values;
     }
 }
