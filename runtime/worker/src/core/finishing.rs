@@ -25,8 +25,11 @@ impl Finishing {
         if !plan.pipeline.is_bounded() {
             return Ok(());
         }
+        // A task that is sealed for a move has no work even though its timers are due.
         let is_next = |it: &&ActiveTask| {
-            !it.finished && (plan.source_of(it.id.0).is_none() || it.task.has_input_ended())
+            !it.finished
+                && it.seal.is_open()
+                && (plan.source_of(it.id.0).is_none() || it.task.has_input_ended())
         };
         let waiting = tasks.active.values().filter(is_next);
         let waiting = waiting.map(|it| (it.id, plan.causes_of(it.id.0).collect())).collect();

@@ -121,6 +121,14 @@ impl Log {
         (0..self.stable_end(partition)).filter_map(move |offset| self.visible(partition, offset))
     }
 
+    /// Shows `look` all that is committed, even behind a transaction that a lost node left open.
+    pub(super) fn past_open_transactions<T>(&mut self, look: impl FnOnce(&Log) -> T) -> T {
+        let open = std::mem::take(&mut self.open);
+        let seen = look(self);
+        self.open = open;
+        seen
+    }
+
     /// Where it ended after some earlier transaction, as a leader that has been replaced would say.
     pub(super) fn earlier_end(&self, partition: &Partition, random: &mut fastrand::Rng) -> i64 {
         let is_marker = |(entry, _): &(&Entry, i64)| entry.record.is_none() && !entry.is_compacted;

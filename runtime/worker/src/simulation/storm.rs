@@ -138,7 +138,10 @@ impl Storm {
             && self.kafka.unfinished().is_none()
         {
             self.kafka.note("finish");
-            checker::check_all_that_needs_no_redrive(&self.input, &self.kafka.log)
+            let check = |log: &_| checker::check_all_that_needs_no_redrive(&self.input, log);
+            self.kafka
+                .log
+                .past_open_transactions(check)
                 .map_err(|wrong| format!("it has finished, and {wrong}"))?;
         }
         Ok(())
