@@ -89,6 +89,9 @@ need_test_tools() {
         chromium=chromium chromedriver=chromium-driver openssl=openssl socat=socat
     need_promtool
     python3 -c 'import ensurepip, tomllib' 2>/dev/null || install_packages python3 python3-venv
+    # Confluent's own serializers. The tests run them by their path, and need no other python3.
+    (need_python_tools confluent 'confluent-kafka[avro,protobuf,json,schemaregistry]==2.16.*' \
+        grpcio-tools)
 }
 
 # Debian 12 has promtool only in the package of the server, which installing would start.

@@ -4,13 +4,14 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::node::Node;
 use crate::process::{Process, Usage};
 use crate::readings::Readings;
 use crate::site::{PARTITIONS, Site};
 use crate::summaries::Summaries;
 
 const NAME: &str = "drain";
-const SENSORS: i64 = 1000;
+pub(crate) const SENSORS: i64 = 1000;
 const GRACE_MS: i64 = 2000;
 
 pub(crate) const PIPELINE: &str = r#"
@@ -50,7 +51,7 @@ pub(crate) fn run(site: &Site, args: &Args) -> Result<()> {
     eprintln!("Draining with the bare reader");
     let bare = read_bare(&site.services.brokers, &topic, readings.count())?;
     eprintln!("Draining with the whole job");
-    let (job, windows) = run_job(site, readings)?;
+    let (job, windows) = run_job(&site.start_node("1")?, (NAME, PIPELINE), readings)?;
 
     println!("{} readings; all {windows} closed windows are right.\n", readings.count());
     println!(
@@ -84,10 +85,10 @@ fn or_dash(figure: Option<f64>, decimals: usize) -> String {
     figure.map_or_else(|| "-".into(), |figure| format!("{figure:.decimals$}"))
 }
 
-struct Drain {
+pub(crate) struct Drain {
     /// The share of the input that the output so far stands for, and the usage by then.
     samples: Vec<(f64, Usage)>,
-    end: Usage,
+    pub(crate) end: Usage,
 }
 
 #[derive(Clone, Copy)]
@@ -136,15 +137,18 @@ fn read_bare(brokers: &str, topic: &str, records: i64) -> Result<Drain> {
     bail!("the bare reader failed:\n{}", process.log())
 }
 
-fn run_job(site: &Site, readings: Readings) -> Result<(Drain, usize)> {
+pub(crate) fn run_job(
+    node: &Node<'_>,
+    (name, file): (&str, &str),
+    readings: Readings,
+) -> Result<(Drain, usize)> {
     let mut summaries = Summaries::expect(readings, 1000, readings.last_time() - GRACE_MS);
     let windows = summaries.expected();
     let share_of_a_window = (1000 / readings.every_ms) as f64 / readings.count() as f64;
-    let node = site.start_node("1")?;
-    node.api.deploy(NAME, PIPELINE)?;
+    node.api.deploy(name, file)?;
     let mut samples: Vec<(f64, Usage)> = Vec::new();
     node.collect(
-        (NAME, "metrics"),
+        (name, "metrics"),
         (readings.count(), windows),
         |summary| summaries.check(summary),
         |seen| {

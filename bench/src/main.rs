@@ -2,6 +2,7 @@
 //! results behind it have been checked. Linux only: CPU time and memory are read from `/proc`.
 
 mod api;
+mod avro;
 mod bare_reader;
 mod chaos;
 mod cluster;
@@ -60,6 +61,8 @@ enum Benchmark {
     Compare(compare::Args),
     /// Drain sensor readings from Kafka with the bare reader, then with the whole job
     Drain(drain::Args),
+    /// Compare the sensor job's CPU on Avro and on JSON
+    Avro(avro::Args),
     /// The pause in the output while one broker of three is frozen, beside a plain producer's
     FrozenBroker(frozen_broker::Args),
     /// Compare the CPU a result of hopping 1 h and 1 min, both every 1 s
@@ -116,6 +119,7 @@ fn run(cli: Cli) -> Result<()> {
             on_site(&|site| compare::run(site, args))
         }
         Benchmark::Drain(args) => on_site(&|site| drain::run(site, args)),
+        Benchmark::Avro(args) => on_site(&|site| avro::run(site, args)),
         Benchmark::FrozenBroker(args) => on_site(&|site| frozen_broker::run(site, args)),
         Benchmark::Hopping(args) => files::hopping(brooklet()?, args),
         Benchmark::FileLength(args) => files::length(brooklet()?, args),

@@ -26,10 +26,14 @@ pub(crate) struct Node<'a> {
 impl Site {
     /// Starts a node on the disk that goes with this name, and waits for its API.
     pub(crate) fn start_node(&self, name: &str) -> Result<Node<'_>> {
+        self.start_node_with(name, &[])
+    }
+
+    pub(crate) fn start_node_with(&self, name: &str, flags: &[&str]) -> Result<Node<'_>> {
         let mut command = Command::new(&self.brooklet);
         command.args(["serve", "--listen", "127.0.0.1:0", "--brokers", &self.services.brokers]);
         command.args(["--database", &self.services.database, "--data-dir"]).arg(self.disk(name));
-        let process = Process::start_with_log(&mut command, &self.new_log(name))?;
+        let process = Process::start_with_log(command.args(flags), &self.new_log(name))?;
         let api = wait_for(&format!("node {name} to start"), || {
             ensure!(!process.has_ended()?, "it ended:\n{}", process.log());
             Ok(Api::in_log(&process.log()))

@@ -54,7 +54,7 @@ impl Readings {
     }
 
     pub(crate) fn write_to_topic(&self, mut writer: Writer) -> Result<()> {
-        self.all().try_for_each(|(key, time, value)| send(&mut writer, &key, time, &value))?;
+        self.all().try_for_each(|(key, time, value)| send(&mut writer, &key, time, value))?;
         Ok(writer.flush()?)
     }
 
@@ -65,10 +65,14 @@ impl Readings {
     }
 }
 
-pub(crate) fn send(writer: &mut Writer, key: &str, time: i64, value: &str) -> Result<()> {
+pub(crate) fn send(
+    writer: &mut Writer,
+    key: &str,
+    time: i64,
+    value: impl AsRef<[u8]>,
+) -> Result<()> {
     stop::check()?;
-    let mut row =
-        Row { key: Some(key.as_bytes()), value: Some(value.as_bytes()), ..Row::default() };
+    let mut row = Row { key: Some(key.as_bytes()), value: Some(value.as_ref()), ..Row::default() };
     row.stamp.time = Time(time);
     Ok(writer.send(&row, None)?)
 }

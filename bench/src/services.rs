@@ -24,17 +24,14 @@ impl Services {
         let mut services =
             Services { folder, broker_count, brokers: String::new(), database: String::new() };
         let printed = services.order(&["up"])?;
-        let variable = |name: &str| {
-            let prefix = format!("export {name}=");
-            let value = printed.lines().find_map(|line| line.strip_prefix(&prefix));
-            // The shell's quoting puts a backslash before each comma.
-            value
-                .map(|it| it.replace('\\', ""))
-                .with_context(|| format!("scripts/services gave no {name}"))
-        };
-        services.brokers = variable("BROOKLET_TEST_BROKERS")?;
-        services.database = variable("BROOKLET_TEST_POSTGRES")?;
+        services.brokers = variable(&printed, "BROOKLET_TEST_BROKERS")?;
+        services.database = variable(&printed, "BROOKLET_TEST_POSTGRES")?;
         Ok(services)
+    }
+
+    /// Returns its URL.
+    pub(crate) fn start_registry(&self) -> Result<String> {
+        variable(&self.order(&["start", "registry"])?, "BROOKLET_TEST_REGISTRY")
     }
 
     /// Runs the script, and returns what it printed.
@@ -42,7 +39,7 @@ impl Services {
         let mut command = Command::new(SCRIPT);
         command.args(args).env("BROOKLET_SERVICES_DIR", &self.folder).stdin(Stdio::null());
         command.env("BROOKLET_KAFKA_BROKERS", self.broker_count.to_string());
-        for server in ["KAFKA", "CONTROLLER", "POSTGRES"] {
+        for server in ["KAFKA", "CONTROLLER", "POSTGRES", "REGISTRY"] {
             command.env(format!("BROOKLET_{server}_PORT"), "free");
         }
         // Ctrl-C must not end it between starting a server and noting its id. `up` may have to
@@ -83,6 +80,13 @@ impl Services {
         }
         Ok(())
     }
+}
+
+fn variable(printed: &str, name: &str) -> Result<String> {
+    let prefix = format!("export {name}=");
+    let value = printed.lines().find_map(|line| line.strip_prefix(&prefix));
+    // The shell's quoting puts a backslash before each comma.
+    value.map(|it| it.replace('\\', "")).with_context(|| format!("scripts/services gave no {name}"))
 }
 
 impl Drop for Services {

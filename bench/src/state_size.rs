@@ -123,7 +123,7 @@ fn load(cluster: &Cluster, topics: [String; 2], start: i64, keys: i64) -> Result
     }
     for id in 0..keys {
         for (record, writer) in records_of(id).iter().zip([0, writers.len() - 1]) {
-            send(&mut writers[writer], &id.to_string(), start + id, &record.to_string())?;
+            send(&mut writers[writer], &id.to_string(), start + id, record.to_string())?;
         }
     }
     Ok(writers.iter_mut().try_for_each(|writer| writer.flush())?)

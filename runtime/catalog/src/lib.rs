@@ -22,7 +22,7 @@ pub use desired::{DesiredState, FailedMove, Move, Orders};
 pub use error::{Error, Kind};
 pub use modules::{ModuleVersion, Upload};
 pub use nodes::{Heartbeat, LiveNode};
-pub use pipelines::{Deployment, PinnedModule, Reason, RetiredLayout, Revision};
+pub use pipelines::{Deployment, PinnedModule, PinnedSchema, Reason, RetiredLayout, Revision};
 
 /// Part of a list in order of name: at most `limit` items, from the first name past `after`.
 #[derive(Clone, Copy, Debug)]

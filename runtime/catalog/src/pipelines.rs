@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use brooklet_formats::SchemaText;
 use brooklet_plan::definition::{Syntax, Window};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -26,6 +27,12 @@ pub struct Deployment {
     pub modules: Vec<PinnedModule>,
     /// The registered windows that it names, as they were defined then.
     pub windows: BTreeMap<String, Value>,
+    /// The schema files that came with it, by their paths.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, String>,
+    /// By source or sink, and then `key` or `value`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub schemas: BTreeMap<String, PinnedSchema>,
     /// The topics that it names.
     pub topics: BTreeSet<String>,
     /// Each sink's name and topic, so that a status need not read the file.
@@ -41,6 +48,13 @@ pub struct PinnedModule {
     pub written_version: Option<u32>,
     pub version: u32,
     pub sha256: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PinnedSchema {
+    pub text: SchemaText,
+    /// In the registry, if it is there.
+    pub id: Option<u32>,
 }
 
 /// Why a revision was made. With `reset`, it also began with no state.

@@ -6,11 +6,13 @@ use brooklet_kafka::Cluster;
 use crate::data_dir::DataDir;
 use crate::inspect::Inspection;
 use crate::library::Library;
+use crate::schemas::Schemas;
 use crate::supervisor::Pools;
 
 pub struct Control {
     pub catalog: Catalog,
     pub cluster: Cluster,
+    pub schemas: Schemas,
     pub library: Library,
     pub pools: Pools,
     pub inspection: Inspection,

@@ -10,13 +10,15 @@ use crate::blocking::blocking;
 use crate::change::revise::{self, ATTEMPTS, Candidate, Change};
 use crate::plans::{self, Prepared};
 use crate::types::LineError;
-use crate::{Control, Error, ErrorKind};
+use crate::{Control, Error, ErrorKind, schemas};
 
 pub struct Request {
     pub name: String,
     pub text: String,
     pub syntax: Syntax,
     pub vars: BTreeMap<String, String>,
+    /// Schema files, by their paths. One that is not sent is taken from the current revision.
+    pub files: BTreeMap<String, String>,
     /// The version to use where the file names none, in place of the latest.
     pub pins: BTreeMap<String, u32>,
     pub reset: bool,
@@ -40,10 +42,20 @@ pub async fn deploy(control: &Control, request: Request) -> Result<(Revision, bo
     Err(brooklet_catalog::Error::ConcurrentChange.into())
 }
 
-/// Pins what the file names, and plans it. It makes no revision, and touches nothing in Kafka.
+/// Pins what the file names, and plans it. It makes no revision, and changes nothing in Kafka or
+/// in the schema registry.
 pub async fn check(control: &Control, request: &Request) -> Result<Candidate, Error> {
     let (text, syntax, vars) = (request.text.clone(), request.syntax, request.vars.clone());
-    let draft = blocking(move || Draft::read(&text, syntax, &vars)).await;
+    let follows = control.catalog.pipeline(&request.name).await?;
+    let mut at_hand = follows.as_ref().map(|it| it.deployment.files.clone()).unwrap_or_default();
+    at_hand.extend(request.files.clone());
+    let known = control.schemas.clone();
+    let (mut draft, files) = blocking(move || {
+        let mut draft = Draft::read(&text, syntax, &vars);
+        schemas::resolve(&known, &mut draft, &at_hand).map(|files| (draft, files))
+    })
+    .await?;
+    let schemas = schemas::pinned(&mut draft.pipeline);
     let pipeline = &draft.pipeline;
     let is_named = |module: &str| {
         pipeline.function_names().any(|name| name.module == module)
@@ -61,6 +73,8 @@ pub async fn check(control: &Control, request: &Request) -> Result<Candidate, Er
         vars: request.vars.clone(),
         modules: pin_modules(control, pipeline, &request.pins).await?,
         windows: pipeline.window_names().filter_map(registered).collect(),
+        files,
+        schemas,
         topics: topics_named(pipeline).map(Into::into).collect(),
         sinks: pipeline.sinks.iter().map(|sink| (sink.name.clone(), sink.topic.clone())).collect(),
         layout: serde_json::Value::Null,
@@ -70,7 +84,6 @@ pub async fn check(control: &Control, request: &Request) -> Result<Candidate, Er
     let mut modules = control.library.module_set(&deployment).await?;
     modules.set_known_names(known_modules);
     modules.set_known_windows(windows.into_keys().collect());
-    let follows = control.catalog.pipeline(&request.name).await?;
     let (inherits, heritage) =
         plans::inheritance(control, follows.as_ref().filter(|_| !request.reset)).await?;
     match blocking(move || Prepared::new(draft, heritage.as_ref(), modules)).await {

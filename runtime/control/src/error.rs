@@ -19,7 +19,7 @@ pub enum ErrorKind {
     Invalid,
     /// The node is doing as much of this as it may.
     Busy,
-    /// The database or Kafka does not answer.
+    /// The database, Kafka or the schema registry does not answer.
     Unavailable,
     Internal,
 }
@@ -126,5 +126,14 @@ impl From<brooklet_kafka::Error> for Error {
             if error.is_users_mistake() { ErrorKind::Invalid } else { ErrorKind::Unavailable },
             error,
         )
+    }
+}
+
+impl From<brooklet_registry::Error> for Error {
+    fn from(error: brooklet_registry::Error) -> Error {
+        match error {
+            brooklet_registry::Error::Refused(_) => Error::new(ErrorKind::Invalid, error),
+            brooklet_registry::Error::Unavailable(_) => Error::new(ErrorKind::Unavailable, error),
+        }
     }
 }

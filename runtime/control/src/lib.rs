@@ -18,6 +18,7 @@ mod module_set;
 mod moves;
 pub mod plans;
 pub mod retire;
+pub mod schemas;
 pub mod status;
 pub mod supervisor;
 mod topics;

@@ -16,7 +16,7 @@ use brooklet_worker::Layout;
 use crate::blocking::blocking;
 use crate::inspect::state_copy::read_state;
 use crate::library::LibraryError;
-use crate::{Control, Error, ModuleSet};
+use crate::{Control, Error, ModuleSet, schemas};
 
 /// A plan with its modules compiled.
 pub struct Prepared {
@@ -58,6 +58,7 @@ pub(crate) async fn prepare(
     revision: &Revision,
 ) -> Result<Prepared, LibraryError> {
     let plan = stored(control, revision).await?;
+    control.schemas.check(&plan).map_err(LibraryError::Unusable)?;
     let modules = control.library.module_set(&revision.deployment).await?;
     let check = move || {
         plan.check_limits().and_then(|()| modules.check(&plan)).map(|()| Prepared { plan, modules })
@@ -87,8 +88,8 @@ pub(crate) async fn anew(
     heritage: Option<Heritage>,
 ) -> Result<Prepared, LibraryError> {
     let modules = control.library.module_set(deployment).await?;
-    let Deployment { text, syntax, vars, .. } = deployment.clone();
-    let plan = move || Prepared::new(Draft::read(&text, syntax, &vars), heritage.as_ref(), modules);
+    let deployment = deployment.clone();
+    let plan = move || Prepared::new(schemas::draft_of(&deployment), heritage.as_ref(), modules);
     blocking(plan).await.map_err(|problems| {
         LibraryError::Unusable(format!(
             "the stored pipeline no longer passes its checks: {problems}"
@@ -154,6 +155,7 @@ pub async fn running(control: &Control, current: &Revision) -> Result<Revision, 
 
 /// A revision as its workers see it.
 pub(crate) fn for_workers(
+    control: &Control,
     revision: &Revision,
     plan: Arc<Plan>,
     layout: Layout,
@@ -164,8 +166,8 @@ pub(crate) fn for_workers(
         let pin = pinned.iter().find(|pin| pin.name == *name && pin.written_version == written);
         pin.map_or_else(|| name.clone(), |pin| format!("{name}@{}", pin.version))
     });
-    let modules = versions.collect();
-    Arc::new(brooklet_worker::Revision { number: revision.number, plan, layout, modules })
+    let (modules, payloads) = (versions.collect(), control.schemas.payloads());
+    Arc::new(brooklet_worker::Revision { number: revision.number, plan, layout, modules, payloads })
 }
 
 /// The module versions that it pins, as `NAME@VERSION`.

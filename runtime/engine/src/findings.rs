@@ -79,7 +79,9 @@ fn fields_read<'a>(plan: &'a Plan, node: &'a Node) -> Vec<&'a str> {
         Operation::Source { source, .. } => {
             let source = &plan.pipeline.sources[*source];
             let named = [&source.time, &source.key].into_iter().flatten();
-            named.flat_map(Field::value_names).chain(source.value.as_deref()).collect()
+            let named = named.flat_map(Field::value_names).chain(source.value.as_deref());
+            // It is given bytes that are yet to be decoded.
+            named.filter(|_| source.formats.is_plain()).collect()
         }
         Operation::Key(check) => match &check.rekey {
             Some(Rekey::Field(field)) => field.value_names().collect(),

@@ -9,6 +9,7 @@ mod trials;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use brooklet_formats::Payloads;
 use brooklet_plan::{Placement, Plan};
 use brooklet_record::Record;
 use brooklet_record::batch::{Batch, Row, Stamp, Topics};
@@ -17,7 +18,7 @@ use brooklet_record::partitioner::Hashing;
 use brooklet_record::time::Time;
 
 use crate::function::{Function, Records};
-use crate::operators::event_time;
+use crate::operators::event_times;
 use crate::state::{MemoryState, State};
 use crate::{
     Activity, Announcer, Checkpoint, Counters, Findings, Message, Output, Resources, Setup,
@@ -81,20 +82,21 @@ impl Local {
         let empty =
             |placement: &Placement| (0..placement.tasks).map(|_| Default::default()).collect();
         let tasks = placements.iter().map(empty).collect();
-        Local::on_state(plan, functions, options, (placements, tasks))
+        Local::on_state(plan, functions, (options, Payloads::Json), (placements, tasks))
     }
 
     /// The tasks' states and checkpoints are by stage.
     pub(crate) fn on_state(
         plan: Arc<Plan>,
         functions: Vec<Box<dyn Function>>,
-        options: Options,
+        (options, payloads): (Options, Payloads),
         (placements, states): (Vec<Placement>, Vec<Vec<(MemoryState, Checkpoint)>>),
     ) -> Result<Local, TaskError> {
         let sinks = vec![SinkRules::up_to(RECORD_BYTES.get()); plan.pipeline.sinks.len()];
         let setup = Arc::new(Setup {
             plan,
             placements,
+            payloads,
             sinks,
             traced: options.traced,
             findings_memory: u64::MAX,
@@ -242,11 +244,7 @@ impl Local {
         latest: &mut Time,
     ) -> Vec<Time> {
         let plan = &self.setup.plan;
-        let mut time_of = |row: Row<'_>| {
-            let time = event_time(&plan.pipeline.sources[source], row, *latest);
-            *latest = time.max(*latest);
-            time
-        };
+        let mut time_of = event_times(&plan.pipeline.sources[source], latest);
         let Some(decode) = plan.stages[source].nodes[0].operation.function() else {
             return records.iter().map(|(_, record)| time_of(record.row())).collect();
         };
@@ -266,6 +264,7 @@ impl Local {
                 }
             }
             Err(_) if records.len() > 1 => {
+                drop(time_of);
                 times = records
                     .chunks(records.len().div_ceil(2))
                     .flat_map(|half| self.times_of(source, half, latest))
@@ -365,6 +364,11 @@ impl Local {
             }
             if let Some(obstacle) = (self.obstacle)() {
                 return Err(TaskError::Halted(obstacle));
+            }
+            if let Some((wanted, registry)) =
+                slot.task.awaited_schema().zip(self.setup.payloads.registry())
+            {
+                registry.wait_for(wanted).map_err(TaskError::Halted)?;
             }
             self.interruptions += 1;
             let (mut output, interrupts) = (Output::default(), self.interrupts);

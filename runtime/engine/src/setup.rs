@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use brooklet_formats::Payloads;
 use brooklet_plan::{Placement, Plan};
 use brooklet_record::time::Span;
 
@@ -12,6 +13,8 @@ pub struct Setup {
     pub plan: Arc<Plan>,
     /// By stage.
     pub placements: Vec<Placement>,
+    /// What the sources' records hold.
+    pub payloads: Payloads,
     /// By sink.
     pub sinks: Vec<SinkRules>,
     /// The sources and steps whose records are copied to [`Output::traces`].
@@ -25,6 +28,8 @@ pub struct Setup {
 pub struct SinkRules {
     pub record_bytes: usize,
     pub needs_key: bool,
+    /// Otherwise results are only checked against the sink's format, and stay JSON.
+    pub is_encoded: bool,
     /// None where there is no topic, as in a test.
     pub partitions: Option<u32>,
     /// A timestamp is raised so that it is no older than this.

@@ -28,19 +28,20 @@ const SIGNATURES: &[(&[u8], &str, &str)] = &[
     ),
     (b"PAR1\x15", "a Parquet file", EXPORT),
     (b"ARROW1\0", "an Arrow file", EXPORT),
-    (b"Obj\x01", "an Avro file", EXPORT),
     (b"SQLite format 3\0", "an SQLite database", EXPORT),
     (b"%PDF-", "a PDF document", EXPORT),
     (b"\xFF\xFE\0\0", "UTF-32 text", "save it as UTF-8"),
     (b"\0\0\xFE\xFF", "UTF-32 text", "save it as UTF-8"),
 ];
 
-/// Refuses binary input, and decodes what has a byte-order mark or a `given` encoding. Waits for no
-/// more than the first line.
-pub(crate) fn text(
-    mut input: Box<dyn Read + Send>,
-    given: Option<&'static Encoding>,
-) -> Result<Box<dyn Read + Send>, Stop> {
+/// An input, of which the first bytes have been read.
+pub(crate) struct Begun {
+    pub(crate) head: Vec<u8>,
+    pub(crate) input: Box<dyn Read + Send>,
+}
+
+/// Waits for no more than the first line.
+pub(crate) fn begin(mut input: Box<dyn Read + Send>) -> io::Result<Begun> {
     let mut head = Vec::new();
     while head.len() < 16 && !head.contains(&b'\n') {
         if read_some(&mut input, &mut head, 1024)? == 0 {
@@ -49,6 +50,14 @@ pub(crate) fn text(
             break;
         }
     }
+    Ok(Begun { head, input })
+}
+
+/// Refuses binary input, and decodes what has a byte-order mark or a `given` encoding.
+pub(crate) fn text(
+    Begun { head, input }: Begun,
+    given: Option<&'static Encoding>,
+) -> Result<Box<dyn Read + Send>, Stop> {
     if let Some((_, what, remedy)) = SIGNATURES.iter().find(|(start, ..)| head.starts_with(start)) {
         return Err(Stop::File(format!("is {what}; {remedy}")));
     }

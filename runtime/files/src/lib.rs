@@ -22,7 +22,8 @@ pub use options::{Format, Options, parse_delimiter};
 pub use reader::Reader;
 pub use sort::sort_by_time;
 
-/// One row of a file. `line` is the physical line where it starts, counted from 1.
+/// One row of a file. `line` is the physical line where it starts, counted from 1; or in an Avro
+/// file its number.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Item {
     Record {

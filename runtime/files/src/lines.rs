@@ -39,7 +39,7 @@ pub(crate) struct Input {
 
 impl Input {
     pub(crate) fn new(
-        source: Box<dyn Read + Send>,
+        source: encoding::Begun,
         given: Option<&'static Encoding>,
     ) -> Result<Input, Stop> {
         Ok(Input {

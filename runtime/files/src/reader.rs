@@ -1,12 +1,14 @@
 //! Turns a file of any format into items.
 
-use std::io::Read;
+use std::io::{self, BufRead, BufReader, Cursor, Read};
 
+use brooklet_formats::{CONTAINER_MAGIC, Container};
 use brooklet_record::Record;
 use brooklet_record::fields::Spelling;
 use brooklet_record::limits::RECORD_BYTES;
 
 use crate::csv::Table;
+use crate::encoding;
 use crate::json::{self, Values};
 use crate::lines::{Input, Line, oversized};
 use crate::{Error, Format, Item, Options, Stop};
@@ -25,6 +27,8 @@ enum State {
     Lines,
     Values(Values),
     Table(Box<Table>),
+    /// With the number of the last record.
+    Avro(Box<Container<Box<dyn BufRead + Send>>>, u64),
     Ended,
 }
 
@@ -32,7 +36,16 @@ impl Reader {
     /// Reads the first bytes, or a bounded sample of CSV. `name` is for messages.
     pub fn new(input: Box<dyn Read + Send>, name: &str, options: Options) -> Result<Reader, Error> {
         let start = || -> Result<_, Stop> {
-            let mut input = Input::new(input, options.encoding)?;
+            let begun = encoding::begin(input)?;
+            if let Some(rest) = begun.head.strip_prefix(CONTAINER_MAGIC) {
+                let rest = BufReader::new(Cursor::new(rest.to_vec()).chain(begun.input));
+                let container = Container::open(Box::new(rest) as Box<dyn BufRead + Send>);
+                let container =
+                    container.map_err(|it| Stop::File(format!("is an Avro file, and {it}")))?;
+                let no_text = Input::new(encoding::begin(Box::new(io::empty()))?, None)?;
+                return Ok((no_text, State::Avro(Box::new(container), 0)));
+            }
+            let mut input = Input::new(begun, options.encoding)?;
             let state = match options.format {
                 Format::Csv => match Table::detect(&mut input, &options)? {
                     Some(table) => return Ok((input, State::Table(Box::new(table)))),
@@ -68,6 +81,13 @@ impl Reader {
             State::Lines => self.read_line(),
             State::Values(values) => values.next(&mut self.input),
             State::Table(table) => table.next(&mut self.input),
+            State::Avro(container, number) => {
+                *number += 1;
+                let json = container.next().transpose();
+                let json =
+                    json.map_err(|it| Stop::File(format!("record {number} cannot be read: {it}")))?;
+                Ok(json.map(|json| Item::payload(*number, json)))
+            }
             State::Ended => Ok(None),
         }
     }

@@ -38,6 +38,11 @@ impl Decimal {
         })
     }
 
+    /// Whether it is negative, its digits with no zero at either end, and their power of ten.
+    pub fn parts(&self) -> (bool, &str, i64) {
+        (self.is_negative, &self.digits, self.exponent)
+    }
+
     pub fn is_integer(&self) -> bool {
         self.exponent >= 0
     }

@@ -193,4 +193,13 @@ impl<'a> Json<'a> {
         })?;
         Ok(members)
     }
+
+    pub fn elements(self) -> Result<Vec<Json<'a>>, Unreadable> {
+        let mut elements = Vec::new();
+        Scanner::new(self.raw, usize::MAX).find_element(|element| {
+            elements.push(element);
+            false
+        })?;
+        Ok(elements)
+    }
 }

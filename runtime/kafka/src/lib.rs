@@ -15,6 +15,7 @@ mod embedded;
 mod error;
 mod group;
 mod lookups;
+pub mod neighbours;
 mod position;
 mod producer;
 mod reader;
@@ -36,7 +37,7 @@ pub use producer::{GroupOffset, Member, Producer, Transactions};
 #[doc(hidden)]
 pub use reader::read_stored;
 pub use reader::{Fetched, Reader, Waker};
-pub use settings::parse_properties;
+pub use settings::{Settings, parse_properties};
 pub use tail::{Backwards, LastRecords, StoredRecord, Tail};
 pub use topics::{NewTopic, TopicConfig};
 pub use writer::Writer;

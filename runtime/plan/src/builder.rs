@@ -11,7 +11,7 @@ use crate::definition::{
     Draft, FileLocation, FunctionName, OnError, Pipeline, Problems, Source, Start, Step,
     Subscription, Window,
 };
-use crate::flow::{Arrival, Flow, Meaning, Outlet};
+use crate::flow::{Arrival, Flow, KeyShape, Meaning, Outlet};
 use crate::loading::{self, LookupInputs};
 use crate::renames::check_former_names;
 use crate::{
@@ -125,7 +125,7 @@ impl<'a> Builder<'a> {
         let flows = Vec::from_iter((0..sources.len()).map(|index| self.source(index)));
         for (index, (source, flow)) in sources.iter().zip(flows).enumerate() {
             let flow = flow.map(|flow| match in_place.contains(&index) {
-                _ if source.has_keyed_changes() => self.key_changes(index, flow),
+                _ if source.keeps_envelopes() => self.follow_changes(index, flow),
                 true => {
                     let flow = self.end_step(flow);
                     self.send_to_owners(source, flow)
@@ -164,7 +164,7 @@ impl<'a> Builder<'a> {
         let operation = Operation::Source { source: index, needs_time: false };
         let one_topic = matches!(source.subscription, Subscription::Topic(_));
         let outlets = vec![self.add_node(owner, "source", stage, operation, inputs)];
-        if source.table && one_topic && keeps_key {
+        if source.table && one_topic && keeps_key && !source.applies_events() {
             let nodes = self.stages[stage].nodes.iter_mut();
             nodes.for_each(|node| node.row_guard = Some(RowGuard::Drops));
         }
@@ -172,6 +172,7 @@ impl<'a> Builder<'a> {
             outlets,
             meaning: if source.table { Meaning::Table } else { Meaning::Stream },
             partitioned: one_topic && keeps_key,
+            key_shape: KeyShape::of(source),
             arrival: Arrival::ByPartition,
             placed_in: Vec::from_iter(keeps_key.then_some(stage)),
             broadcast: source.broadcast,

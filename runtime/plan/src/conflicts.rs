@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
+use brooklet_formats::Format;
+
 use crate::definition::{Action, Source, Start, Window};
 use crate::lineage::{Lineage, NodeId};
 use crate::state_kind::StateKind;
@@ -128,10 +130,17 @@ impl Plan {
         };
         let is_timed = state.kind.depends_on_time() || state.node.ttl.is_some();
         let orders_sources = matches!(state.kind, StateKind::Held { .. });
+        let is_decoded = |source: &Source| source.formats.key.format() != Format::Json;
         let conflict = |name: &String| {
             let (is, was) = self.source_named(name).zip(earlier.source_named(name))?;
             let change = match () {
+                () if is.formats.is_debezium != was.formats.is_debezium => {
+                    "another \"envelope\", and so other keys"
+                }
                 () if is.value != was.value => "another \"value\", and so other payloads",
+                () if is.key.is_none() && is_decoded(is) != is_decoded(was) => {
+                    "another \"key_format\", and so other keys"
+                }
                 () if is_timed && is.time != was.time => "another \"time\"",
                 () if is_timed && is.time_reader.contradicts(&was.time_reader) => {
                     "a \"time_format\" or \"time_zone\" that reads the same text as another time"

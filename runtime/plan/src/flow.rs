@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use brooklet_record::fields::Field;
 use brooklet_record::time::Span;
 
 use crate::Input;
+use crate::definition::{Rekey, Source};
 
 /// Where some of a flow's records come out.
 #[derive(Clone, Copy, Debug)]
@@ -35,6 +37,41 @@ pub(crate) enum Arrival {
     Shuffled,
 }
 
+/// What its keys are made of, as far as the file shows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum KeyShape {
+    #[default]
+    Unknown,
+    /// Debezium's object of a row's key columns, such as `{"id":7}`.
+    PrimaryKey,
+    /// The values of so many fields.
+    Fields(usize),
+}
+
+impl KeyShape {
+    pub(crate) fn of(source: &Source) -> KeyShape {
+        match &source.key {
+            Some(field) => KeyShape::Fields(field.part_count()),
+            None if source.formats.is_debezium => KeyShape::PrimaryKey,
+            None => KeyShape::Unknown,
+        }
+    }
+
+    /// Makes `7` of `{"id":7}`.
+    pub(crate) fn only_column() -> Rekey {
+        Rekey::Field(Field::parse(["$key.*"]).expect("it is a field"))
+    }
+
+    pub(crate) fn after(self, rekey: Option<&Rekey>) -> KeyShape {
+        match rekey {
+            Some(Rekey::Field(field)) if field.is_whole_key() => self,
+            Some(Rekey::Field(field)) => KeyShape::Fields(field.part_count()),
+            Some(Rekey::Global) => KeyShape::Unknown,
+            None => self,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Flow {
     pub(crate) outlets: Vec<Outlet>,
@@ -42,6 +79,7 @@ pub(crate) struct Flow {
     /// All records of a key come out in one task, or would in a source's in-place stage.
     pub(crate) partitioned: bool,
     pub(crate) arrival: Arrival,
+    pub(crate) key_shape: KeyShape,
     /// The stages whose tasks have its records by their present key, the likeliest to be busy first.
     pub(crate) placed_in: Vec<usize>,
     pub(crate) broadcast: bool,
@@ -58,6 +96,13 @@ pub(crate) struct Flow {
 impl Flow {
     pub(crate) fn is_table(&self) -> bool {
         self.meaning == Meaning::Table
+    }
+
+    /// Whether each of a table's rows, and its deletes, would still have a key of its own.
+    pub(crate) fn keeps_rows_under(&self, rekey: &Rekey) -> bool {
+        self.key_shape == KeyShape::PrimaryKey
+            && self.arrival == Arrival::ByPartition
+            && *rekey == KeyShape::only_column()
     }
 
     /// A table whose rows have no one order of arrival.
@@ -89,6 +134,9 @@ impl Flow {
             merged.grace = merged.grace.max(flow.grace);
             merged.clocks.extend(&flow.clocks);
         }
+        let mut shapes = flows.iter().map(|flow| flow.key_shape);
+        merged.key_shape =
+            shapes.next().filter(|it| shapes.all(|other| other == *it)).unwrap_or_default();
         merged.partitioned &= merged.stages().len() == 1;
         let mut seen = BTreeSet::new();
         merged.placed_in.retain(|stage| seen.insert(*stage));
@@ -108,7 +156,7 @@ impl Flow {
     }
 
     pub(crate) fn rekeyed(mut self) -> Flow {
-        (self.partitioned, self.placed_in) = (false, Vec::new());
+        (self.partitioned, self.placed_in, self.key_shape) = Default::default();
         self.behind_watermark = self.behind_watermark.map(|(step, _)| (step, false));
         self
     }

@@ -6,7 +6,7 @@
 
 use crate::builder::{Builder, Owner};
 use crate::definition::{Action, JoinKind, Rekey, Source, Step};
-use crate::flow::{Arrival, Flow, Outlet};
+use crate::flow::{Arrival, Flow, KeyShape, Outlet};
 use crate::{Kind, Operation, Sender, id_of};
 
 impl<'a> Builder<'a> {
@@ -25,13 +25,20 @@ impl<'a> Builder<'a> {
         Flow { broadcast, ..flow }
     }
 
-    /// Has a source's changes keyed where all of those with one Kafka key meet.
-    pub(crate) fn key_changes(&mut self, index: usize, flow: Flow) -> Flow {
+    /// Has a source's changes applied and keyed where all of those with one Kafka key meet.
+    pub(crate) fn follow_changes(&mut self, index: usize, flow: Flow) -> Flow {
         let source = &self.pipeline.sources[index];
         let mut flow = Flow { placed_in: Vec::from_iter(flow.stages()), ..flow };
         match self.heritage.is_unplanned {
             true => self.keep_in_place(&flow),
             false => flow = self.send_to_owners(source, flow),
+        }
+        if source.applies_events() {
+            flow =
+                self.then(source.into(), "events", flow, Operation::ApplyEvents { source: index });
+        }
+        if !source.has_keyed_changes() {
+            return self.end_step(flow);
         }
         let flow = self.then(
             source.into(),
@@ -39,7 +46,7 @@ impl<'a> Builder<'a> {
             flow.rekeyed(),
             Operation::KeyChanges { source: index },
         );
-        self.end_step(Flow { arrival: Arrival::Shuffled, ..flow })
+        self.end_step(Flow { arrival: Arrival::Shuffled, key_shape: KeyShape::of(source), ..flow })
     }
 
     /// Brings all records of each key into one task, in a new stage unless they are.

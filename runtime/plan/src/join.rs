@@ -2,7 +2,7 @@
 
 use crate::builder::{Builder, Owner};
 use crate::definition::{JoinKind, Rekey, Step};
-use crate::flow::{Arrival, Flow, Meaning};
+use crate::flow::{Arrival, Flow, KeyShape, Meaning};
 use crate::loading::LookupInputs;
 use crate::{Call, Operation};
 
@@ -21,8 +21,7 @@ impl Builder<'_> {
             .clone()
             .map(Rekey::Field)
             .or(step.key.clone().filter(|key| *key == Rekey::Global));
-        let left = self.keyed_input(step, from);
-        let (right, left) = (self.keyed(step, "with_key", with, with_key)?, left?);
+        let (left, right) = self.keyed_sides(step, from, (with, with_key))?;
         if let Some(key) =
             ["within", "before", "after"].into_iter().find(|key| step.location.has(key))
             && right.is_table()
@@ -70,6 +69,34 @@ impl Builder<'_> {
             node.is_replicated = node.operation.state_kind().is_some();
         }
         self.call(step, "call", flow, function, Call::Join)
+    }
+
+    /// A field's value would never equal Debezium's object of key columns, so that is opened.
+    fn keyed_sides(
+        &mut self,
+        step: &Step,
+        from: Flow,
+        (with, mut with_key): (Flow, Option<Rekey>),
+    ) -> Option<(Flow, Flow)> {
+        use KeyShape::{Fields, PrimaryKey};
+        let only_column = Some(KeyShape::only_column());
+        let left = match [
+            from.key_shape.after(step.key.as_ref()),
+            with.key_shape.after(with_key.as_ref()),
+        ] {
+            [PrimaryKey, Fields(1)] => self.keyed(step, "key", from, only_column),
+            [Fields(1), PrimaryKey] => {
+                with_key = only_column;
+                self.keyed_input(step, from)
+            }
+            [PrimaryKey, Fields(_)] | [Fields(_), PrimaryKey] => {
+                let message = "one side is keyed by several fields, and the other by Debezium's object \
+                    of key columns; list those columns, in the same order, as that source's \"key\"";
+                return self.refuse(step.into(), "with", message);
+            }
+            _ => self.keyed_input(step, from),
+        };
+        left.zip(self.keyed(step, "with_key", with, with_key))
     }
 
     fn stream_join(

@@ -150,6 +150,10 @@ pub enum Operation {
         source: usize,
         needs_time: bool,
     },
+    /// Completes the rows of Debezium's events, and turns a truncate into deletes.
+    ApplyEvents {
+        source: usize,
+    },
     /// Gives a source's changes their table's key, and deletes the one that a row had before.
     KeyChanges {
         source: usize,

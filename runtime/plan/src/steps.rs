@@ -87,7 +87,7 @@ impl Builder<'_> {
         flow: Flow,
         rekey: Option<Rekey>,
     ) -> Option<Flow> {
-        if rekey.is_some() && flow.is_table() {
+        if rekey.as_ref().is_some_and(|rekey| flow.is_table() && !flow.keeps_rows_under(rekey)) {
             return self.refuse(step.into(), key, TABLE_KEY);
         }
         let (skips_nulls, stateless) = match step.action {
@@ -102,7 +102,8 @@ impl Builder<'_> {
                 "a window's updates may feed only maps, filters and sinks; read its final results";
             return self.refuse(step.into(), "from", message);
         }
-        let flow = if rekey.is_some() { flow.rekeyed() } else { flow };
+        let key_shape = flow.key_shape.after(rekey.as_ref());
+        let flow = Flow { key_shape, ..if rekey.is_some() { flow.rekeyed() } else { flow } };
         let null_key = match step.kind {
             _ if step.with.is_none() || flow.is_table() => NullKey::Fails,
             Some(kind) if kind.keeps(u16::from(key == "with_key")) => NullKey::Passes,

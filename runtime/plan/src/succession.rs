@@ -8,7 +8,7 @@ use crate::conflicts::Stateful;
 use crate::definition::{JoinKind, Subscription};
 use crate::lineage::Lineage;
 use crate::state_kind::StateKind;
-use crate::{Conflict, Operation, Plan, Renames};
+use crate::{Conflict, Operation, Plan, Renames, Unless};
 
 #[derive(Clone, Debug)]
 pub struct Succession {
@@ -173,6 +173,18 @@ impl<'a> Comparison<'a> {
                     source.name
                 );
                 self.conflicts.insert(reason.into());
+            }
+            let earlier = self.was.source_named(&source.name);
+            if source.applies_events() && earlier.is_some_and(|was| !was.applies_events()) {
+                self.conflicts.insert(Conflict {
+                    reason: format!(
+                        "source {:?} would apply Debezium's events to a table whose earlier rows it \
+                         has not kept",
+                        source.name
+                    ),
+                    step: Some(source.name.clone()),
+                    unless: Some(Unless::NothingRead(source.name.clone())),
+                });
             }
         }
     }

@@ -61,6 +61,10 @@ limits! {
 
     RECORD_BYTES: usize = Size("record-size", 16 * MIB, KIB..=128 * MIB);
     PAYLOAD_NESTING: usize = Count("payload-nesting", 128, 2..=100_000);
+    /// A value that is read or written by a schema. Protobuf's libraries go no deeper than 100.
+    FORMAT_NESTING: usize = Count("format-nesting", 64, 2..=100);
+    /// A schema with all that it refers to.
+    SCHEMA_BYTES: usize = Size("schema-size", 4 * MIB, KIB..=64 * MIB);
     /// A key at a keyed step. It is part of every state entry of that key, and stores bound those.
     KEY_BYTES: usize = Size("key-size", 32 * KIB, 16..=32 * KIB);
     STATE_VALUE_BYTES: usize = Size("state-size", 8 * MIB, 16..=128 * MIB);

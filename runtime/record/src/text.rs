@@ -15,7 +15,7 @@ pub fn shorten(text: &str, bytes: usize) -> &str {
 
 /// A clause to follow "unknown NAME": the nearest known name, or else the choices.
 pub fn suggest<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    const LISTED: usize = 24;
+    const LISTED: usize = 32;
     let unknown = shorten(unknown, 100).to_lowercase();
     let known: Vec<&str> = known.into_iter().collect();
     let nearest = known

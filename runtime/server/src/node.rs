@@ -10,6 +10,7 @@ use brooklet_catalog::Catalog;
 use brooklet_control::blocking::blocking;
 use brooklet_control::data_dir::{DataDir, DataDirError};
 use brooklet_control::library::Library;
+use brooklet_control::schemas::Schemas;
 use brooklet_control::{Control, heartbeat, retire, supervisor};
 use brooklet_kafka::Cluster;
 use tokio::net::TcpListener;
@@ -33,6 +34,7 @@ const SAFE_TOKEN_CHARACTERS: usize = 16;
 #[derive(Clone)]
 pub struct NodeConfig {
     pub cluster: Cluster,
+    pub schemas: Schemas,
     /// `postgres://…` or `sqlite://FILE`.
     pub database: String,
     /// A loopback address, unless there are tokens. Port 0 takes a free one.
@@ -120,6 +122,7 @@ impl Node {
             library: Library::open(module_cache, catalog.clone()).await?,
             catalog,
             cluster,
+            schemas: config.schemas,
             pools: Default::default(),
             inspection: Default::default(),
             data_dir,

@@ -29,6 +29,8 @@ fn tumbling(size: &str) -> Window {
 
 fn deployment(generation: u32) -> Deployment {
     Deployment {
+        files: Default::default(),
+        schemas: Default::default(),
         text: "name = \"'; --\0é\"".into(),
         syntax: Syntax::Toml,
         vars: [("region".into(), "north".into())].into(),

@@ -11,6 +11,7 @@ use brooklet_sandbox::stock;
 use clap::builder::PossibleValuesParser;
 
 use crate::output::{WrongUsage, note, print};
+use crate::project::Language;
 
 /// Relative paths, with their text.
 type Files = &'static [(&'static str, &'static str)];
@@ -27,12 +28,6 @@ pub(crate) struct Args {
     /// What the functions are written in
     #[arg(long, value_enum, default_value_t = Language::Rust)]
     language: Language,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Language {
-    Rust,
-    Python,
 }
 
 pub(super) fn run(args: &Args) -> Result<ExitCode> {

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use brooklet_control::types::{ModuleVersion, Page, PipelineStatus, ProblemDetails};
-use brooklet_plan::definition::Syntax;
 use serde::de::DeserializeOwned;
 use ureq::http::{Response, Uri};
 use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
@@ -175,12 +174,11 @@ impl Client {
     pub(super) fn put_pipeline(
         &self,
         name: &str,
-        text: &str,
-        syntax: Syntax,
+        (media_type, body): (&str, Vec<u8>),
         query: Query<'_>,
     ) -> anyhow::Result<PipelineStatus> {
         let request = self.agent.put(self.route(&format!("pipelines/{name}")));
-        self.read(self.patient(request, query)?.content_type(media_type(syntax)).send(text))
+        self.read(self.patient(request, query)?.content_type(media_type).send(body))
     }
 
     pub(super) fn pipeline(&self, name: &str) -> anyhow::Result<PipelineStatus> {
@@ -250,13 +248,6 @@ impl Client {
         self.accept(reply)?.with_config().limit(256 << 20).read_json().map_err(|error| {
             anyhow!("{} did not answer as a node does ({error}); check --server", self.url)
         })
-    }
-}
-
-pub(super) fn media_type(syntax: Syntax) -> &'static str {
-    match syntax {
-        Syntax::Toml => "application/toml",
-        Syntax::Json => "application/json",
     }
 }
 

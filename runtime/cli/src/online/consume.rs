@@ -3,13 +3,16 @@
 use std::io::{self, BufWriter, Write};
 use std::time::{Duration, Instant};
 
-use anyhow::bail;
+use anyhow::{anyhow, bail, ensure};
+use brooklet_formats::Decoder;
 use brooklet_kafka::StoredRecord;
 use brooklet_record::text::suggest;
+use brooklet_registry::Registry;
 
 use super::brokers::{BrokerArgs, topic_name};
+use super::formats::FormatArgs;
 use super::stop::Stop;
-use crate::output::{OutputFormat, Whereabouts, note, write_record};
+use crate::output::{OutputFormat, Whereabouts, counted, note, printable, write_record};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -28,10 +31,13 @@ pub(crate) struct Args {
     output_format: OutputFormat,
     #[command(flatten)]
     brokers: BrokerArgs,
+    #[command(flatten)]
+    formats: FormatArgs,
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
-    let cluster = args.brokers.connect()?;
+    let (formats, (cluster, registry)) = (args.formats.read()?, args.brokers.connect()?);
+    let mut decoder = Decoder::for_display(&formats, &Registry::payloads(registry.as_ref()));
     let topics = cluster.topics()?;
     if !topics.contains_key(&args.topic) {
         let hint = suggest(&args.topic, topics.keys().map(String::as_str));
@@ -41,7 +47,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     // A signal is how following ends. Otherwise it cuts the output short, which is no success.
     let stop = if args.follow { Stop::on_signals()? } else { Stop::default() };
     let mut wanted = args.count.unwrap_or(usize::MAX);
-    let mut last_heard = Instant::now();
+    let (mut last_heard, mut unreadable) = (Instant::now(), 0);
     while wanted > 0 && !stop.is_requested() && (args.follow || !tail.is_at_end()) {
         let mut records = tail.poll(Duration::from_millis(100))?;
         if !records.is_empty() {
@@ -59,9 +65,26 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
         }
         records.truncate(wanted);
         wanted -= records.len();
+        unreadable += decode(&mut records, &mut decoder, &args.topic)?;
         print(&records, None, args.output_format)?;
     }
+    ensure!(unreadable == 0, "{} could not be decoded", counted(unreadable, "record"));
     Ok(())
+}
+
+/// Those that cannot be are reported, and stay as they are. Returns how many that was.
+pub(super) fn decode(
+    records: &mut [StoredRecord],
+    decoder: &mut Decoder,
+    topic: &str,
+) -> anyhow::Result<usize> {
+    let each = records.iter_mut().map(|stored| &mut stored.record).collect();
+    let failures = decoder.read_all(each, topic).map_err(|cause| anyhow!(cause))?;
+    for (index, reason) in &failures {
+        let StoredRecord { partition, offset, .. } = records[*index];
+        note(format_args!("partition {partition}, offset {offset}: {}", printable(reason)));
+    }
+    Ok(failures.len())
 }
 
 pub(super) fn print(

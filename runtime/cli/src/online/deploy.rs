@@ -100,17 +100,21 @@ pub(super) fn register(
 ) -> anyhow::Result<PipelineStatus> {
     let mut query = file_query(file, pins)?;
     query.extend(options);
-    client.put_pipeline(&file.draft.pipeline.name, &file.text, file.syntax, &query)
+    client.put_pipeline(&file.draft.pipeline.name, file.body()?, &query)
 }
 
-/// The parameters that go with a file, or an error if it has no name to send it under.
+/// The parameters that go with a file, or an error if it cannot be sent whole.
 ///
 /// Pinning keeps someone else's upload in the meantime out of this revision.
 pub(super) fn file_query(
     file: &PipelineFile,
     pins: &[String],
 ) -> anyhow::Result<Vec<(&'static str, String)>> {
-    if file.draft.pipeline.name.is_empty() {
+    // The node would take a schema file that is missing here from the current revision.
+    let mut pipeline = file.draft.pipeline.clone();
+    let lacks_file =
+        pipeline.schema_uses().any(|it| it.encoding.file.is_some() && it.encoding.pinned.is_none());
+    if pipeline.name.is_empty() || lacks_file {
         return Err(not_deployed(file, file.draft.problems.as_slice()));
     }
     let vars = file.vars.iter().map(|(name, value)| ("var", format!("{name}={value}")));

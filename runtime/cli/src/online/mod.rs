@@ -7,9 +7,11 @@ mod consume;
 mod control;
 mod deploy;
 mod dev;
+mod formats;
 mod inspect;
 mod node;
 mod produce;
+mod schema;
 mod sensors;
 mod serve;
 mod simulate;
@@ -37,7 +39,9 @@ pub(crate) enum Command {
     /// Write a file to a topic
     Produce(Box<produce::Args>),
     /// Print a topic's committed records
-    Consume(consume::Args),
+    Consume(Box<consume::Args>),
+    /// Print Rust or Python types for a schema, for a function to take
+    Schema(schema::Args),
     /// Write made-up readings to a topic
     Simulate(simulate::Args),
     /// Print a script that completes commands and flags in your shell
@@ -54,6 +58,7 @@ pub(crate) fn run(command: Command, whole: fn() -> clap::Command) -> anyhow::Res
         Command::Inspect(command) => inspect::run(command),
         Command::Produce(args) => produce::run(&args),
         Command::Consume(args) => consume::run(&args),
+        Command::Schema(args) => schema::run(&args),
         Command::Simulate(args) => simulate::run(&args),
         Command::Completions(args) => completions::run(&args, whole()),
     };

@@ -6,6 +6,7 @@ use std::num::{NonZeroU16, NonZeroUsize};
 use std::path::PathBuf;
 
 use anyhow::Context;
+use brooklet_control::schemas::Schemas;
 use brooklet_kafka::{Cluster, Replication};
 use brooklet_plan::definition::check_topic_name;
 use brooklet_server::{Node, NodeConfig, Tokens};
@@ -89,18 +90,18 @@ impl NodeArgs {
     /// A node whose data directory will not last, so it keeps compiled modules in the user's cache.
     pub(super) fn start(
         &self,
-        cluster: Cluster,
+        services: (Cluster, Schemas),
         database: String,
         listen: SocketAddr,
         data_dir: PathBuf,
     ) -> anyhow::Result<RunningNode> {
-        let config = self.config(cluster, database, listen, data_dir)?;
+        let config = self.config(services, database, listen, data_dir)?;
         RunningNode::start(NodeConfig { module_cache: brooklet_sandbox::user_cache(), ..config })
     }
 
     pub(super) fn config(
         &self,
-        cluster: Cluster,
+        (cluster, schemas): (Cluster, Schemas),
         database: String,
         listen: SocketAddr,
         data_dir: PathBuf,
@@ -113,6 +114,7 @@ impl NodeArgs {
         let cluster = cluster.with_replication(Replication { replicas, min_in_sync });
         Ok(NodeConfig {
             cluster: cluster.map_err(|error| WrongUsage(error.to_string()))?,
+            schemas,
             database,
             listen,
             advertise: None,

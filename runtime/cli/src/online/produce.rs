@@ -2,9 +2,12 @@
 
 use anyhow::{Context, bail, ensure};
 use brooklet_files::{Item, Reader};
+use brooklet_formats::{Encoder, Formats};
 use brooklet_record::Record;
+use brooklet_registry::Registry;
 
 use super::brokers::{BrokerArgs, find_or_create, topic_name};
+use super::formats::FormatArgs;
 use crate::offline::input::{InputArgs, name_of};
 use crate::output::{counted, note, printable};
 
@@ -24,14 +27,25 @@ pub(crate) struct Args {
     partitions: Option<u32>,
     #[command(flatten)]
     brokers: BrokerArgs,
+    /// Where the values' schema is, or is registered [default: TOPIC-value]
+    #[arg(long, value_name = "NAME", requires = "format")]
+    subject: Option<String>,
+    /// The same for keys [default: TOPIC-key]
+    #[arg(long, value_name = "NAME", requires = "key_format")]
+    key_subject: Option<String>,
     #[command(flatten)]
-    format: InputArgs,
+    input: InputArgs,
+    #[command(flatten)]
+    formats: FormatArgs,
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let Args { topic, file, .. } = args;
-    let mut rows = Rows::new(args.format.open(file, None)?, file);
-    let cluster = args.brokers.connect()?;
+    let (reader, mut formats) = (args.input.open(file, None)?, args.formats.read()?);
+    (formats.key.subject, formats.value.subject) = (args.key_subject.clone(), args.subject.clone());
+    let (cluster, registry) = args.brokers.connect()?;
+    Registry::prepare(registry.as_ref(), &mut formats, topic)?;
+    let mut rows = Rows::new(reader, file, formats);
     let partitions = find_or_create(&cluster, topic, args.partitions)?;
     if let Some(partition) = args.partition.filter(|&partition| partition >= partitions) {
         bail!("{topic} has no partition {partition}; its last is {}", partitions - 1);
@@ -56,9 +70,10 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// A file's records. Rows that cannot be read are counted, and the first few reported.
+/// A file's records, in their topic's formats. Rows that cannot be read or do not fit are counted, and the first few reported.
 pub(super) struct Rows {
     reader: Reader,
+    formats: Formats,
     pub(super) name: String,
     pub(super) unreadable: usize,
     too_early: usize,
@@ -67,20 +82,28 @@ pub(super) struct Rows {
 impl Rows {
     const REPORTED: usize = 10;
 
-    pub(super) fn new(reader: Reader, path: &str) -> Rows {
-        Rows { reader, name: name_of(path).into(), unreadable: 0, too_early: 0 }
+    pub(super) fn new(reader: Reader, path: &str, formats: Formats) -> Rows {
+        Rows { reader, formats, name: name_of(path).into(), unreadable: 0, too_early: 0 }
     }
 
     /// A record and its line.
     pub(super) fn next_record(&mut self) -> anyhow::Result<Option<(u64, Record)>> {
         for item in &mut self.reader {
-            match item? {
-                Item::Record { line, record } => {
+            let (line, record) = match item? {
+                Item::Record { line, record } if self.formats.is_plain() => (line, Ok(record)),
+                Item::Record { line, record } => (
+                    line,
+                    Encoder::new(&self.formats).write(record.row()).map(|it| Record::from_row(&it)),
+                ),
+                Item::Bad { line, reason, .. } => (line, Err(reason)),
+            };
+            match record {
+                Ok(record) => {
                     self.too_early +=
                         usize::from(record.time.finite().is_some_and(|time| time < 1));
                     return Ok(Some((line, record)));
                 }
-                Item::Bad { line, reason, .. } => {
+                Err(reason) => {
                     self.unreadable += 1;
                     if self.unreadable <= Self::REPORTED {
                         note(format_args!("{}, line {line}: {}", self.name, printable(&reason)));

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use brooklet_control::schemas::Schemas;
 use brooklet_server::NodeConfig;
 use ureq::http::uri::Authority;
 
@@ -50,8 +51,13 @@ fn advertised(text: &str) -> Result<String, &'static str> {
 
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
     args.node.start_logging(&format!("warn,brooklet=info,{}=info", brooklet_sandbox::LOG_TARGET));
-    let cluster = args.brokers.connect()?;
-    let config = args.node.config(cluster.clone(), args.database, args.listen, args.data_dir)?;
+    let (cluster, registry) = args.brokers.connect()?;
+    let config = args.node.config(
+        (cluster.clone(), Schemas::Encoded(registry)),
+        args.database,
+        args.listen,
+        args.data_dir,
+    )?;
     let node = RunningNode::start(NodeConfig { advertise: args.advertise, ..config })?;
     // Only now: while it waits for its database there is nothing to hand over.
     let stop = Stop::on_signals()?;

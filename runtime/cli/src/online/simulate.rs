@@ -47,7 +47,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let Args { simulation: Simulation::Sensors, topic, every, .. } = args;
     let mut sensors = Sensors::new(args.sensors, *every, args.seed);
     let start = args.count.map(|readings| sensors.backlog_start(readings)).transpose()?;
-    let cluster = args.brokers.connect()?;
+    let (cluster, _) = args.brokers.connect()?;
     find_or_create(&cluster, topic, args.partitions)?;
     let mut writer = cluster.writer(topic)?;
     let stop = Stop::on_signals()?;

@@ -9,6 +9,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use brooklet_control::types::Bundle;
 use brooklet_plan::definition::{Draft, Problem, Syntax};
 use brooklet_record::limits::{MODULE_BYTES, PIPELINE_FILE_BYTES};
 use brooklet_record::text::size;
@@ -22,6 +23,12 @@ pub(crate) struct VarArgs {
     pub(crate) vars: Vec<String>,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(crate) enum Language {
+    Rust,
+    Python,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct PipelineFile {
     pub(crate) path: PathBuf,
@@ -32,6 +39,8 @@ pub(crate) struct PipelineFile {
     pub(crate) vars: BTreeMap<String, String>,
     /// With the file's mistakes, which are reported together with those that planning finds.
     pub(crate) draft: Draft,
+    /// The schema files that it names, and those that they import.
+    pub(crate) schema_files: BTreeMap<String, String>,
 }
 
 impl PipelineFile {
@@ -39,13 +48,38 @@ impl PipelineFile {
     pub(crate) fn load(path: &Path, vars: &[String]) -> Result<PipelineFile> {
         let vars = vars.iter().map(|var| assignment("--var", var)).collect::<Result<_>>()?;
         let path = locate(path)?;
-        let text = text_file::read(&path, PIPELINE_FILE_BYTES.get())?;
+        let text = text_file::read(&path, &PIPELINE_FILE_BYTES)?;
         let is_json = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
         let syntax = if is_json { Syntax::Json } else { Syntax::Toml };
         let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty());
         let dir = dir.unwrap_or(Path::new(".")).to_owned();
-        let draft = Draft::read(&text, syntax, &vars);
-        Ok(PipelineFile { path, dir, text, syntax, vars, draft })
+        let (draft, schema_files) = Default::default();
+        let file = PipelineFile { path, dir, text, syntax, vars, draft, schema_files };
+        let (draft, schema_files) = file.read_with(&file.vars);
+        Ok(PipelineFile { draft, schema_files, ..file })
+    }
+
+    /// Its draft under `vars`, and the schema files of that.
+    pub(crate) fn read_with(
+        &self,
+        vars: &BTreeMap<String, String>,
+    ) -> (Draft, BTreeMap<String, String>) {
+        let (mut draft, mut files) = (Draft::read(&self.text, self.syntax, vars), BTreeMap::new());
+        let mut read = |path: &str| text_file::read_schema(&self.dir.join(path));
+        draft.resolve_schemas(|used| used.read_file(&mut read, &mut files));
+        (draft, files)
+    }
+
+    /// The media type and the body of a request that deploys it.
+    pub(crate) fn body(&self) -> Result<(&'static str, Vec<u8>)> {
+        let (pipeline, files) = (self.text.clone(), self.schema_files.clone());
+        Ok(match self.syntax {
+            _ if !files.is_empty() => {
+                (Bundle::MEDIA_TYPE, serde_json::to_vec(&Bundle { pipeline, files })?)
+            }
+            Syntax::Toml => ("application/toml", pipeline.into()),
+            Syntax::Json => ("application/json", pipeline.into()),
+        })
     }
 
     /// The bytes of every entry under `[modules]`.

@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use brooklet_record::limits::PIPELINE_FILE_BYTES;
+use brooklet_record::limits::{Limit, SCHEMA_BYTES};
 use brooklet_record::text::{shorten, size};
 
 use crate::output::printable;
@@ -27,8 +27,8 @@ pub(super) fn read_bytes(path: &Path, limit: usize, flag: &str) -> Result<Vec<u8
 }
 
 /// Reads UTF-8, or UTF-16 with its mark, with any kind of line end, and gives lines that end in `\n`.
-pub(crate) fn read(path: &Path, limit: usize) -> Result<String> {
-    let bytes = read_bytes(path, limit, &PIPELINE_FILE_BYTES.flag())?;
+pub(crate) fn read(path: &Path, limit: &Limit<usize>) -> Result<String> {
+    let bytes = read_bytes(path, limit.get(), &limit.flag())?;
     let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     if malformed || text.contains('\0') {
@@ -36,6 +36,10 @@ pub(crate) fn read(path: &Path, limit: usize) -> Result<String> {
         bail!("{}:{line}: this is not {} text; save it as UTF-8", path.display(), encoding.name());
     }
     Ok(text)
+}
+
+pub(crate) fn read_schema(path: &Path) -> Result<String, String> {
+    read(path, &SCHEMA_BYTES).map_err(|error| format!("{error:#}"))
 }
 
 /// The line, counted from 1, that holds the byte at `offset`.

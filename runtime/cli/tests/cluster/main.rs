@@ -4,6 +4,7 @@
 
 mod backfills;
 mod commands;
+mod confluent;
 mod delivery;
 mod dev;
 mod examples;
@@ -19,11 +20,13 @@ mod notices;
 mod ownership_faults;
 mod python;
 mod record_faults;
+mod registry;
 mod repairs;
 mod replicated;
 mod resets;
 mod scale_faults;
 mod secured;
+mod shop;
 mod sink_partitions;
 mod spread_keys;
 mod state_faults;

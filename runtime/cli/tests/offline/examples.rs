@@ -9,7 +9,7 @@ use crate::binary::{Folder, example};
 
 #[test]
 fn every_example_passes_its_tests() {
-    for name in ["sensors", "pollution", "mentions", "alibi"] {
+    for name in ["sensors", "pollution", "mentions", "alibi", "shop"] {
         Folder::with(&[]).run(&["test", &example(name)]).exits(0).prints(" 0 failed");
     }
 }

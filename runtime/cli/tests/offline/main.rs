@@ -5,6 +5,7 @@
 mod binary;
 mod check;
 mod examples;
+mod formats;
 mod limits;
 mod mistakes;
 mod ordinary;

@@ -66,7 +66,7 @@ fn describe(revision: &Revision, earlier: Option<&Revision>) -> RevisionDescript
     }
 }
 
-/// As a unified diff, of the parts `N/pipeline` and `N/pinned`.
+/// As a unified diff, of the parts `N/pipeline`, `N/pinned` and `N/schemas`.
 pub fn diff(earlier: &Revision, later: &Revision) -> String {
     let part = |part: &str, text_of: fn(&Deployment) -> String| {
         let [old, new] = [earlier, later].map(|revision| text_of(&revision.deployment));
@@ -74,7 +74,11 @@ pub fn diff(earlier: &Revision, later: &Revision) -> String {
         let lines = TextDiff::configure().timeout(DIFF_TIME).diff_lines(&old, &new);
         lines.unified_diff().missing_newline_hint(false).header(&from, &to).to_string()
     };
-    part("pipeline", |deployment| deployment.text.clone()) + &part("pinned", pinned)
+    let files = |deployment: &Deployment| {
+        deployment.files.iter().map(|(path, text)| format!("file {path:?}\n{text}\n")).collect()
+    };
+    let text = |deployment: &Deployment| deployment.text.clone();
+    [part("pipeline", text), part("pinned", pinned), part("schemas", files)].concat()
 }
 
 /// All that makes a revision beside its file, a line each.
@@ -85,5 +89,7 @@ fn pinned(deployment: &Deployment) -> String {
     });
     let vars = deployment.vars.iter().map(|(name, value)| format!("var {name:?} = {value:?}\n"));
     let windows = deployment.windows.iter().map(|(name, json)| format!("window {name} = {json}\n"));
-    modules.chain(vars).chain(windows).collect()
+    let schemas = deployment.schemas.iter();
+    let schemas = schemas.filter_map(|(name, it)| Some(format!("schema {name} = id {}\n", it.id?)));
+    modules.chain(vars).chain(windows).chain(schemas).collect()
 }

@@ -7,7 +7,7 @@ use brooklet_plan::definition::Start;
 
 use super::{gone_input, transition};
 use crate::plans::{Prepared, layout_of};
-use crate::{Control, Error, generation, retire, topics};
+use crate::{Control, Error, generation, retire, schemas, topics};
 
 /// How often a change starts over when others keep overtaking it.
 pub(crate) const ATTEMPTS: usize = 5;
@@ -40,7 +40,7 @@ pub(crate) async fn attempt(
     change: Change<'_>,
 ) -> Result<Option<(Revision, bool)>, Error> {
     let Change { name, candidate, reason, start, force, dropped } = change;
-    let Candidate { prepared, mut deployment, follows: current, inherits } = candidate;
+    let Candidate { mut prepared, mut deployment, follows: current, inherits } = candidate;
     let (previous, plan) = (current.as_ref().map(|current| current.id), prepared.plan.clone());
     if let Some(current) = current.as_ref().filter(|_| reason.clears_state() && !force) {
         let (layout, plan) = (layout_of(&current.deployment.layout)?, plan.clone());
@@ -63,11 +63,13 @@ pub(crate) async fn attempt(
             let assessed = transition::assess(control, &running, &prepared, dropped).await?;
             moving =
                 assessed.map_err(|conflicts| Error::conflicts(running.number, conflicts))?.moving;
+            schemas::register(control, &mut prepared.plan, &mut deployment).await?;
             control
                 .kafka(move |cluster| topics::ensure_users_topics(&layout, cluster, &plan))
                 .await?;
         }
         None => {
+            schemas::register(control, &mut prepared.plan, &mut deployment).await?;
             let prefix = control.prefix.clone();
             let layout = control
                 .kafka(move |cluster| generation::begin(cluster, &plan, &prefix, start))

@@ -41,7 +41,7 @@ struct Runs {
     inherited: Option<(Layout, Transition)>,
     records: usize,
     prefix: String,
-    node: String,
+    host: trial::Host,
 }
 
 pub async fn preview(
@@ -52,8 +52,8 @@ pub async fn preview(
     let Candidate { prepared: candidate, follows, inherits, .. } =
         deploy::check(control, &request).await?;
     let turn = trial::take_turn(control).await?;
-    let (prefix, node) = (control.prefix.clone(), control.data_dir.node_id.clone());
-    let mut runs = Runs { current: None, candidate, inherited: None, records, prefix, node };
+    let (prefix, host) = (control.prefix.clone(), trial::Host::of(control));
+    let mut runs = Runs { current: None, candidate, inherited: None, records, prefix, host };
     let mut preview = Preview::default();
     if let Some(revision) = inherits.or(follows) {
         preview.revision = Some(revision.number);
@@ -152,7 +152,7 @@ impl Runs {
         let mut run = |prepared, succession: Option<&Succession>, name| {
             let inherited = division.zip(succession).map(|(from, it)| (&state, from, it));
             let (summary, outcome) =
-                trial::run(prepared, &self.node, now, |trial| trial.preview(inherited, &input));
+                trial::run(prepared, &self.host, now, |trial| trial.preview(inherited, &input));
             if let Some(cause) = outcome.halted.as_ref().filter(|_| outcome.is_cut_short) {
                 gaps.push(format!("{name} was stopped early: {cause}"));
             }

@@ -1,7 +1,6 @@
 //! Running one dead letter again, for what it gives.
 
 use brooklet_catalog::Deployment;
-use brooklet_plan::definition::Draft;
 use bytes::Bytes;
 
 use super::letters::{Letters, obstacle_of};
@@ -9,7 +8,7 @@ use super::{now, trial};
 use crate::blocking::blocking;
 use crate::plans::{self, Prepared};
 use crate::types::inspect::Replay;
-use crate::{Control, Error, ErrorKind};
+use crate::{Control, Error, ErrorKind, schemas};
 
 /// `at` is a partition and an offset; with none, the newest letter is taken. `module` takes the
 /// place of the one that the letter's step uses.
@@ -34,9 +33,9 @@ pub async fn replay(
         prepared =
             swap_module(control, prepared, revision.deployment, &rejected.step, bytes).await?;
     }
-    let node = control.data_dir.node_id.clone();
+    let host = trial::Host::of(control);
     let run = move || {
-        let (trial, outcome) = trial::run(prepared, &node, now(), |trial| trial.replay(&rejected));
+        let (trial, outcome) = trial::run(prepared, &host, now(), |trial| trial.replay(&rejected));
         drop(turn);
         let given = trial::first(outcome.given.iter(), |record| trial::bytes_of(record));
         let given = given.map(|record| record.row().into()).collect();
@@ -53,7 +52,7 @@ fn refusal(detail: String) -> Error {
 async fn swap_module(
     control: &Control,
     Prepared { plan, mut modules }: Prepared,
-    Deployment { text, syntax, vars, .. }: Deployment,
+    deployment: Deployment,
     step: &str,
     bytes: Bytes,
 ) -> Result<Prepared, Error> {
@@ -68,7 +67,7 @@ async fn swap_module(
         function.name.version,
         control.library.compile(bytes).await?,
     );
-    let draft = move || Draft::read(&text, syntax, &vars);
+    let draft = move || schemas::draft_of(&deployment);
     let prepared = blocking(move || Prepared::new(draft(), Some(&plan.heritage()), modules)).await;
     prepared
         .map_err(|problems| refusal(format!("the module does not fit the pipeline: {problems}")))

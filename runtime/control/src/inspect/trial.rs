@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use brooklet_engine::inspect::{self, Outcome};
+use brooklet_formats::Payloads;
 use brooklet_record::time::Time;
 use brooklet_record::{Record, RecordLine};
 use brooklet_sandbox::Journal;
@@ -29,10 +30,22 @@ pub(super) async fn take_turn(control: &Control) -> Result<OwnedSemaphorePermit,
     })
 }
 
+/// The node that a trial runs on.
+pub(super) struct Host {
+    node: String,
+    payloads: Payloads,
+}
+
+impl Host {
+    pub(super) fn of(control: &Control) -> Host {
+        Host { node: control.data_dir.node_id.clone(), payloads: control.schemas.payloads() }
+    }
+}
+
 /// Blocks while `run` runs the plan on fresh instances of its functions.
 pub(super) fn run(
     Prepared { plan, mut modules }: Prepared,
-    node: &str,
+    Host { node, payloads }: &Host,
     now: Time,
     run: impl FnOnce(inspect::Trial) -> Outcome,
 ) -> (Trial, Outcome) {
@@ -42,7 +55,13 @@ pub(super) fn run(
         Ok(functions) => {
             let began = Instant::now();
             let is_overdue = Box::new(move || began.elapsed() > RUN_TIME);
-            run(inspect::Trial { plan: plan.clone(), functions, now, is_overdue })
+            run(inspect::Trial {
+                plan: plan.clone(),
+                functions,
+                payloads: payloads.clone(),
+                now,
+                is_overdue,
+            })
         }
         Err(cause) => Outcome { halted: Some(cause), ..Outcome::default() },
     };

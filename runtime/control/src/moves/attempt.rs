@@ -90,7 +90,8 @@ impl Attempt {
         {
             return Err(Ended::Final(conflict.reason.clone()));
         }
-        let from = plans::for_workers(&running, earlier, layout_of(&running.deployment.layout)?);
+        let from =
+            plans::for_workers(&control, &running, earlier, layout_of(&running.deployment.layout)?);
         let (mut layout, beginnings) =
             generation::lay_out(&control.cluster, &later.plan, &control.prefix, None)?;
         layout.succeed(&from.layout, &succession.renames);
@@ -99,7 +100,7 @@ impl Attempt {
                 layout.note_starts(&beginning.starts);
             }
         }
-        let to = plans::for_workers(&self.revision, later.plan.clone(), layout.clone());
+        let to = plans::for_workers(&control, &self.revision, later.plan.clone(), layout.clone());
         let order =
             MoveOrder { from, to, succession, beginnings, found_empty: moving.found_empty.clone() };
 

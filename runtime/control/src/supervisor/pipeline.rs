@@ -94,6 +94,7 @@ async fn load(control: &Control, id: i64) -> Result<Option<Loaded>, LibraryError
     let pinned = &revision.deployment.modules;
     let job = Job {
         revision: plans::for_workers(
+            control,
             &revision,
             plan.clone(),
             layout_of(&revision.deployment.layout)?,

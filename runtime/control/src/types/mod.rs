@@ -389,3 +389,18 @@ impl From<brooklet_catalog::ModuleVersion> for ModuleVersion {
         }
     }
 }
+
+/// A pipeline file together with the schema files that it names.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Bundle {
+    /// The file's text, as TOML or JSON.
+    pub pipeline: String,
+    /// The text of each, by its path from the pipeline file's folder.
+    #[serde(default)]
+    pub files: BTreeMap<String, String>,
+}
+
+impl Bundle {
+    pub const MEDIA_TYPE: &str = "application/vnd.brooklet.bundle+json";
+}

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use brooklet_formats::Payloads;
 use brooklet_plan::{Placement, Plan, Succession};
 use brooklet_record::Record;
 use brooklet_record::text::size;
@@ -69,6 +70,7 @@ pub struct Outcome {
 pub struct Trial {
     pub plan: Arc<Plan>,
     pub functions: Vec<Box<dyn Function>>,
+    pub payloads: Payloads,
     pub now: Time,
     /// Asked between pieces of work.
     pub is_overdue: Box<dyn Fn() -> bool>,
@@ -159,7 +161,7 @@ impl Trial {
         traced: Vec<String>,
         feed: impl FnOnce(&mut Local, Emit<'_>) -> Result<(), TaskError>,
     ) -> Outcome {
-        let Trial { plan, mut functions, now, is_overdue } = self;
+        let Trial { plan, mut functions, payloads, now, is_overdue } = self;
         let (mut outcome, bytes) = (Outcome::default(), Rc::new(Cell::new(0)));
         let is_cut_short = Rc::new(Cell::new(false));
         let obstacle = {
@@ -179,7 +181,8 @@ impl Trial {
             let tasks =
                 states.into_iter().map(|state| vec![(state, Checkpoint::default())]).collect();
             let options = Options { tasks: 1, now, traced };
-            let mut local = Local::on_state(plan.clone(), functions, options, (placements, tasks))?;
+            let mut local =
+                Local::on_state(plan.clone(), functions, (options, payloads), (placements, tasks))?;
             local.halt_when(Box::new(obstacle));
             feed(&mut local, &mut emit)?;
             local.finish(&mut emit)

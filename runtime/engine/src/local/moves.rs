@@ -41,6 +41,11 @@ impl Local {
             |(states, checkpoints): (Vec<_>, Vec<_>)| states.into_iter().zip(checkpoints).collect();
         let later = states.into_iter().zip(transfer.checkpoints(&earlier)).map(tasks_of).collect();
         let options = Options { tasks, now: self.now, traced: self.setup.traced.clone() };
-        Local::on_state(plan.clone(), functions, options, (placements, later))
+        Local::on_state(
+            plan.clone(),
+            functions,
+            (options, self.setup.payloads.clone()),
+            (placements, later),
+        )
     }
 }

@@ -68,7 +68,14 @@ impl Context<'_> {
     }
 
     pub(super) fn fail(&mut self, index: usize, row: &Row<'_>, mut reason: String) {
-        if !matches!(self.node.operation, Operation::Call { call: Call::Finish, .. }) {
+        let is_json_expected = match self.node.operation {
+            Operation::Call { call: Call::Finish, .. } => false,
+            Operation::Source { source, .. } => {
+                !self.setup.plan.pipeline.sources[source].formats.value.format().is_framed()
+            }
+            _ => true,
+        };
+        if is_json_expected {
             diagnosis::explain(&mut reason, row);
         }
         let Stamp { side, window, is_session, retracted, .. } = row.stamp;

@@ -9,19 +9,20 @@ pub(super) fn explain(reason: &mut String, row: &Row<'_>) {
     let key = row.key.filter(|_| reason.contains("$key"));
     let cells = [("value", row.value), ("right side", row.partner), ("key", key)];
     let finding = cells.into_iter().find_map(|(name, cell)| {
-        let finding = framing(cell?).or_else(|| bare_constant(cell?))?;
+        let setting = if name == "key" { "key_format" } else { "format" };
+        let finding = framing(cell?, setting).or_else(|| bare_constant(cell?))?;
         Some(format!("; the {name} {finding}"))
     });
     let line_end = reason.find('\n').unwrap_or(reason.len());
     reason.insert_str(line_end, &finding.unwrap_or_default());
 }
 
-fn framing(bytes: &[u8]) -> Option<String> {
+fn framing(bytes: &[u8], setting: &str) -> Option<String> {
     let ([0, id @ ..], [_, ..]) = bytes.split_first_chunk::<5>()? else { return None };
     let id = Some(u32::from_be_bytes(*id)).filter(|id| *id > 0)?;
     Some(format!(
         "begins as a schema registry's framing does, with a zero byte and the schema id {id}, \
-         which a source's \"decode\" must take off"
+         so its source needs a {setting:?} such as \"avro\""
     ))
 }
 

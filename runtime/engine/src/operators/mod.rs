@@ -23,6 +23,7 @@ mod window;
 
 use std::collections::BTreeSet;
 
+use brooklet_formats::Decoder;
 use brooklet_plan::{Node, Operation};
 use brooklet_record::batch::Batch;
 
@@ -35,7 +36,7 @@ pub(crate) use context::{Context, Failed};
 pub(crate) use latest::merge_horizons;
 pub(crate) use operator::{Operator, Stop};
 pub(crate) use row_guard::is_latest_row;
-pub(crate) use source::event_time;
+pub(crate) use source::event_times;
 pub(crate) use window::change_entry;
 
 /// An inbox's records are ready as they are.
@@ -79,15 +80,22 @@ pub(crate) fn build(nodes: &[Node], index: usize, setup: &Setup, task: u32) -> B
     let expires = node.ttl.is_some();
     let mut operator: Box<dyn Operator> = match node.operation.clone() {
         Operation::Source { source, needs_time } => {
-            Box::new(source::Source { space, index: source, needs_time })
+            let formats = &setup.plan.pipeline.sources[source].formats;
+            let decoder = (!formats.is_plain()).then(|| Decoder::new(formats, &setup.payloads));
+            Box::new(source::Source { space, index: source, needs_time, decoder })
         }
+        Operation::ApplyEvents { source } => Box::new(source::ApplyEvents { space, source }),
         Operation::KeyChanges { source } => {
             Box::new(source::KeyChanges { space, source, next_expiry: None })
         }
         Operation::Inbox { .. } => Box::new(PassOn),
         Operation::Send { id, stage, inbox, broadcast } => {
             let route = Route { inbox: Space(inbox), sender: id };
-            Box::new(send::Send { route, task, stage, broadcast })
+            let mut receivers = setup.plan.stages[stage].nodes.iter();
+            let has_truncates = receivers.any(|it| {
+                it.step == node.step && matches!(it.operation, Operation::ApplyEvents { .. })
+            });
+            Box::new(send::Send { route, task, stage, broadcast, has_truncates })
         }
         Operation::Sink { sink } => Box::new(sink::Sink { index: sink }),
         Operation::Call { call, table, .. } => {

@@ -1,5 +1,6 @@
 //! What every operator can do.
 
+use brooklet_formats::Wanted;
 use brooklet_record::batch::Batch;
 use brooklet_record::time::Time;
 use brooklet_record::wire::Malformed;
@@ -18,6 +19,8 @@ pub(crate) enum Stop {
     State(StateError),
     /// Going on would give wrong results.
     Halt(String),
+    /// The first record needs this schema. The operator will be asked again once that has come.
+    Wait(Wanted),
 }
 
 impl From<StateError> for Stop {

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use brooklet_record::batch::Batch;
+use brooklet_formats::debezium::Change;
 use brooklet_record::batch::codec::Cursor;
+use brooklet_record::batch::{Batch, Row};
 use brooklet_record::time::Time;
 
 use super::{Context, Operator, Stop};
@@ -16,6 +17,8 @@ pub(super) struct Send {
     pub(super) task: u32,
     pub(super) stage: usize,
     pub(super) broadcast: bool,
+    /// Its records are a table's change events, and every task has rows that a truncate deletes.
+    pub(super) has_truncates: bool,
 }
 
 /// The rows for one task so far.
@@ -32,6 +35,13 @@ impl Send {
             task: self.task,
             progress: Progress { watermark, idle: false },
         }
+    }
+
+    #[inline(always)]
+    fn is_truncate(&self, row: &Row<'_>) -> bool {
+        self.has_truncates
+            && row.key.is_none()
+            && matches!(row.value.map(Change::of), Some(Ok(Change::Truncate)))
     }
 
     fn post(&self, task: u32, rows: usize, payload: Payload, output: &mut Output) {
@@ -70,20 +80,22 @@ impl Send {
         };
         let mut watermark = Time::NONE;
         for mut row in input.rows() {
-            let number = if shares == 1 { 0 } else { share_of(row.key) };
-            let place = &mut places[number as usize];
-            if *place == 0 {
-                open.push((number, begin()));
-                *place = open.len() as u32;
-            }
-            let (_, share) = &mut open[*place as usize - 1];
             (row.stamp.order, watermark) = (0, row.stamp.watermark);
             // Beyond here a table ranks its rows by their offsets.
             row.stamp.is_superseded = false;
-            share.cursor.write(&mut share.bytes, &row, cx.topics);
-            share.rows += 1;
-            if share.bytes.len() >= MESSAGE_BYTES {
-                post(number, std::mem::replace(share, begin()), watermark, cx.output);
+            let own = if shares == 1 { 0 } else { share_of(row.key) };
+            for number in if self.is_truncate(&row) { 0..shares } else { own..own + 1 } {
+                let place = &mut places[number as usize];
+                if *place == 0 {
+                    open.push((number, begin()));
+                    *place = open.len() as u32;
+                }
+                let (_, share) = &mut open[*place as usize - 1];
+                share.cursor.write(&mut share.bytes, &row, cx.topics);
+                share.rows += 1;
+                if share.bytes.len() >= MESSAGE_BYTES {
+                    post(number, std::mem::replace(share, begin()), watermark, cx.output);
+                }
             }
         }
         for (number, share) in open.into_iter().filter(|(_, share)| share.rows > 0) {
@@ -99,7 +111,9 @@ impl Operator for Send {
         let (own, rows) = (self.task % placement.tasks, input.len());
         let share_of = |key: Option<&[u8]>| key.map_or(own, |key| receiver.task_of(key, placement));
         let stays = placement.tasks == 1
-            || (!self.broadcast && input.keys.iter().all(|key| share_of(key) == own));
+            || (!self.broadcast
+                && input.keys.iter().all(|key| share_of(key) == own)
+                && !(self.has_truncates && input.rows().any(|row| self.is_truncate(&row))));
         match stays.then(|| Send::only_topic(input, cx)).flatten() {
             Some(topic) => {
                 let envelope = self.envelope(input.stamps[rows - 1].watermark);

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use brooklet_formats::Encoder;
 use brooklet_plan::definition;
 use brooklet_record::batch::{Batch, Row, WindowStamp, event_time, sink_partition};
 use brooklet_record::fields::Spelling;
@@ -91,23 +92,34 @@ impl Operator for Sink {
         let oldest = rules.oldest_timestamp.map_or(Time::NONE, |age| cx.now - age);
         let (rows, mut written, mut headers) = (input.len(), Batch::default(), Vec::new());
         let are_recent = input.stamps.iter().all(|stamp| stamp.time >= oldest);
-        let keeps_rows =
-            !sink.window_key && !chooses_partitions(sink) && !sink_partition::is_in(input);
+        let mut encoder = (!sink.formats.is_plain()).then(|| Encoder::new(&sink.formats));
+        let keeps_rows = encoder.is_none()
+            && !sink.window_key
+            && !chooses_partitions(sink)
+            && !sink_partition::is_in(input);
         if are_recent && keeps_rows && rules.take_all_of(input) {
             written = std::mem::take(input);
         }
-        for (index, row) in input.rows().enumerate() {
+        for (index, as_json) in input.rows().enumerate() {
+            let row = match encoder.as_mut().map(|encoder| encoder.write(as_json)) {
+                Some(Ok(encoded)) if rules.is_encoded => encoded,
+                Some(Err(reason)) => {
+                    cx.fail(index, &as_json, reason);
+                    continue;
+                }
+                _ => as_json,
+            };
             let window = row.stamp.window.filter(|_| sink.window_key);
             let key = window.map(|window| {
                 windowed_key(row.key.unwrap_or_default(), window, row.stamp.is_session)
             });
             let key = key.as_deref().or(row.key);
-            let partition = rules.partition_for(sink, &row, key);
+            let partition = rules.partition_for(sink, &as_json, key);
             let mut row = Row { key, ..row };
             let partition = match rules.refusal(&row, &sink.topic).map_or(partition, Err) {
                 Ok(partition) => partition,
                 Err(reason) => {
-                    cx.fail(index, &input.row(index), reason);
+                    cx.fail(index, &as_json, reason);
                     continue;
                 }
             };

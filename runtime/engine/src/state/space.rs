@@ -58,11 +58,17 @@ pub(crate) enum Area {
     Mailbox = 31,
     /// Those rows that have been deleted, by when.
     DeletedRowByAge = 32,
+    /// By Kafka key: the latest row of a table of Debezium's.
+    KnownRow = 33,
+    /// By topic: that table's last truncate. With no topic: it has had rows that have no key.
+    Truncate = 34,
+    /// How far a truncate has been applied.
+    Sweep = 35,
 }
 
 impl Area {
     /// In the order of their numbers, from 1.
-    const ALL: [Area; 32] = {
+    const ALL: [Area; 35] = {
         use Area::*;
         [
             Backlog,
@@ -97,6 +103,9 @@ impl Area {
             KeyOfRow,
             Mailbox,
             DeletedRowByAge,
+            KnownRow,
+            Truncate,
+            Sweep,
         ]
     };
 

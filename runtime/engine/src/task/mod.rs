@@ -3,7 +3,8 @@
 //! # Driving a task
 //!
 //! 1. Make it with [`Task::restore`], and name its partitions with [`Task::add_partition`].
-//! 2. While [`Task::has_work`], call [`Task::work`] and pass on the [`Output`].
+//! 2. While [`Task::has_work`], call [`Task::work`] and pass on the [`Output`]. That is in vain
+//!    while it has an [`Task::awaited_schema`].
 //! 3. Only when it has none, give it input: [`Task::receive`], [`Task::receive_messages`] or
 //!    [`Task::redrive`]. [`Task::hand_over`] takes a message at any time.
 //! 4. Now and then, and at its [`Task::deadline`], call [`Task::wake`]; and settle idleness with
@@ -27,6 +28,7 @@ mod wiring;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use brooklet_formats::{Found, Wanted};
 use brooklet_plan::Operation;
 use brooklet_record::batch::{Batch, Origin, Topics, event_time};
 use brooklet_record::time::Time;
@@ -208,6 +210,18 @@ impl Task {
 
     pub fn has_work(&self) -> bool {
         self.has_mail() || self.has_begun_work()
+    }
+
+    /// The schema that all of its work waits for, unless the registry has answered by now.
+    pub fn awaited_schema(&self) -> Option<&Wanted> {
+        let last = self.running.iter().rfind(|runner| runner.unfinished)?;
+        let (wanted, registry) = last.awaited.as_ref().zip(self.setup.payloads.registry())?;
+        matches!(registry.find(wanted), Found::Pending).then_some(wanted)
+    }
+
+    /// Whether it has work that it could do now.
+    pub fn can_work(&self) -> bool {
+        self.has_work() && self.awaited_schema().is_none()
     }
 
     fn has_begun_work(&self) -> bool {

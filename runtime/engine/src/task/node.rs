@@ -1,5 +1,6 @@
 //! Runs one node: feeds its operator, moves its watermark, and finds the record behind a crash.
 
+use brooklet_formats::Wanted;
 use brooklet_plan::Operation;
 use brooklet_record::batch::Batch;
 use brooklet_record::time::Time;
@@ -38,6 +39,8 @@ pub(super) struct RunningNode {
     pub(super) missed_through: Option<Time>,
     /// It has work that it could do now.
     pub(super) unfinished: bool,
+    /// The schema that its next record waits for.
+    pub(super) awaited: Option<Wanted>,
     pace: Pace,
     streak: Streak,
 }
@@ -93,6 +96,7 @@ impl RunningNode {
             outgoing,
             missed_through: None,
             unfinished: true,
+            awaited: None,
             pace,
             streak: Streak::default(),
         }
@@ -106,6 +110,7 @@ impl RunningNode {
     ) -> Result<Batch, TaskError> {
         self.backlog.admit(incoming.floor, self.watermark, incoming.progress.watermark);
         let mut given = Batch::default();
+        self.awaited = None;
         let (mut has_worked, rejected_before) = (false, cx.output.rejected());
         loop {
             // What is due before the next record comes first. Finding nothing due is also what
@@ -117,7 +122,8 @@ impl RunningNode {
                 || self.backlog.next().is_some_and(|next| next.order <= incoming.floor);
             let has_given_enough = given.bytes() >= OUTPUT_BYTES
                 || given.len() + (cx.output.rejected() - rejected_before) >= OUTPUT_ROWS;
-            if !self.unfinished || (has_worked && (has_given_enough || (cx.interrupted)())) {
+            let must_yield = || has_given_enough || self.awaited.is_some() || (cx.interrupted)();
+            if !self.unfinished || (has_worked && must_yield()) {
                 self.outgoing.floor = self.floor(incoming);
                 return Ok(given);
             }
@@ -197,6 +203,7 @@ impl RunningNode {
         match &result {
             Ok(done) => self.pace.succeeded(tried, *done),
             Err(Stop::Crash(crash)) => self.pace.crashed(tried, crash.timed_out),
+            Err(Stop::Wait(wanted)) => self.awaited = Some(wanted.clone()),
             Err(Stop::State(_) | Stop::Halt(_)) => {}
         }
         let done = match result {

@@ -24,7 +24,10 @@ impl Task {
         let setup = self.setup.clone();
         let nodes = &setup.plan.stages[self.stage].nodes;
         let wanted = first.place.as_ref().map(|place| &place.node);
+        // A source's format may have taken the place of its `decode`.
+        let is_undecoded = wanted.is_some_and(|name| *name == format!("{}/decode", first.step));
         let index = nodes.iter().position(|node| Some(&node.name) == wanted);
+        let index = index.or((is_undecoded && nodes[0].step == first.step).then_some(0));
         let is_source = |index: usize| {
             matches!(
                 nodes[index].operation,

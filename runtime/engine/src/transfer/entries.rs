@@ -38,11 +38,15 @@ impl<'a> Entry<'a> {
         let mut rest = Reader(self.rest);
         let mut raw_after = |bytes| rest.take(bytes).map(|_| rest.0);
         let key = match self.area {
-            Area::Backlog | Area::Mailbox | Area::CachedMerge | Area::Discards => return Ok(None),
-            Area::Sequence | Area::Horizon | Area::KeyInRows => return Ok(Some(Whose::All)),
+            Area::Backlog | Area::Mailbox | Area::CachedMerge | Area::Discards | Area::Sweep => {
+                return Ok(None);
+            }
+            Area::Sequence | Area::Horizon | Area::KeyInRows | Area::Truncate => {
+                return Ok(Some(Whose::All));
+            }
             Area::Adoption if self.rest == [0] => return Ok(Some(Whose::All)),
             Area::DeletedRowByAge => Reader(raw_after(8)?).bytes()?.unwrap_or_default(),
-            Area::KeyClock | Area::Touched | Area::ProcessState => self.rest,
+            Area::KeyClock | Area::Touched | Area::ProcessState | Area::KnownRow => self.rest,
             Area::Adoption => raw_after(1)?,
             Area::Row => raw_after(2)?,
             Area::DueByTime | Area::Expiry | Area::Window => raw_after(8)?,

@@ -51,6 +51,7 @@ pub(crate) fn plan_by_partition(text: &str) -> Plan {
 /// With one task a stage.
 pub(crate) fn setup_of(plan: Plan) -> Setup {
     Setup {
+        payloads: Default::default(),
         placements: vec![Placement::among(1); plan.stages.len()],
         sinks: vec![SinkRules::up_to(1 << 20); plan.pipeline.sinks.len()],
         plan: plan.into(),

@@ -179,7 +179,13 @@ fn trial(text: &str) -> Trial {
     let plan = Arc::new(plan(text).unwrap());
     let native = |function| Box::new(Native(Clone::clone(function))) as Box<dyn Function>;
     let functions = plan.functions.iter().map(native).collect();
-    Trial { plan, functions, now: Time(NOW), is_overdue: Box::new(|| false) }
+    Trial {
+        plan,
+        functions,
+        payloads: Default::default(),
+        now: Time(NOW),
+        is_overdue: Box::new(|| false),
+    }
 }
 
 fn each_entry(run: &mut Run, mut visit: impl FnMut(&str, u32, &[u8], &[u8])) {

@@ -2,9 +2,11 @@
 
 mod cases;
 mod damage;
+mod debezium;
 mod ends;
 mod failures;
 mod findings;
+mod formats;
 mod functions;
 mod harness;
 mod inspect;

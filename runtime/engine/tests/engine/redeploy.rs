@@ -102,7 +102,11 @@ const KEPT: &[&str] = &[
     "steps.new = { from = 'a', table = true }; steps.newer = { from = 'new', aggregate = 't/collect' }",
     "sinks.out.topic = 'other'; sinks.out.timestamp = 'now'; sinks.out.window_key = false",
     "sinks.out.partitioner = 'crc32'; sinks.out.partition_by = '$key'",
+    "sources.a.format = 'connect-json'",
 ];
+
+/// These, also for keys, say how records are written. Decoded, they are the same records.
+const ENCODINGS: [&str; 3] = ["schema", "message", "subject"];
 
 const REFUSED: &[(&str, &str)] = &[
     ("sources.a.end = 'latest'", "another \"end\""),
@@ -111,6 +115,9 @@ const REFUSED: &[(&str, &str)] = &[
     ("sources.rows.broadcast = true", "to a lookup in a broadcast table"),
     ("sources.b.key = 'k'", "would be keyed by \"k\""),
     ("sources.a.value = 'after'", "another \"value\""),
+    ("sources.a.envelope = 'debezium'", "another \"envelope\""),
+    ("sources.rows.envelope = 'debezium'", "whose earlier rows it has not kept"),
+    ("sources.a.key_format = 'long'", "another \"key_format\""),
     ("sources.a.time = 'u'", "another \"time\""),
     ("sources.a.time_format = 'micros'", "reads the same text as another time"),
     ("sources.a.time_zone = 'Asia/Tokyo'", "reads the same text as another time"),
@@ -229,8 +236,9 @@ fn those_edits_cover_every_key() {
         for key in known.split(", ").map(|key| key.trim_matches('"')) {
             let is_edited =
                 [" = ", "."].iter().any(|after| edits.contains(&format!("{key}{after}")));
+            let is_encoding = ENCODINGS.contains(&key.trim_start_matches("key_"));
             assert!(
-                is_edited || ["name", "filter", "join"].contains(&key),
+                is_edited || is_encoding || ["name", "filter", "join"].contains(&key),
                 "no edit changes {table}{key}"
             );
         }

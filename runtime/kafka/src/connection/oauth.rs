@@ -83,7 +83,7 @@ impl Tokens {
                     *latest = Ok(Arc::new(token));
                 }
                 Err(cause) if latest.as_ref().is_ok_and(|old| old.expires_at > now) => {
-                    tracing::warn!("the token for Kafka was not renewed: {cause}");
+                    tracing::warn!("a token was not renewed: {cause}");
                 }
                 Err(cause) => *latest = Err(format!("there is no token to sign in with: {cause}")),
             }

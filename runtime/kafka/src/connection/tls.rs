@@ -6,11 +6,12 @@ use std::path::Path;
 use std::{fs, io};
 
 use openssl::pkcs12::Pkcs12;
-use openssl::pkey::PKey;
+use openssl::pkey::{PKey, Private};
 use openssl::ssl::{
     Ssl, SslContext, SslContextBuilder, SslMethod, SslMode, SslStream, SslVerifyMode, SslVersion,
 };
 use openssl::x509::X509;
+use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig, TlsProvider};
 
 use crate::{Error, Result};
 
@@ -77,29 +78,56 @@ impl Tls {
         }?)
     }
 
-    /// The client's own certificate and key, if it has them.
-    fn identify(&self, context: &mut SslContextBuilder) -> io::Result<()> {
-        let pem = |name: &str| match self.get(&format!("{name}.pem")) {
+    /// The same trust and identity, for a server of HTTP. Its name is always checked.
+    pub(crate) fn for_https(&self) -> io::Result<TlsConfig> {
+        let certificates = |all: Vec<X509>| {
+            let der = all.iter().map(|it| Ok(Certificate::from_der(&it.to_der()?).to_owned()));
+            der.collect::<io::Result<Vec<_>>>()
+        };
+        let authorities = self.pem("ssl.ca")?.map(|pem| X509::stack_from_pem(&pem)).transpose()?;
+        let roots = authorities.map(certificates).transpose()?.map(RootCerts::from);
+        let (chain, key) = self.identity()?;
+        let key = key.map(|key| key.private_key_to_pem_pkcs8()).transpose()?;
+        let key =
+            key.map(|pem| PrivateKey::from_pem(&pem)).transpose().map_err(io::Error::other)?;
+        let chain = certificates(chain)?;
+        let config = TlsConfig::builder().provider(TlsProvider::NativeTls);
+        let config = config.root_certs(roots.unwrap_or(RootCerts::PlatformVerifier));
+        Ok(config.client_cert(key.map(|key| ClientCert::new_with_certs(&chain, key))).build())
+    }
+
+    /// What the setting `NAME.pem` holds, or the file at `NAME.location`.
+    fn pem(&self, name: &str) -> io::Result<Option<Vec<u8>>> {
+        match self.get(&format!("{name}.pem")) {
             Some(inline) => Ok(Some(inline.into())),
             None => self.get(&format!("{name}.location")).map(read).transpose(),
-        };
+        }
+    }
+
+    fn identify(&self, context: &mut SslContextBuilder) -> io::Result<()> {
+        let (chain, key) = self.identity()?;
+        let mut chain = chain.into_iter();
+        chain.next().map(|own| context.set_certificate(&own)).transpose()?;
+        chain.try_for_each(|issuer| context.add_extra_chain_cert(issuer))?;
+        key.map(|key| context.set_private_key(&key)).transpose()?;
+        Ok(())
+    }
+
+    /// The client's own certificates and key, if it has them.
+    fn identity(&self) -> io::Result<(Vec<X509>, Option<PKey<Private>>)> {
         let password = |name| self.get(name).unwrap_or_default();
-        let mut chain = X509::stack_from_pem(&pem("ssl.certificate")?.unwrap_or_default())?;
+        let mut chain = X509::stack_from_pem(&self.pem("ssl.certificate")?.unwrap_or_default())?;
         let unlock = |pem: Vec<u8>| {
             PKey::private_key_from_pem_passphrase(&pem, password("ssl.key.password").as_bytes())
         };
-        let mut key = pem("ssl.key")?.map(unlock).transpose()?;
+        let mut key = self.pem("ssl.key")?.map(unlock).transpose()?;
         if let Some(path) = self.get("ssl.keystore.location") {
             let store = Pkcs12::from_der(&read(path)?)?;
             let store = store.parse2(password("ssl.keystore.password"))?;
             chain = store.cert.into_iter().chain(store.ca.into_iter().flatten()).collect();
             key = store.pkey;
         }
-        let mut chain = chain.into_iter();
-        chain.next().map(|own| context.set_certificate(&own)).transpose()?;
-        chain.try_for_each(|issuer| context.add_extra_chain_cert(issuer))?;
-        key.map(|key| context.set_private_key(&key)).transpose()?;
-        Ok(())
+        Ok((chain, key))
     }
 }
 

@@ -1,11 +1,9 @@
 //! Java's settings for signing in and for TLS, under librdkafka's names.
 
-use std::collections::BTreeMap;
-
 use openssl::pkcs12::Pkcs12;
 use regex_lite::{Captures, Regex};
 
-type Settings = BTreeMap<String, String>;
+use super::properties::Settings;
 
 const JKS_MAGIC: [u8; 4] = [0xFE, 0xED, 0xFE, 0xED];
 

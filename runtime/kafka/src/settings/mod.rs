@@ -5,10 +5,9 @@
 //! refused together. No message repeats a value, which may be a password.
 
 mod java;
+mod properties;
 #[cfg(test)]
 mod tests;
-
-use std::collections::BTreeMap;
 
 use java_properties::PropertiesIter;
 use rdkafka::ClientConfig;
@@ -16,7 +15,7 @@ use rdkafka::error::KafkaError;
 
 use crate::{Error, Result};
 
-pub(crate) type Settings = BTreeMap<String, String>;
+pub use self::properties::Settings;
 
 /// Brooklet chooses these, or has no use for them. A name that ends in a dot begins others.
 const UNUSED: &str = "acks allow.auto.create.topics application.id auto.commit.interval.ms \

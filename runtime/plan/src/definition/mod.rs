@@ -1,6 +1,7 @@
 //! The pipeline file: its shape, and the mistakes that show without knowing its functions.
 
 mod document;
+mod formats;
 mod names;
 mod pipeline;
 mod problem;
@@ -11,6 +12,7 @@ mod topic;
 mod vars;
 mod window;
 
+pub use formats::SchemaUse;
 pub use names::{FunctionName, check_name, check_topic_name};
 pub use problem::{Problem, Problems};
 pub use source::{End, OnIdle, Source, Start, Subscription};

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use brooklet_formats::{Formats, Part};
 use brooklet_record::fields::Field;
 use brooklet_record::limits;
 use brooklet_record::partitioner::Partitioner;
@@ -12,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::document::{self, Item};
 use super::table::{Table, choice, count, field, flag, positive_span, text, texts};
 use super::{
-    Action, End, FileLocation, FunctionName, OnError, Problems, Source, Step, Syntax, TopicSpec,
-    WindowUse, check_name, check_topic_name, vars,
+    Action, End, FileLocation, FunctionName, OnError, Problems, SchemaUse, Source, Step, Syntax,
+    TopicSpec, WindowUse, check_name, check_topic_name, vars,
 };
 
 /// A pipeline file as far as it could be read. Planning it adds the remaining problems, so that
@@ -73,6 +74,8 @@ pub struct Sink {
     /// What is hashed in place of the key.
     #[serde(default)]
     pub partition_by: Option<Field>,
+    #[serde(default)]
+    pub formats: Formats,
     #[serde(skip)]
     pub(crate) location: FileLocation,
 }
@@ -102,9 +105,43 @@ impl Draft {
             Table::open(&root, "", &mut problems).map(Pipeline::read).unwrap_or_default();
         Draft { pipeline, problems }
     }
+
+    /// Has `resolve` find the schema of each key and value, and reports its problems at their lines.
+    pub fn resolve_schemas(
+        &mut self,
+        mut resolve: impl FnMut(&mut SchemaUse<'_>) -> Result<(), String>,
+    ) {
+        for mut used in self.pipeline.schema_uses() {
+            if let Err(problem) = resolve(&mut used) {
+                let key = used.setting();
+                used.location.report(&mut self.problems, key, format!("{key}: {problem}"));
+            }
+        }
+    }
 }
 
 impl Pipeline {
+    /// The keys and values whose formats have schemas.
+    pub fn schema_uses(&mut self) -> impl Iterator<Item = SchemaUse<'_>> {
+        let sources = (self.sources.iter_mut())
+            .map(|it| (format!("sources.{}", it.name), None, &mut it.formats, &it.location));
+        let sinks = (self.sinks.iter_mut()).map(|it| {
+            (format!("sinks.{}", it.name), Some(&*it.topic), &mut it.formats, &it.location)
+        });
+        let uses = sources.chain(sinks).flat_map(|(owner, topic, formats, location)| {
+            [(Part::Key, &mut formats.key), (Part::Value, &mut formats.value)].map(
+                |(part, encoding)| SchemaUse {
+                    name: format!("{owner}.{}", part.name()),
+                    part,
+                    topic,
+                    encoding,
+                    location,
+                },
+            )
+        });
+        uses.filter(|used| used.encoding.format().notation().is_some())
+    }
+
     /// Whether every source has an `end`, so that the pipeline finishes.
     pub fn is_bounded(&self) -> bool {
         self.sources.iter().all(|source| source.end != End::Never)
@@ -246,6 +283,12 @@ fn past<T: limits::Amount>(amount: String, ceiling: &limits::Limit<T>) -> String
 }
 
 impl Sink {
+    /// What its records can be read by. A key with a window is more than its format says.
+    pub fn formats_to_read(&self) -> Formats {
+        let key = if self.window_key { Default::default() } else { self.formats.key.clone() };
+        Formats { key, ..self.formats.clone() }
+    }
+
     fn read(name: &str, mut table: Table<'_>) -> Sink {
         let partitioners = [
             ("murmur2", Partitioner::Murmur2),
@@ -265,6 +308,7 @@ impl Sink {
                 .get("partitioner", |item| choice(item, &partitioners))
                 .unwrap_or_default(),
             partition_by: table.get("partition_by", field),
+            formats: super::formats::read(&mut table, true),
             location: table.close(),
         }
     }

@@ -1,3 +1,4 @@
+use brooklet_formats::{Format, Formats};
 use brooklet_record::fields::{Field, TimeFormat, TimeReader, Zone};
 use brooklet_record::time::{Span, Time};
 use regex_lite::Regex;
@@ -16,6 +17,8 @@ pub struct Source {
     pub start: Start,
     #[serde(default)]
     pub end: End,
+    #[serde(default)]
+    pub formats: Formats,
     pub decode: Option<FunctionName>,
     pub params: serde_json::Value,
     /// The field that becomes the payload.
@@ -126,6 +129,16 @@ impl Source {
         self.table && self.value.is_some() && self.key.is_some()
     }
 
+    /// Whether it is a table of Debezium's, whose events must be applied to the rows that it has.
+    pub fn applies_events(&self) -> bool {
+        self.table && self.formats.is_debezium
+    }
+
+    /// Whether its records go on in their envelopes, to the task that owns their Kafka key.
+    pub fn keeps_envelopes(&self) -> bool {
+        self.has_keyed_changes() || self.applies_events()
+    }
+
     pub(super) fn read(name: &str, mut table: Table<'_>) -> Source {
         let topic = table.get("topic", |item| topic_name(item).map(Subscription::Topic));
         let pattern = table
@@ -143,6 +156,14 @@ impl Source {
                 table.report(key, format!("{key:?} has no effect without {needs:?}"));
             }
         }
+        let formats = super::formats::read(&mut table, false);
+        if formats.value.format() != Format::Json && table.location.has("decode") {
+            table.report("decode", "give either \"format\" or \"decode\"; a step can map the JSON");
+        }
+        if formats.is_debezium && table.location.has("value") {
+            table.report("value", "\"envelope\" makes the row the payload; leave out \"value\"");
+        }
+        let row = formats.is_debezium.then_some("after");
         let on_idle =
             [("skip", OnIdle::Skip), ("advance", OnIdle::Advance), ("wait", OnIdle::Wait)];
         let start = table.get("start", start).unwrap_or(Start::Earliest);
@@ -162,9 +183,10 @@ impl Source {
             subscription: topic.or(pattern).unwrap_or(Subscription::Topic(String::new())),
             start,
             end,
+            formats,
             decode: table.get("decode", |item| FunctionName::parse(text(item)?)),
             params: table.get("params", params).unwrap_or_else(|| serde_json::json!({})),
-            value: table.get("value", text).map(Into::into),
+            value: table.get("value", text).or(row).map(Into::into),
             time: table.get("time", field),
             key: table.get("key", field).filter(|key| !key.is_whole_key()),
             time_reader: TimeReader {

@@ -26,7 +26,7 @@ pub fn restore(batch: &mut Batch) {
     for (packed, stamp) in batch.headers.iter().zip(&mut batch.stamps) {
         let packed = packed.unwrap_or_default();
         stamp.time = read(packed).unwrap_or(stamp.time);
-        headers::copy_all_but(packed, NAME, &mut rest);
+        headers::copy_unless(packed, |name| name == NAME.as_bytes(), &mut rest);
         stripped.push(Some(&rest));
     }
     batch.headers = stripped;

@@ -21,10 +21,10 @@ pub fn last<'a>(cell: &'a [u8], name: &str) -> Option<&'a [u8]> {
     iter(cell).filter(|(found, _)| *found == name.as_bytes()).last()?.1
 }
 
-/// Makes `rest` the headers that are not called `name`.
-pub(super) fn copy_all_but(cell: &[u8], name: &str, rest: &mut Vec<u8>) {
+/// Makes `rest` the headers whose names are not to be left out.
+pub fn copy_unless(cell: &[u8], is_left_out: impl Fn(&[u8]) -> bool, rest: &mut Vec<u8>) {
     rest.clear();
-    let others = iter(cell).filter(|(found, _)| *found != name.as_bytes());
+    let others = iter(cell).filter(|(name, _)| !is_left_out(name));
     others.for_each(|(name, value)| push(rest, name, value));
 }
 

@@ -29,5 +29,5 @@ pub fn is_in(batch: &Batch) -> bool {
 
 /// Makes `rest` all other headers.
 pub fn strip(packed: &[u8], rest: &mut Vec<u8>) {
-    headers::copy_all_but(packed, NAME, rest);
+    headers::copy_unless(packed, |name| name == NAME.as_bytes(), rest);
 }

@@ -15,6 +15,8 @@ pub enum Locator {
     Value(String),
     Key,
     InKey(String),
+    /// The value of a key that is an object of one field, as a primary key mostly is.
+    OnlyInKey,
     Header(String),
 }
 
@@ -63,6 +65,7 @@ impl Locator {
         match name.split_once('.') {
             _ if name.is_empty() => Err("a field's name cannot be empty".into()),
             _ if name == "$key" => Ok(Locator::Key),
+            _ if name == "$key.*" => Ok(Locator::OnlyInKey),
             _ if name == "$headers" => Err("name a header, as in \"$headers.NAME\"".into()),
             Some(("$key", path)) => Ok(Locator::InKey(path.into())),
             Some(("$headers", header)) => Ok(Locator::Header(header.into())),
@@ -75,6 +78,7 @@ impl Locator {
         match self {
             Locator::Value(path) => path.into(),
             Locator::Key => "$key".into(),
+            Locator::OnlyInKey => "$key.*".into(),
             Locator::InKey(path) => format!("$key.{path}").into(),
             Locator::Header(name) => format!("$headers.{name}").into(),
         }
@@ -85,6 +89,10 @@ impl Locator {
         match self {
             Locator::Value(path) => self.look_in(row.value, path),
             Locator::InKey(path) => self.look_in(row.key, path),
+            Locator::OnlyInKey => match row.key.map(|key| Json::parse(key)?.members()) {
+                Some(Ok(members)) if members.len() == 1 => Ok(Found::Json(members[0].1)),
+                _ => Err(self.lack(row.key, Cause::Missing)),
+            },
             Locator::Key => row.key.map(Found::Bytes).ok_or(self.lack(None, Cause::Null)),
             Locator::Header(name) => (headers::last(row.headers, name).map(Found::Bytes))
                 .ok_or(self.lack(None, Cause::Missing)),
@@ -140,6 +148,9 @@ impl fmt::Display for Lack<'_> {
             }
             (_, Some(document), Locator::Value(path) | Locator::InKey(path)) => {
                 write!(f, "is missing from {}{}", quote(document), suggest_field(path, document))
+            }
+            (_, Some(key), Locator::OnlyInKey) => {
+                write!(f, "is missing, as the key {} is no object of one field", quote(key))
             }
             (_, None, Locator::Value(_)) => f.write_str(
                 "is missing: the record is a delete, and neither an old row nor its Kafka key \

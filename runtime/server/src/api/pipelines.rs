@@ -5,10 +5,11 @@ use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use brooklet_control::blocking::to_the_end;
-use brooklet_control::types::{Page, PipelineStatus};
+use brooklet_control::types::{Bundle, Page, PipelineStatus};
 use brooklet_control::{change, deploy, plans, status};
 use brooklet_plan::definition::{Syntax, check_name};
-use brooklet_record::limits::PIPELINE_FILE_BYTES;
+use brooklet_record::limits::{PIPELINE_FILE_BYTES, SCHEMA_BYTES};
+use brooklet_record::text::shorten;
 
 use super::Problem;
 use super::extract::{BodyLimit, Name, Paging, Parameters, created_if};
@@ -41,7 +42,8 @@ pub(super) async fn list_pipelines(
         ("drop_state" = Option<Vec<String>>, Query, description = "A step whose state, or a source whose offsets, to give up"),
         ("reset" = Option<bool>, Query, description = "Clear state and read the input again"),
         ("force" = Option<bool>, Query, description = "Reset even if input that it has read is gone")),
-    request_body(content((String = "application/toml"), (Object = "application/json"))),
+    request_body(content((String = "application/toml"), (Object = "application/json"),
+        (Bundle = "application/vnd.brooklet.bundle+json"))),
     responses(
         (status = 201, description = "A new revision", body = PipelineStatus),
         (status = 200, description = "Nothing changed; if it had failed, it starts again", body = PipelineStatus)))]
@@ -76,14 +78,23 @@ pub(crate) async fn read_request(
     })?;
     let (reset, force) = (parameters.flag("reset")?, parameters.flag("force")?);
     let drop_state = dropped_state(parameters)?;
-    let declared = declared_syntax(&request);
-    let text = file_limit().read_text(request).await?;
+    let media_type = media_type(&request);
+    let Bundle { pipeline: text, files } = match media_type == Bundle::MEDIA_TYPE {
+        true => read_bundle(request).await?,
+        false => Bundle { pipeline: file_limit().read_text(request).await?, ..Bundle::default() },
+    };
     // curl calls every body a form unless told otherwise, and no TOML file begins with a brace.
-    let apparent = if text.trim_start().starts_with('{') { Syntax::Json } else { Syntax::Toml };
+    let syntax = match &*media_type {
+        "application/toml" => Syntax::Toml,
+        "application/json" => Syntax::Json,
+        _ if text.trim_start().starts_with('{') => Syntax::Json,
+        _ => Syntax::Toml,
+    };
     Ok(deploy::Request {
         name,
         text,
-        syntax: declared.unwrap_or(apparent),
+        syntax,
+        files,
         vars: vars.into_iter().collect(),
         pins: pins.into_iter().collect(),
         reset,
@@ -99,13 +110,20 @@ pub(super) fn dropped_state(parameters: &Parameters) -> Result<BTreeSet<String>,
     Ok(lists.into_iter().flatten().collect())
 }
 
-fn declared_syntax(request: &Request) -> Option<Syntax> {
-    let media_type = request.headers().get(CONTENT_TYPE)?.to_str().ok()?.split(';').next()?;
-    match media_type.trim().to_ascii_lowercase().as_str() {
-        "application/toml" => Some(Syntax::Toml),
-        "application/json" => Some(Syntax::Json),
-        _ => None,
-    }
+fn media_type(request: &Request) -> String {
+    let header = request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    header.and_then(|it| it.split(';').next()).unwrap_or_default().trim().to_ascii_lowercase()
+}
+
+async fn read_bundle(request: Request) -> Result<Bundle, Problem> {
+    // Escaping may double a text.
+    let bytes = 2 * (PIPELINE_FILE_BYTES.get() + SCHEMA_BYTES.get());
+    let (what, remedy) = ("the bundle", "split the pipeline, or raise --limit schema-size");
+    let body = BodyLimit { bytes, what, remedy }.read_text(request).await?;
+    serde_json::from_str(&body).map_err(|error| {
+        let problem = error.to_string();
+        Problem::bad_request(format!("the bundle cannot be read: {}", shorten(&problem, 300)))
+    })
 }
 
 /// Show a pipeline's status

@@ -7,7 +7,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use brooklet_control::Control;
+use brooklet_control::blocking::blocking;
+use brooklet_control::{Control, schemas};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{Instant, timeout_at};
 
@@ -96,10 +97,9 @@ async fn keep_reading(
         if !results.still_wanted(&topic) {
             return;
         }
-        let topic = topic.clone();
-        let read =
-            control.kafka(move |cluster| cluster.latest(&topic, ROWS).map(|it| Table::new(&it)));
-        latest.send_replace(Some(Arc::new(read.await.map_err(|error| error.to_string()))));
+        let read = schemas::latest_records(&control, &topic, ROWS).await;
+        let table = blocking(|| read.map(|it| Table::new(&it)).map_err(|error| error.to_string()));
+        latest.send_replace(Some(Arc::new(table.await)));
         drop(turn);
         tokio::time::sleep(READ_EVERY).await;
     }

@@ -42,6 +42,7 @@ impl World {
 
     pub(crate) fn config(&self, node: &str) -> NodeConfig {
         NodeConfig {
+            schemas: brooklet_control::schemas::Schemas::Encoded(None),
             cluster: self.cluster.clone(),
             database: self.database.url.clone(),
             listen: ([127, 0, 0, 1], 0).into(),

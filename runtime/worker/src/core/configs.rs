@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use brooklet_engine::SinkRules;
+use brooklet_formats::Payloads;
 use brooklet_kafka::{TopicConfig, TopicInfo};
 use brooklet_plan::definition::Sink;
 use brooklet_record::time::Span;
@@ -71,6 +72,7 @@ impl Configs {
             let accepted = config.oldest_accepted.map(|age| Span(age.0 - JOURNEY.0.min(age.0 / 2)));
             SinkRules {
                 record_bytes: config.record_bytes(),
+                is_encoded: matches!(revision.payloads, Payloads::Encoded(_)),
                 needs_key: config.is_compacted,
                 partitions: self.partitions.get(&sink.topic).copied(),
                 oldest_timestamp: kept

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use brooklet_engine::{Rejected, RejectedBy, Setup, SinkRules};
+use brooklet_formats::Payloads;
 use brooklet_kafka::Partition;
 use brooklet_plan::Plan;
 use brooklet_plan::definition::Subscription;
@@ -15,12 +16,14 @@ const FINDINGS_MEMORY: u64 = 10_000;
 /// A stage's index in its plan, and a task's number.
 pub type TaskId = (usize, u32);
 
+#[derive(Clone)]
 pub struct Revision {
     pub number: u64,
     pub plan: Arc<Plan>,
     pub layout: Layout,
     /// `NAME@VERSION` for each of the plan's functions, which dead letters name.
     pub modules: Vec<String>,
+    pub payloads: Payloads,
 }
 
 impl Revision {
@@ -49,6 +52,7 @@ impl Revision {
         Setup {
             plan: self.plan.clone(),
             placements: self.layout.placements(&self.plan),
+            payloads: self.payloads.clone(),
             sinks,
             traced: Vec::new(),
             findings_memory: FINDINGS_MEMORY,

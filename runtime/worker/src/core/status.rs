@@ -105,9 +105,9 @@ impl Status {
             restore_remaining: Some(task.remaining()),
             ..named(*id)
         });
-        let trouble = requests.trouble.as_ref().or(self.trouble.as_ref());
-        // While Kafka does not answer, that is why nothing is read.
-        let notices = match trouble.map(|cause| format!("retrying: {cause}")) {
+        // While Kafka or the registry does not answer, that is why nothing is read.
+        let notices = match self.trouble(tasks, requests).map(|cause| format!("retrying: {cause}"))
+        {
             Some(notice) => vec![notice],
             None => self.open_transactions(tasks, now),
         };
@@ -119,6 +119,12 @@ impl Status {
             tasks: self.figures.values().map(|it| it.report.clone()).chain(restoring).collect(),
             ..Report::default()
         }
+    }
+
+    /// What it keeps trying, and fails at.
+    pub(super) fn trouble(&self, tasks: &Tasks, requests: &Requests) -> Option<String> {
+        let of_kafka = requests.trouble.as_ref().or(self.trouble.as_ref());
+        of_kafka.cloned().or_else(|| tasks.registry_trouble())
     }
 
     /// Names the partitions that have long had records which a committed read cannot reach.

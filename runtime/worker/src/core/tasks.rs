@@ -153,9 +153,18 @@ impl Tasks {
         newest.filter(|newest| *newest > self.revision.number)
     }
 
-    /// Whether any task has begun something and not finished it; or with `feeds`, has input too.
+    /// Why a task waits for the schema registry, once asking that has failed.
+    pub(super) fn registry_trouble(&self) -> Option<String> {
+        let registry = self.revision.payloads.registry()?;
+        self.active.values().find_map(|active| registry.trouble(active.task.awaited_schema()?))
+    }
+
+    /// Whether any task can go on with something that it has begun; or with `feeds`, has input too.
     pub(super) fn has_work(&self, feeds: bool) -> bool {
-        let has_work = |it: &ActiveTask| it.task.has_work() || (feeds && it.has_input());
+        let has_work = |it: &ActiveTask| match it.task.has_work() {
+            true => it.task.can_work(),
+            false => feeds && it.has_input(),
+        };
         !self.orders.stops_work() && self.active.values().any(has_work)
     }
 
@@ -205,7 +214,7 @@ impl Tasks {
             }
             active.feed(most_bytes, slice.now, output)?;
         }
-        if active.task.has_work() {
+        if active.task.can_work() {
             self.is_dirty = true;
             active.work(&mut self.functions, slice, output)?;
         }

@@ -206,8 +206,8 @@ impl Worker {
             && (self.status.is_due(&session.tasks, now) || is_news)
         {
             let mut report = self.status.report(&session.tasks, &mut self.requests, now);
-            match self.requests.trouble.as_ref().or(self.status.trouble.as_ref()) {
-                Some(cause) => self.stall.note_error(cause, now),
+            match self.status.trouble(&session.tasks, &self.requests) {
+                Some(cause) => self.stall.note_error(&cause, now),
                 None => self.stall.observe(session.has_work(now), now),
             }
             let throttled = [

@@ -60,7 +60,13 @@ pub(super) fn revision_of(
     let layout = Layout::new(&plan, "", generation.into(), |it| {
         Hashing::murmur2(*topics.get(it.subscription.as_str()).unwrap_or(&2))
     });
-    Arc::new(Revision { number, modules: vec!["t@1".into(); plan.functions.len()], plan, layout })
+    Arc::new(Revision {
+        number,
+        modules: vec!["t@1".into(); plan.functions.len()],
+        plan,
+        layout,
+        payloads: Default::default(),
+    })
 }
 
 impl Kafka {

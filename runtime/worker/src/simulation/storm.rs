@@ -186,9 +186,8 @@ impl Storm {
         if self.moving.is_some() || directions.revision.number > 1 {
             return;
         }
-        let Revision { plan, layout, modules, .. } = &*directions.revision;
-        let (plan, layout, modules) = (plan.clone(), layout.clone(), modules.clone());
-        directions.revision = Arc::new(Revision { number: 2, plan, layout, modules });
+        directions.revision =
+            Arc::new(Revision { number: 2, ..Revision::clone(&directions.revision) });
         directions.serial += 1;
     }
 

@@ -94,7 +94,7 @@ const VERBS: [(&str, &[&str]); 10] = [
 
 impl TestFile {
     pub(super) fn load(path: &Path) -> Result<TestFile> {
-        let text = text_file::read(path, PIPELINE_FILE_BYTES.get())?;
+        let text = text_file::read(path, &PIPELINE_FILE_BYTES)?;
         let at =
             |offset, message: &str| anyhow!(point_at(path, &text, line_at(&text, offset), message));
         let document: Document = toml::from_str(&text)

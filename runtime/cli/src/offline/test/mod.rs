@@ -10,7 +10,6 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, bail};
-use brooklet_plan::definition::Draft;
 use serde::Serialize;
 use serde_json::json;
 
@@ -75,7 +74,7 @@ fn run_one(planner: &mut Planner, test: &TestFile) -> Result<Result<()>> {
     // A test's expectations rest on its own variables, so they win over the command line's.
     let mut vars = planner.file.vars.clone();
     vars.extend(test.vars.clone());
-    let draft = Draft::read(&planner.file.text, planner.file.syntax, &vars);
+    let (draft, _) = planner.file.read_with(&vars);
     Ok(match planner.try_plan(draft)? {
         Ok(planned) => player::play(test, &planned),
         Err(problems) => Err(anyhow!(planner.file.explain(problems.as_slice()))),

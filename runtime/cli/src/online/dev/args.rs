@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use super::super::brokers::RegistryArgs;
 use super::super::node::{self, NodeArgs};
 use super::super::simulate::Simulation;
 use crate::offline::input::InputArgs;
@@ -11,6 +12,7 @@ use crate::project::VarArgs;
 
 #[derive(clap::Args)]
 #[group(skip)]
+#[command(mut_arg("schema_registry", |flag| flag.env(None).requires("brokers")))]
 pub(crate) struct Args {
     /// A pipeline file, or a folder that holds pipeline.toml
     #[arg(default_value = ".")]
@@ -35,6 +37,8 @@ pub(crate) struct Args {
     /// Print each result's value alone, or whole records
     #[arg(long, value_enum, value_name = "FORMAT", default_value = "values")]
     pub(super) output_format: OutputFormat,
+    #[command(flatten)]
+    pub(super) registry: RegistryArgs,
     #[command(flatten)]
     pub(super) vars: VarArgs,
     #[command(flatten)]

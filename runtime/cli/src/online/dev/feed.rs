@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
+use brooklet_control::schemas::Schemas;
 use brooklet_control::types::PipelineState;
 use brooklet_kafka::{Cluster, Writer};
 use brooklet_plan::definition::{Source, Subscription, TopicSpec};
@@ -33,7 +34,11 @@ struct InputFile {
 
 impl Feed {
     /// Opens what the flags name, or else what `[dev]` does.
-    pub(super) fn choose(args: &Args, file: &PipelineFile) -> anyhow::Result<Feed> {
+    pub(super) fn choose(
+        args: &Args,
+        file: &PipelineFile,
+        schemas: &Schemas,
+    ) -> anyhow::Result<Feed> {
         let pipeline = &file.draft.pipeline;
         let has_flags = args.simulate.is_some() || !args.input.is_empty();
         let has_defaults = pipeline.dev.simulate.is_some() || !pipeline.dev.input.is_empty();
@@ -59,8 +64,9 @@ impl Feed {
                 path => path.into(),
             };
             let topic = topic_of(source)?;
+            let formats = schemas.prepare(source.formats.clone(), &topic)?;
             feed.files.push(InputFile {
-                rows: Rows::new(args.format.open(&path, Some(source))?, &path),
+                rows: Rows::new(args.format.open(&path, Some(source))?, &path, formats),
                 number: feed.files.iter().filter(|file| file.topic == topic).map(|_| 1).sum(),
                 topic,
                 is_table: source.table,

@@ -12,6 +12,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use brooklet_control::schemas::Schemas;
 use brooklet_control::types::{PipelineState, PipelineStatus};
 use brooklet_kafka::Cluster;
 
@@ -32,9 +33,13 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let file = PipelineFile::load(&args.pipeline, &args.vars.vars)?;
     let watch = Watch::new(&file);
     let modules = file.build_modules()?;
-    let cluster = match &args.brokers {
-        Some(brokers) => brokers::connect(brokers, args.kafka_config.as_deref())?,
-        None => Cluster::embedded()?,
+    let (cluster, schemas) = match &args.brokers {
+        Some(brokers) => {
+            let (cluster, registry) =
+                brokers::connect(brokers, args.kafka_config.as_deref(), &args.registry)?;
+            (cluster, Schemas::Encoded(registry))
+        }
+        None => (Cluster::embedded()?, Schemas::Unencoded),
     };
     // Fails at once, and in plain words, if no broker answers.
     cluster.topics()?;
@@ -44,14 +49,25 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let folder = folder.context("cannot make a temporary folder; check TMPDIR")?;
     let database = format!("sqlite://{}", folder.path().join("catalog.db").display());
     let listen = args.listen.map_or_else(default_or_free_address, Ok)?;
-    let node = args.node.start(cluster.clone(), database, listen, folder.path().join("node"))?;
+    let node = args.node.start(
+        (cluster.clone(), schemas.clone()),
+        database,
+        listen,
+        folder.path().join("node"),
+    )?;
     let (failures, first_failure) = mpsc::channel();
     let background = Background { stop, failures };
     let mut session = Session {
         args,
         client: Client::new(node.url(), node.token()),
-        results: Results::new(cluster.clone(), args.output_format, background.clone()),
+        results: Results::new(
+            cluster.clone(),
+            schemas.payloads(),
+            args.output_format,
+            background.clone(),
+        ),
         cluster,
+        schemas,
         background,
         deployed: None,
         remarks: BTreeSet::new(),
@@ -73,6 +89,7 @@ fn default_or_free_address() -> anyhow::Result<SocketAddr> {
 struct Session<'a> {
     args: &'a Args,
     cluster: Cluster,
+    schemas: Schemas,
     client: Client,
     results: Results,
     background: Background,
@@ -91,7 +108,11 @@ impl Session<'_> {
         let is_embedded = self.args.brokers.is_none();
         // A broken file is about to be refused, with all its mistakes.
         let is_readable = file.draft.problems.is_empty();
-        let feed = if is_readable { Feed::choose(self.args, file)? } else { Feed::default() };
+        let feed = if is_readable {
+            Feed::choose(self.args, file, &self.schemas)?
+        } else {
+            Feed::default()
+        };
         if is_embedded {
             feed.create_topics(&self.cluster)?;
         }
@@ -127,7 +148,7 @@ impl Session<'_> {
         if let Some((renamed, _)) = earlier.filter(|(name, _)| *name != status.name) {
             self.client.delete_pipeline(&renamed)?;
         }
-        self.results.follow(&status)?;
+        self.results.follow(&file.draft.pipeline, &status)?;
         Ok(status)
     }
 

@@ -5,8 +5,9 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use brooklet_control::types::PipelineStatus;
+use brooklet_formats::{Decoder, Payloads};
 use brooklet_kafka::{Cluster, StoredRecord};
-use brooklet_plan::definition::Pipeline;
+use brooklet_plan::definition::{Pipeline, Sink};
 use brooklet_record::Record;
 use brooklet_record::batch::headers;
 use brooklet_record::text::quote;
@@ -17,6 +18,7 @@ use crate::output::{OutputFormat, note, printable};
 
 pub(super) struct Results {
     cluster: Cluster,
+    payloads: Payloads,
     format: OutputFormat,
     background: Background,
     /// By topic.
@@ -24,7 +26,7 @@ pub(super) struct Results {
 }
 
 enum Contents {
-    Sink(String),
+    Sink(Box<Sink>),
     /// What to call one.
     Rejected(&'static str),
 }
@@ -33,15 +35,20 @@ const DEAD_LETTERS: Contents = Contents::Rejected("dead letter");
 const LATE: Contents = Contents::Rejected("late record");
 
 impl Results {
-    pub(super) fn new(cluster: Cluster, format: OutputFormat, background: Background) -> Results {
-        Results { cluster, format, background, printers: BTreeMap::new() }
+    pub(super) fn new(
+        cluster: Cluster,
+        payloads: Payloads,
+        format: OutputFormat,
+        background: Background,
+    ) -> Results {
+        Results { cluster, payloads, format, background, printers: BTreeMap::new() }
     }
 
     /// Before a deployment: follows from their ends those of its topics that others have written.
     pub(super) fn skip_earlier(&mut self, pipeline: &Pipeline, prefix: &str) -> anyhow::Result<()> {
         let existing = self.cluster.topics()?;
         let sinks = pipeline.sinks.iter();
-        let sinks = sinks.map(|sink| (sink.topic.clone(), Contents::Sink(sink.name.clone())));
+        let sinks = sinks.map(|sink| (sink.topic.clone(), Contents::Sink(sink.clone().into())));
         let rejected = [("dead-letters", DEAD_LETTERS), ("late", LATE)]
             .map(|(suffix, contents)| (format!("{prefix}{}.{suffix}", pipeline.name), contents));
         sinks
@@ -51,9 +58,13 @@ impl Results {
     }
 
     /// After a deployment: follows the topics that it created.
-    pub(super) fn follow(&mut self, pipeline: &PipelineStatus) -> anyhow::Result<()> {
-        for sink in &pipeline.sinks {
-            self.print(&sink.topic, Contents::Sink(sink.name.clone()), true)?;
+    pub(super) fn follow(
+        &mut self,
+        file: &Pipeline,
+        pipeline: &PipelineStatus,
+    ) -> anyhow::Result<()> {
+        for sink in &file.sinks {
+            self.print(&sink.topic, Contents::Sink(sink.clone().into()), true)?;
         }
         self.print(&pipeline.dead_letter_topic, DEAD_LETTERS, true)?;
         self.print(&pipeline.late_topic, LATE, true)
@@ -77,11 +88,16 @@ impl Results {
         }
         let mut tail = self.cluster.tail(&[topic.into()], from_beginning)?;
         let (format, mut diagnostics) = (self.format, Diagnostics::new(topic));
+        let payloads = self.payloads.clone();
         let printer = self.background.spawn(move |stop| {
             while !stop.is_requested() {
-                let records = tail.poll(Duration::from_millis(100))?;
+                let mut records = tail.poll(Duration::from_millis(100))?;
                 match &contents {
-                    Contents::Sink(name) => consume::print(&records, Some(name), format)?,
+                    Contents::Sink(sink) => {
+                        let mut decoder = Decoder::for_display(&sink.formats_to_read(), &payloads);
+                        consume::decode(&mut records, &mut decoder, &sink.topic)?;
+                        consume::print(&records, Some(&sink.name), format)?;
+                    }
                     Contents::Rejected(kind) => diagnostics.show(kind, &records),
                 }
             }

@@ -1,4 +1,4 @@
-//! Notices changes to a pipeline file and to the source of its modules.
+//! Notices changes to a pipeline file, its schemas and the source of its modules.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -19,7 +19,8 @@ pub(super) struct Watch {
 impl Watch {
     pub(super) fn new(file: &PipelineFile) -> Watch {
         let modules = file.draft.pipeline.modules.values().map(|path| file.dir.join(path));
-        Watch::of(modules.chain([file.path.clone()]).collect())
+        let schemas = file.schema_files.keys().map(|path| file.dir.join(path));
+        Watch::of(modules.chain(schemas).chain([file.path.clone()]).collect())
     }
 
     fn of(roots: Vec<PathBuf>) -> Watch {

@@ -6,7 +6,7 @@ use anyhow::bail;
 use brooklet_control::types::inspect::{ChangePlan, PlannedPart, Preview, SinkComparison, Trial};
 
 use super::show;
-use crate::online::client::{ServerArgs, media_type};
+use crate::online::client::ServerArgs;
 use crate::online::deploy::{DropArgs, explain, file_query, remedy, upload};
 use crate::online::status::table;
 use crate::output::{counted, note, print, print_json, printable};
@@ -45,7 +45,8 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     query.extend(args.dropped.query());
     query.extend(args.records.map(|records| ("records", records.to_string())));
     let path = format!("pipelines/{}/preview", file.draft.pipeline.name);
-    let answer = client.post_bytes(&path, &query, media_type(file.syntax), file.text.as_bytes());
+    let (media_type, body) = file.body()?;
+    let answer = client.post_bytes(&path, &query, media_type, &body);
     let preview: Preview = answer.map_err(|error| explain(error, &file))?;
     if args.json {
         print_json(&preview)?;

@@ -40,7 +40,7 @@ struct Settings {
 impl Manifest {
     pub(super) fn read(dir: &Path) -> Result<Manifest> {
         let path = dir.join(FILE);
-        let text = text_file::read(&path, PIPELINE_FILE_BYTES.get())?;
+        let text = text_file::read(&path, &PIPELINE_FILE_BYTES)?;
         toml::from_str(&text).map_err(|error| {
             let line = text_file::line_at(&text, error.span().map_or(0, |span| span.start));
             anyhow!("{}:{line}: {}", path.display(), error.message())

@@ -7,13 +7,20 @@ use super::{Site, run, setting};
 impl Site {
     /// Runs a class of the folder `java` with the brokers and `args`, and returns what it printed.
     pub(crate) fn java(&self, class: &str, args: &[&str]) -> String {
-        let (libs, classes) = (setting("BROOKLET_TEST_KAFKA_LIBS"), self.path("classes"));
+        self.java_on(&setting("BROOKLET_TEST_KAFKA_LIBS"), class, args)
+    }
+
+    /// The same, with the jars in the folder `libs`.
+    pub(crate) fn java_on(&self, libs: &str, class: &str, args: &[&str]) -> String {
+        let classes = self.path("classes");
         if !classes.join(format!("{class}.class")).exists() {
             // The broker's own jars would add warnings about their manifests and annotation processors.
             let jars =
-                std::fs::read_dir(&libs).unwrap().map(|jar| jar.unwrap().path()).filter(|jar| {
+                std::fs::read_dir(libs).unwrap().map(|jar| jar.unwrap().path()).filter(|jar| {
                     let name = jar.file_name().unwrap().to_string_lossy();
-                    name.starts_with("kafka-clients-") || name.starts_with("kafka-streams-")
+                    let used =
+                        ["kafka-clients-", "kafka-streams-", "connect-api-", "connect-json-"];
+                    used.iter().any(|start| name.starts_with(start))
                 });
             let mut javac = Command::new("javac");
             javac.args(["-Xlint:all", "-Werror", "-d"]).arg(&classes);

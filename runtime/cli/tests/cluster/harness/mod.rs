@@ -3,11 +3,13 @@
 //! A test makes a [`Site`], starts [`Node`]s on it, and waits for conditions. When it fails, the
 //! output of every process that it started is shown.
 
+mod gateway;
 mod java;
 mod kafka;
 mod node;
 mod process;
 mod relay;
+mod schemas;
 mod services;
 mod summaries;
 
@@ -16,10 +18,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+pub(crate) use gateway::Gateway;
 pub(crate) use kafka::{Outgoing, Stored, record};
 pub(crate) use node::Node;
 pub(crate) use process::{Process, brooklet, run};
 pub(crate) use relay::Relay;
+pub(crate) use schemas::{framed, registry, turn_at_registry};
 pub(crate) use services::Services;
 pub(crate) use summaries::{Reading, assert_summaries};
 
@@ -79,7 +83,7 @@ impl Drop for Site {
 
 pub(crate) fn setting(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| {
-        panic!("{name} is not set; use scripts/test, or first `eval \"$(scripts/services up)\"`")
+        panic!("{name} is not set; use scripts/test, or first `eval` what scripts/services prints")
     })
 }
 

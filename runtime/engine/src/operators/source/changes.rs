@@ -43,7 +43,10 @@ impl KeyChanges {
             Ok(envelope) => (cx.setup.plan.keys, envelope),
             Err(reason) => return Ok(Some(reason)),
         };
-        let row_id = fields::row_id(row.key, row.value.or_else(|| envelope?.old_row()));
+        // Debezium's key is a row's identity, even where it is spelled otherwise, as MongoDB's is.
+        let proof =
+            row.value.or_else(|| envelope?.old_row()).filter(|_| !source.formats.is_debezium);
+        let row_id = fields::row_id(row.key, proof);
         row.stamp.origin.iter_mut().for_each(|origin| origin.row_id = row_id);
         let known = RowKey::of(&row, (field, rules.spelling), self.space, cx)?;
         if known.as_ref().is_some_and(|known| known.is_newer_than(&row)) {

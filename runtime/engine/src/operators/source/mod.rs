@@ -2,11 +2,14 @@
 
 mod changes;
 mod envelope;
+mod events;
+mod known_rows;
 mod row_keys;
 mod time;
 
 use std::borrow::Cow;
 
+use brooklet_formats::{Decoder, Payloads, Unread};
 use brooklet_plan::definition::{self, End};
 use brooklet_record::batch::{Batch, Row, Stamp};
 use brooklet_record::fields::{self, Spelling};
@@ -15,26 +18,37 @@ use brooklet_record::time::{Span, Time};
 
 pub(super) use self::changes::KeyChanges;
 use self::envelope::{KeyFinder, unwrap};
+pub(super) use self::events::ApplyEvents;
 use self::time::Moment;
 use super::{Context, Operator, Stop};
 use crate::state::space::Space;
 use crate::{Progress, Skip};
+
+/// A piece of work ends once it has decoded this much.
+const DECODED_BYTES: usize = 4 << 20;
 
 pub(super) struct Source {
     pub(super) space: Space,
     pub(super) index: usize,
     /// Some step could find its records late, so one without a time cannot be given the present.
     pub(super) needs_time: bool,
+    /// None where records are taken as they are.
+    pub(super) decoder: Option<Decoder>,
 }
 
-/// A decoded record's time as its source would read it after `latest`, or [`Time::NONE`].
-pub(crate) fn event_time<'a>(
+/// Gives the time of each record of a file as its source would read it, or [`Time::NONE`].
+pub(crate) fn event_times<'a>(
     source: &'a definition::Source,
-    mut row: Row<'a>,
-    latest: Time,
-) -> Time {
-    let own = unwrap(source, &mut row).and_then(|it| time::own_time(source, &row, it, latest));
-    own.ok().flatten().map_or(Time::NONE, |reading| reading.time)
+    latest: &'a mut Time,
+) -> impl FnMut(Row<'_>) -> Time + 'a {
+    let mut decoder = Decoder::new(&source.formats, &Payloads::Json);
+    move |row| {
+        let Ok(mut row) = decoder.read(row, "") else { return Time::NONE };
+        let own = unwrap(source, &mut row).and_then(|it| time::own_time(source, &row, it, *latest));
+        let time = own.ok().flatten().map_or(Time::NONE, |reading| reading.time);
+        *latest = time.max(*latest);
+        time
+    }
 }
 
 /// Reads the records of one batch, which are of one partition.
@@ -42,6 +56,7 @@ struct Reader<'a> {
     source: &'a definition::Source,
     spelling: Spelling,
     needs_time: bool,
+    keeps_envelopes: bool,
     now: Time,
     highest: Time,
     keys: KeyFinder,
@@ -62,6 +77,9 @@ impl<'a> Reader<'a> {
                  or raise {flag}"
             ));
         }
+        if self.source.formats.is_debezium {
+            events::check(self.source, row)?;
+        }
         let (as_read, envelope) = (row.value, unwrap(self.source, row)?);
         let timestamp = row.stamp.origin.map_or(Time::NONE, |origin| origin.written_at);
         let written_at = if timestamp == Time::NONE { self.now } else { timestamp.min(self.now) };
@@ -69,11 +87,11 @@ impl<'a> Reader<'a> {
         let own = time::own_time(self.source, row, envelope, self.highest)?;
         let (reading, proven) = time::settle(self.source, own, self.needs_time, moment)?;
         let key = match &self.source.key {
-            None => row.key.map(Cow::Borrowed),
-            Some(_) if self.source.has_keyed_changes() => {
+            _ if self.keeps_envelopes => {
                 row.value = as_read;
                 row.key.map(Cow::Borrowed)
             }
+            None => row.key.map(Cow::Borrowed),
             Some(field) => match self.keys.find((field, self.spelling), row, envelope) {
                 Ok(key) if self.source.table => {
                     let row_id = fields::row_id(row.key, row.value);
@@ -116,17 +134,22 @@ impl Operator for Source {
             source,
             spelling: cx.setup.plan.keys.spelling,
             needs_time: self.needs_time,
+            keeps_envelopes: source.keeps_envelopes(),
             now: cx.now,
             highest: cx.clocks.highest(partition),
             keys: KeyFinder::load(source, self.space, cx.state)?,
             ambiguous_times: 0,
         };
         // Most batches keep their bytes, and are stamped in place and passed on whole.
-        let mut copying =
-            (source.key.is_some() || source.value.is_some()) && !source.has_keyed_changes();
-        let (rows, (end, closing_time)) = (input.len(), self.limits(source));
+        let mut copying = self.decoder.is_some()
+            || ((source.key.is_some() || source.value.is_some()) && !reader.keeps_envelopes);
+        let topic = cx.topics.name(origin.topic).clone();
+        if self.decoder.is_some() {
+            cx.given = Batch::with_room(input.len(), 3 * input.bytes() / input.len());
+        }
+        let (mut rows, (end, closing_time)) = (input.len(), self.limits(source));
         let is_over = |highest: Time| closing_time.is_some_and(|closing| highest >= closing);
-        for index in 0..rows {
+        for index in 0..input.len() {
             let mut row = input.row(index);
             let is_redriven = row.stamp.origin.is_some_and(|origin| origin.is_redriven);
             if is_over(reader.highest) && !is_redriven {
@@ -135,6 +158,28 @@ impl Operator for Source {
                 }
                 cx.skip(Skip::PastEnd, 1);
                 continue;
+            }
+            if let Some(decoder) = &mut self.decoder {
+                // A few bytes may have grown to a great many.
+                if cx.given.values.data().len() >= DECODED_BYTES {
+                    rows = index;
+                    break;
+                }
+                match decoder.read(row, &topic) {
+                    Ok(decoded) => row = decoded,
+                    Err(Unread::Failed(reason)) => {
+                        cx.fail(index, &input.row(index), reason);
+                        continue;
+                    }
+                    Err(Unread::Awaits(wanted)) if index == 0 => {
+                        decoder.anticipate(input.rows(), &topic);
+                        return Err(Stop::Wait(wanted));
+                    }
+                    Err(Unread::Awaits(_)) => {
+                        rows = index;
+                        break;
+                    }
+                }
             }
             let length = row.value.map(<[u8]>::len);
             let key = reader.read(&mut row);

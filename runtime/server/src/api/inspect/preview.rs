@@ -1,6 +1,7 @@
 use axum::Json;
 use axum::extract::{Request, State};
 use brooklet_control::inspect::{self, MOST_PREVIEW_RECORDS, PREVIEW_RECORDS};
+use brooklet_control::types::Bundle;
 use brooklet_control::types::inspect::Preview;
 
 use crate::api::Problem;
@@ -17,7 +18,8 @@ use crate::app::AppState;
         ("reset" = Option<bool>, Query, description = "Begin both runs with no state"),
         ("records" = Option<u32>, Query, minimum = 1, maximum = 100000,
             description = "How many recent records of each source. Default: 1,000")),
-    request_body(content((String = "application/toml"), (Object = "application/json"))),
+    request_body(content((String = "application/toml"), (Object = "application/json"),
+        (Bundle = "application/vnd.brooklet.bundle+json"))),
     responses((status = 200, description = "Where their outputs differ", body = Preview)))]
 pub(super) async fn preview_pipeline(
     State(app): AppState,
