@@ -21,6 +21,7 @@ pub mod retire;
 pub mod schemas;
 pub mod status;
 pub mod supervisor;
+pub mod topic_formats;
 mod topics;
 pub mod types;
 

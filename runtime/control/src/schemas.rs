@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use brooklet_catalog::{Deployment, PinnedSchema, Range};
-use brooklet_formats::{Decoder, Formats, Payloads};
-use brooklet_kafka::{Cluster, StoredRecord};
+use brooklet_catalog::{Deployment, PinnedSchema};
+use brooklet_formats::{Formats, Payloads};
 use brooklet_plan::Plan;
 use brooklet_plan::definition::{Draft, Pipeline, SchemaUse};
 use brooklet_registry::{Error as RegistryError, Registry};
 
+use crate::Error;
 use crate::blocking::blocking;
-use crate::{Control, Error, ErrorKind, plans};
 
 type Files = BTreeMap<String, String>;
 
@@ -113,11 +112,11 @@ pub(crate) fn draft_of(deployment: &Deployment) -> Draft {
 /// Registers the sinks' files that are new. It comes after the checks, so that a deployment which
 /// they refuse leaves no version behind.
 pub(crate) async fn register(
-    control: &Control,
+    schemas: &Schemas,
     plan: &mut Arc<Plan>,
     deployment: &mut Deployment,
 ) -> Result<(), Error> {
-    let Schemas::Encoded(Some(registry)) = control.schemas.clone() else { return Ok(()) };
+    let Schemas::Encoded(Some(registry)) = schemas.clone() else { return Ok(()) };
     let mut pipeline = plan.pipeline.clone();
     let mut pipeline = blocking(move || {
         for used in pipeline.schema_uses().filter(|used| used.encoding.format().is_framed()) {
@@ -129,36 +128,4 @@ pub(crate) async fn register(
     deployment.schemas = pinned(&mut pipeline);
     Arc::make_mut(plan).pipeline = pipeline;
     Ok(())
-}
-
-/// The formats that some pipeline gives a topic, which it names. A sink's come first.
-pub async fn formats_of(control: &Control, topic: &str) -> Result<Formats, Error> {
-    let (mut of_sinks, mut of_sources) = (Vec::new(), Vec::new());
-    let revisions = control.catalog.pipelines(Range::ALL).await?;
-    for revision in revisions.iter().filter(|it| it.deployment.topics.contains(topic)) {
-        let Ok(plan) = plans::stored(control, revision).await else { continue };
-        let sinks = plan.pipeline.sinks.iter().filter(|sink| sink.topic == topic);
-        of_sinks.extend(sinks.map(|sink| sink.formats_to_read()));
-        let sources = plan.pipeline.sources.iter().filter(|it| it.subscription.matches(topic));
-        of_sources.extend(sources.map(|source| source.formats.clone()));
-    }
-    Ok(of_sinks.into_iter().chain(of_sources).find(|it| !it.is_plain()).unwrap_or_default())
-}
-
-/// A topic's latest records, as JSON wherever its formats or their own framing allow.
-pub async fn latest_records(
-    control: &Control,
-    topic: &str,
-    count: usize,
-) -> Result<Vec<StoredRecord>, Error> {
-    // Without the catalog, framing still tells of most formats.
-    let formats = formats_of(control, topic).await.unwrap_or_default();
-    let (payloads, topic) = (control.schemas.payloads(), topic.to_owned());
-    let read = move |cluster: &Cluster| {
-        let mut records = cluster.latest(&topic, count)?;
-        let each = records.iter_mut().map(|stored| &mut stored.record).collect();
-        let decoded = Decoder::for_display(&formats, &payloads).read_all(each, &topic);
-        decoded.map(|_| records).map_err(|cause| Error::new(ErrorKind::Unavailable, cause))
-    };
-    control.kafka(read).await
 }

@@ -10,6 +10,7 @@ use brooklet_record::text::{quote, shorten, suggest};
 use crate::decimal::Scaled;
 use crate::fault::Fault;
 use crate::output::deeper;
+use crate::temporal::Temporal;
 use crate::types::{Absent, Field, Kind, Logical, Record, Type, TypeId, Types};
 
 /// A value that is known to fit its type.
@@ -69,6 +70,9 @@ pub(crate) fn fit<'a>(types: &'a Types, text: &'a [u8]) -> Result<Datum<'a>, Fau
     let mut fitting = Fitting { types, spelling: Spelling::Plain, tries_left, is_natural: true };
     fitting.value(types.root, parse(text)?, 0)
 }
+
+/// The years 1990 to 2286. As milliseconds they would be in early 1970.
+const EPOCH_SECONDS: std::ops::Range<i128> = 631_152_000..10_000_000_000;
 
 fn whole_number(text: &str) -> Option<i128> {
     text.parse().ok().or_else(|| Decimal::parse(text)?.to_string().parse().ok())
@@ -191,6 +195,9 @@ impl<'a> Fitting<'a> {
         let has_fraction = text.contains(['.', 'e', 'E']);
         let is_kept =
             |as_read: String| has_fraction && Decimal::parse(&as_read) == Decimal::parse(text);
+        // An integer that a double rounds is most often an id.
+        let is_rounded =
+            || text.parse().is_ok_and(|whole: i64| whole as f64 as i128 != whole.into());
         Ok(match kind {
             Kind::Integer { .. } => {
                 self.is_natural &= !has_fraction;
@@ -198,6 +205,9 @@ impl<'a> Fitting<'a> {
             }
             Kind::Enum { takes_numbers: true, .. } => {
                 whole_number(text).map(|it| within_range(it, &Kind::signed(32))).transpose()?
+            }
+            Kind::Float | Kind::Double if is_rounded() => {
+                return Err(format!("is {text}, an integer that a double would round").into());
             }
             Kind::Float => text.parse().ok().filter(|it: &f32| it.is_finite()).map(|number| {
                 self.is_natural &= is_kept(format!("{number:e}"));
@@ -223,6 +233,12 @@ impl<'a> Fitting<'a> {
         Ok(match logical {
             Logical::Temporal(temporal) if is_string => {
                 Some(within_range(temporal.read(&text)?, kind)?)
+            }
+            Logical::Temporal(Temporal::Timestamp { .. })
+                if whole_number(&text).is_some_and(|it| EPOCH_SECONDS.contains(&it)) =>
+            {
+                let problem = "which looks like epoch seconds; give milliseconds, or RFC 3339";
+                return Err(format!("is {text}, {problem}").into());
             }
             Logical::Temporal(temporal) => {
                 let count = whole_number(&text).map(|number| temporal.of_number(number));

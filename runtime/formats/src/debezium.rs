@@ -49,6 +49,27 @@ pub fn position_of(event: &[u8]) -> Option<(i64, i64)> {
     emitted.or(in_log).map(|_| (emitted.unwrap_or_default(), in_log.unwrap_or_default()))
 }
 
+/// Whether a null may stand for `earlier`, left out. Debezium has no placeholder for an array of
+/// some types, such as `numeric[]`, and Postgres stores any value of a wide row apart.
+pub fn may_hide(event: &[u8], earlier: Json<'_>, earlier_row: &[u8]) -> bool {
+    /// Postgres does so from about 2,000 bytes. JSON may be shorter than that.
+    const WIDE_ROW: usize = 1000;
+    /// It moves the largest values first.
+    const LARGE_ARRAY: usize = 200;
+    let member = |name| find(event, name).ok().flatten().map(Json::raw);
+    earlier.raw().starts_with(b"[")
+        && earlier.raw().len() >= LARGE_ARRAY
+        && earlier_row.len() >= WIDE_ROW
+        && member("op") == Some(b"\"u\"")
+        && member("source.connector") == Some(b"\"postgresql\"")
+        && member("before").is_none_or(|before| before == b"null")
+}
+
+/// What [`is_unavailable`] knows as one.
+pub fn placeholder() -> String {
+    format!("\"{PLACEHOLDER}\"")
+}
+
 /// Whether a column holds the placeholder, in any of the forms that types give it.
 pub fn is_unavailable(column: Json<'_>) -> bool {
     let is_placeholder = |json: Json<'_>| {

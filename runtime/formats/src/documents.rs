@@ -1,11 +1,11 @@
 //! A schema as text, together with all that it refers to.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use brooklet_record::limits::SCHEMA_BYTES;
 use serde::{Deserialize, Serialize};
 
-use crate::{json_schema, protobuf};
+use crate::{avro, json_schema, protobuf};
 
 const MOST_DOCUMENTS: usize = 200;
 
@@ -76,29 +76,44 @@ impl SchemaText {
     }
 
     /// Reads a file and those that it imports. They are looked for beside it, and then in each
-    /// folder above that `path` names.
+    /// folder above.
     pub fn of_file(
         notation: Notation,
         path: &str,
         read: &mut dyn FnMut(&str) -> Result<String, String>,
     ) -> Result<SchemaText, String> {
+        /// Beyond those that `path` names.
+        const LEVELS_ABOVE: usize = 6;
         let main = Path::new(path);
         let name = main.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let folders = Vec::from_iter(main.ancestors().skip(1));
+        let mut folders = Vec::from_iter(main.ancestors().skip(1).map(PathBuf::from));
+        let outermost = folders.iter().rfind(|it| it.file_name().is_none() && *it != Path::new(""));
+        let outermost = outermost.cloned().unwrap_or_default();
+        folders.extend((1..=LEVELS_ABOVE).map(|levels| outermost.join("../".repeat(levels))));
         SchemaText::collect(notation, (name, 1), &mut |name, folders_to_try| {
             let mut tries = folders
                 .iter()
                 .take(folders_to_try)
                 .map(|folder| read(&folder.join(name).to_string_lossy()));
             let first = tries.next().unwrap_or_else(|| Err(format!("{path:?} is no file")));
-            let text =
-                first.or_else(|problem| tries.find(Result::is_ok).unwrap_or(Err(problem)))?;
+            let text = first.or_else(|problem| match tries.find(Result::is_ok) {
+                Some(text) => text,
+                None if folders_to_try == 1 => Err(problem),
+                None => Err(format!(
+                    "{path} needs {name:?}, which is neither beside it nor in a folder above: {problem}"
+                )),
+            })?;
             let imports = match notation {
                 Notation::Protobuf => protobuf::imports_of(name, &text),
                 Notation::JsonSchema => {
                     json_schema::imports_of(&text).map_err(|problem| format!("{name}: {problem}"))
                 }
-                Notation::Avro | Notation::Connect => Ok(Vec::new()),
+                Notation::Avro => {
+                    avro::check_for_writing(&serde_json::from_str(&text).unwrap_or_default())
+                        .map(|()| Vec::new())
+                        .map_err(|problem| format!("{path}: {problem}"))
+                }
+                Notation::Connect => Ok(Vec::new()),
             }?;
             Ok((text, imports.into_iter().map(|import| (import, usize::MAX)).collect()))
         })

@@ -1,8 +1,9 @@
 //! Dates and times, between counts of some unit and their ISO 8601 text.
 
-use jiff::SignedDuration;
 use jiff::civil::{self, DateTime};
 use jiff::fmt::temporal::{DateTimePrinter, Pieces};
+use jiff::tz::Offset;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::fault::Fault;
 
@@ -41,7 +42,14 @@ impl Temporal {
         let Some(nanos) = count.checked_mul(self.step()).filter(|it| range.contains(it)) else {
             return out.extend_from_slice(itoa::Buffer::new().format(count).as_bytes());
         };
-        let moment = EPOCH.saturating_add(SignedDuration::from_nanos_i128(nanos));
+        // Dividing 128 bits would take longer than all the rest of a record.
+        let instant = i64::try_from(nanos).ok().and_then(|nanos| {
+            Timestamp::new(nanos / 1_000_000_000, (nanos % 1_000_000_000) as i32).ok()
+        });
+        let moment = match instant {
+            Some(instant) => Offset::UTC.to_datetime(instant),
+            None => EPOCH.saturating_add(SignedDuration::from_nanos_i128(nanos)),
+        };
         let printer = |unit| DateTimePrinter::new().precision(Some(unit as u8));
         out.push(b'"');
         match self {

@@ -64,7 +64,10 @@ fn registered(args: &Args) -> anyhow::Result<SchemaText> {
     })?;
     let (text, _) = registry.schema_of(subject, *version)?.with_context(|| match version {
         Some(version) => format!("the schema registry has no version {version} of {subject:?}"),
-        None => format!("the schema registry has no subject {subject:?}; a topic's is TOPIC-value"),
+        None => format!(
+            "there is no such file, and the schema registry has no subject {subject:?}; a topic's \
+             is TOPIC-value"
+        ),
     })?;
     Ok(text)
 }

@@ -57,7 +57,7 @@ for codec in ['null', 'deflate', 'xz']:
     }
     folder.run(&["run", "--input", "xz"]).exits(1).says(r#"its codec is "xz""#);
     folder.write("cut", &std::fs::read(folder.path("null")).unwrap()[..20_000]);
-    folder.run(&["run", "--input", "cut"]).exits(1).says("cut: record ");
+    folder.run(&["run", "--input", "cut"]).exits(1).says("cut: record ").says("is cut short");
 }
 
 #[test]

@@ -63,13 +63,13 @@ pub(crate) async fn attempt(
             let assessed = transition::assess(control, &running, &prepared, dropped).await?;
             moving =
                 assessed.map_err(|conflicts| Error::conflicts(running.number, conflicts))?.moving;
-            schemas::register(control, &mut prepared.plan, &mut deployment).await?;
+            schemas::register(&control.schemas, &mut prepared.plan, &mut deployment).await?;
             control
                 .kafka(move |cluster| topics::ensure_users_topics(&layout, cluster, &plan))
                 .await?;
         }
         None => {
-            schemas::register(control, &mut prepared.plan, &mut deployment).await?;
+            schemas::register(&control.schemas, &mut prepared.plan, &mut deployment).await?;
             let prefix = control.prefix.clone();
             let layout = control
                 .kafka(move |cluster| generation::begin(cluster, &plan, &prefix, start))

@@ -198,3 +198,24 @@ fn a_table_cannot_begin_to_apply_events_to_rows_that_it_has_not_kept() {
     let refusal = run.moved(&pipeline(TABLE, SAME), 1, &[]).err().unwrap();
     assert!(refusal.contains("earlier rows it has not kept"), "{refusal}");
 }
+
+/// For a `numeric[]` that an update leaves out, Debezium sends null.
+#[test]
+fn a_null_in_the_place_of_a_large_array_fails_by_name() {
+    let change = |before: Value, after: Value| {
+        let source = json!({ "connector": "postgresql" });
+        [record("1", 1, json!({ "op": "u", "before": before, "after": after, "source": source }))]
+    };
+    let (large, mut run) = (json!({ "prices": vec![1.25; 500] }), Run::new(&pipeline(TABLE, SAME)));
+    for row in [json!({ "prices": [1] }), json!({ "prices": null }), large.clone()] {
+        assert_eq!(run.feed(0, change(Value::Null, row.clone())).table()["1"], row);
+    }
+    for failures in 1..=2 {
+        assert!(run.feed(0, change(Value::Null, json!({ "prices": null }))).table().is_empty());
+        assert_eq!(run.seen.failed.len(), failures);
+    }
+    assert!(run.seen.failed[1].reason.contains("\"prices\", or it was set to null"));
+    run.feed(0, change(Value::Null, large.clone()))
+        .feed(0, change(large, json!({ "prices": null })));
+    assert_eq!(run.table()["1"], json!({ "prices": null }));
+}

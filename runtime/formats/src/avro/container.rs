@@ -63,6 +63,11 @@ impl<R: BufRead> Iterator for Container<R> {
         let read =
             read::to_json(&self.avro.types, &mut json, |it| reader.deserialize_seed_next(it));
         let read = read.transpose()?.and_then(|()| check_size(&json));
-        Some(read.map(|()| json).map_err(|fault| fault.to_string()))
+        // The library tells of the input's end only in its words.
+        let explain = |fault: String| match fault.contains("IO error") {
+            true => "the file is cut short here, or cannot be read further".into(),
+            false => fault,
+        };
+        Some(read.map(|()| json).map_err(|fault| explain(fault.to_string())))
     }
 }

@@ -21,10 +21,40 @@ struct Reader {
 pub(crate) fn types_of<'a>(documents: impl Iterator<Item = &'a str>) -> Result<Types, String> {
     let mut reader = Reader::default();
     for text in documents {
-        let schema = serde_json::from_str(text).map_err(|error| format!("not JSON: {error}"))?;
+        let schema = serde_json::from_str(text).map_err(|error| {
+            format!("not JSON: {error}; an Avro schema is JSON, without comments")
+        })?;
         reader.types.root = reader.schema(&schema, "")?;
     }
     Ok(reader.types)
+}
+
+/// What other readers refuse, or take otherwise than it was meant. A schema that records were
+/// written with is read all the same.
+pub(crate) fn check_for_writing(schema: &Value) -> Result<(), String> {
+    let is_name = |name: &str| {
+        name.starts_with(|it: char| !it.is_ascii_digit())
+            && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
+    };
+    if let Some(name) = schema["name"].as_str().filter(|it| !it.split('.').all(is_name)) {
+        let name = quote(name.as_bytes());
+        return Err(format!("{name} is no name in Avro, which allows letters, digits and \"_\""));
+    }
+    if schema["logicalType"] == "decimal" {
+        let precision = required(schema, "precision", |it| it.as_u64().filter(|it| *it > 0))?;
+        if !schema["scale"].is_null() {
+            required(schema, "scale", |it| it.as_u64().filter(|scale| *scale <= precision))?;
+        }
+    }
+    let own = &schema["type"];
+    let takes_null = own == "null" || own.as_array().is_some_and(|it| it.contains(&"null".into()));
+    if schema.get("default").is_some_and(Value::is_null) && !takes_null && own["type"] != "null" {
+        let name = &schema["name"];
+        return Err(format!("field {name} has the default null, and a type without \"null\""));
+    }
+    let mut inner = (["type", "items", "values", "fields"].iter().filter_map(|it| schema.get(it)))
+        .chain(schema.as_array().into_iter().flatten());
+    inner.try_for_each(check_for_writing)
 }
 
 fn qualified(name: &str, namespace: &str) -> String {

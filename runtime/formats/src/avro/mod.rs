@@ -12,7 +12,7 @@ use serde_avro_fast::de::{DeserializerConfig, DeserializerState};
 use serde_avro_fast::ser::SerializerConfig;
 
 pub use self::container::{CONTAINER_MAGIC, Container};
-pub(crate) use self::declaration::types_of;
+pub(crate) use self::declaration::{check_for_writing, types_of};
 use crate::datum::{self, Datum};
 use crate::fault::Fault;
 use crate::output::Output;

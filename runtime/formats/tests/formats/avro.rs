@@ -168,6 +168,19 @@ fn a_wrong_schema_is_refused_with_its_place() {
         (r#"["int", {"type": "int", "logicalType": "date"}]"#, "two branches of one type"),
         (r#"{"type": "record", "name": "r", "fields": [{"name": "a", "type": "r"}]}"#, "contain"),
         ("{\n,", "line 2"),
+        (r#"{"type": "bytes", "logicalType": "decimal", "scale": 2}"#, r#"proper "precision""#),
+        (
+            r#"[{"type": "bytes", "logicalType": "decimal", "precision": 4, "scale": "2"}]"#,
+            r#"proper "scale""#,
+        ),
+        (
+            r#"{"type": "record", "name": "r", "fields": [{"name": "a-b", "type": "int"}]}"#,
+            r#""a-b" is no name"#,
+        ),
+        (
+            r#"{"type": "record", "name": "r", "fields": [{"name": "a", "type": "int", "default": null}]}"#,
+            r#""a" has the default null"#,
+        ),
     ] {
         let problem = pinned(Format::Avro, &[("schema", schema)]).unwrap_err();
         assert!(problem.contains(words), "{problem}");
@@ -187,4 +200,13 @@ fn a_container_file_gives_its_records_until_it_breaks_off() {
     for end in (0..file.len()).filter(|end| *end != empty_at) {
         assert!(read(&file[..end]).is_err(), "{end}");
     }
+}
+
+#[test]
+fn a_number_that_would_be_stored_as_another_does_not_fit() {
+    let doubles = Topic::new(Format::Avro, r#"["int", "double"]"#);
+    assert_eq!(doubles.through("9007199254740992"), "9007199254740992.0");
+    assert!(doubles.write("9007199254740993").is_err());
+    Topic::new(Format::Avro, r#"{"type": "long", "logicalType": "timestamp-micros"}"#)
+        .refuses("1710407100", "looks like epoch seconds");
 }

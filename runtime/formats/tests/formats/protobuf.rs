@@ -108,3 +108,17 @@ fn a_wrong_schema_is_refused_with_its_line() {
         assert!(problem.contains(words), "{problem}");
     }
 }
+
+#[test]
+fn an_import_is_found_above_the_folder_that_the_path_names() {
+    let files = [
+        (
+            "order.proto",
+            r#"syntax = "proto3"; import "shop/money.proto"; message Order { Money total = 1; }"#,
+        ),
+        ("../../shop/money.proto", r#"syntax = "proto3"; message Money {}"#),
+    ];
+    assert!(pinned(Format::Protobuf, &files).is_ok());
+    let problem = pinned(Format::Protobuf, &files[..1]).unwrap_err();
+    assert!(problem.contains(r#"order.proto needs "shop/money.proto""#), "{problem}");
+}

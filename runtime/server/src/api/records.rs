@@ -5,7 +5,7 @@ use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use brooklet_control::blocking::blocking;
 use brooklet_control::types::{LineError, Records, Written};
-use brooklet_control::{Error as ControlError, schemas};
+use brooklet_control::{Error as ControlError, topic_formats};
 use brooklet_formats::{Encoder, Formats};
 use brooklet_kafka::{Cluster, StoredRecord};
 use brooklet_record::limits::{PAGE_ITEMS, POSTED_BYTES, RECORD_BYTES};
@@ -34,7 +34,7 @@ pub(super) async fn post_records(
 ) -> Result<Json<Written>, Problem> {
     let formats = match parameters.flag("raw")? {
         true => Formats::default(),
-        false => schemas::formats_of(&app.control, &topic).await?,
+        false => topic_formats::formats_of(&app.control, &topic).await?,
     };
     let (what, remedy) = ("the request", "send the records in several, or raise --limit post-size");
     let body = BodyLimit { bytes: POSTED_BYTES.get(), what, remedy }.read(request).await?;
@@ -122,7 +122,7 @@ pub(super) async fn latest_records(
     app.control.kafka(move |cluster| partition_count(cluster, &name)).await?;
     let records = match parameters.flag("raw")? {
         true => app.control.kafka(move |cluster| cluster.latest(&topic, limit)).await?,
-        false => schemas::latest_records(&app.control, &topic, limit).await?,
+        false => topic_formats::latest_records(&app.control, &topic, limit).await?,
     };
     Ok(Json(Records { items: blocking(|| records.into_iter().map(line).collect()).await }))
 }

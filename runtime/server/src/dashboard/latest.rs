@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use brooklet_control::blocking::blocking;
-use brooklet_control::{Control, schemas};
+use brooklet_control::{Control, topic_formats};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{Instant, timeout_at};
 
@@ -97,7 +97,7 @@ async fn keep_reading(
         if !results.still_wanted(&topic) {
             return;
         }
-        let read = schemas::latest_records(&control, &topic, ROWS).await;
+        let read = topic_formats::latest_records(&control, &topic, ROWS).await;
         let table = blocking(|| read.map(|it| Table::new(&it)).map_err(|error| error.to_string()));
         latest.send_replace(Some(Arc::new(table.await)));
         drop(turn);

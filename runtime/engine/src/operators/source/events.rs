@@ -5,7 +5,7 @@
 //!
 //! Events of one row, and a truncate, may be in different partitions, and so arrive in any order.
 
-use brooklet_formats::debezium::{Change, is_unavailable};
+use brooklet_formats::debezium::{Change, is_unavailable, may_hide, placeholder};
 use brooklet_json::Json;
 use brooklet_plan::definition::Source;
 use brooklet_record::batch::{Batch, Origin, Row, Stamp};
@@ -121,9 +121,16 @@ impl ApplyEvents {
         };
         let (row, inherited) = completed(after, known.as_ref());
         let row = row.as_deref().unwrap_or(after);
+        let in_doubt = known.as_ref().and_then(|it| with_doubts(event.value?, row, it.row.value?));
+        let row = in_doubt.as_deref().unwrap_or(row);
         let kept = Row { value: Some(row), headers: &[], ..event };
-        let failure = (!inherited.is_empty())
-            .then(|| incompleteness(row, "and no earlier change of this key has had it"));
+        let cause = match in_doubt {
+            Some(_) => Some("or it was set to null, which for some arrays looks the same"),
+            None => {
+                (!inherited.is_empty()).then_some("and no earlier change of this key has had it")
+            }
+        };
+        let failure = cause.map(|cause| incompleteness(row, cause));
         cx.state.put(&entry, &KnownRow { place, inherited, row: kept }.encode(cx.topics))?;
         match failure.flatten() {
             None => self.give(event, Some(row), cx),
@@ -231,6 +238,23 @@ fn completed<'a>(
         (name.raw(), value.raw())
     }));
     (Some(row), inherited)
+}
+
+/// The row with a placeholder for each null that may be a large array, if it has such a null.
+fn with_doubts(event: &[u8], row: &[u8], earlier_row: &[u8]) -> Option<Vec<u8>> {
+    let columns = columns_of(row);
+    columns.iter().find(|(_, value)| value.is_null())?;
+    let (earlier, placeholder) = (columns_of(earlier_row), placeholder());
+    let is_in_doubt = |(name, value): &(Json<'_>, Json<'_>)| {
+        let had = || earlier.iter().find(|(column, _)| column.raw() == name.raw());
+        value.is_null()
+            && had().is_some_and(|(_, had)| {
+                had.raw() == placeholder.as_bytes() || may_hide(event, *had, earlier_row)
+            })
+    };
+    let cell = |column| if is_in_doubt(column) { placeholder.as_bytes() } else { column.1.raw() };
+    let cells = columns.iter().map(|column| (column.0.raw(), cell(column)));
+    columns.iter().any(is_in_doubt).then(|| object_of(cells))
 }
 
 fn halt(row: &Row<'_>, cause: &str, cx: &Context<'_>) -> Stop {

@@ -170,6 +170,16 @@ impl TimeReader {
     }
 
     fn read_any(&self, text: &[u8], latest: Time) -> Result<Reading, String> {
+        // The commonest spelling by far, which a schema's timestamps have too.
+        if let (TimeFormat::Default | TimeFormat::Millis, [.., b'Z']) = (&self.format, text)
+            && let Ok(instant) = temporal::DateTimeParser::new().parse_timestamp(text)
+            && let Ok(nanos) = u32::try_from(instant.subsec_nanosecond())
+        {
+            return Ok(Reading {
+                nanos: nanos % 1_000_000,
+                ..Reading::at(Time(instant.as_millisecond()))
+            });
+        }
         let digits_to_nanos = match &self.format {
             TimeFormat::Seconds => 9,
             TimeFormat::Default | TimeFormat::Millis => 6,
