@@ -68,7 +68,9 @@ def protobuf():
         text = text.replace("uint64 id = 1;", "uint64 id = 1; bool gift = 11;")
     (folder / "order.proto").write_text(text)
     includes = [f"-I{it}" for it in (folder, HERE, files("grpc_tools") / "_proto")]
-    assert not protoc.main(["", *includes, f"--python_out={folder}", "order.proto", "address.proto"])
+    assert not protoc.main(
+        ["", *includes, f"--python_out={folder}", "order.proto", "address.proto"]
+    )
     sys.path.append(str(folder))
     module = import_module("order_pb2")
     order = module.Shop.Order(
@@ -103,7 +105,9 @@ def main():
         name, topic = argument.split("=")
         formats = {"avro": avro, "protobuf": protobuf, "json-schema": json_schema}
         parts, writers, readers = formats[name]()
-        contexts = [SerializationContext(topic, it) for it in (MessageField.KEY, MessageField.VALUE)]
+        contexts = [
+            SerializationContext(topic, it) for it in (MessageField.KEY, MessageField.VALUE)
+        ]
         if ACTION == "read":
             consumer = Consumer({"bootstrap.servers": BROKERS, "group.id": topic})
             consumer.assign([TopicPartition(topic, 0, OFFSET_BEGINNING)])
