@@ -15,10 +15,17 @@ class _Accumulator(Protocol):
     def add(self) -> Callable[..., None]: ...
 
 
+class _KeyState(Protocol):
+    @property
+    def on_record(self) -> Callable[..., object]: ...
+
+
+_Kind: TypeAlias = Literal["map", "filter", "join", "aggregate", "process"]
 _T = TypeVar("_T")
 _Map = TypeVar("_Map", bound=Callable[..., object])
 _Filter = TypeVar("_Filter", bound=Callable[..., bool])
 _Aggregate = TypeVar("_Aggregate", bound=_Accumulator)
+_Process = TypeVar("_Process", bound=_KeyState)
 
 Params: TypeAlias = Annotated[_T, PARAMS]
 """The step's `params`, read into a dataclass once, at deployment: `minimum: Params[Minimum]`.
@@ -38,7 +45,7 @@ class Name:
 class Export:
     """What a decorator was told."""
 
-    kind: Literal["map", "filter", "aggregate"]
+    kind: _Kind
     name: str
     outputs: tuple[str, ...]
     changes_keys: bool
@@ -84,6 +91,27 @@ def filter(function: object = None, /, *, name: str | None = None) -> object:
 
 
 @overload
+def join(function: _Map, /) -> _Map: ...
+@overload
+def join(
+    *, name: str | None = None, outputs: Sequence[str] = (), changes_keys: bool = False
+) -> Callable[[_Map], _Map]: ...
+def join(
+    function: object = None,
+    /,
+    *,
+    name: str | None = None,
+    outputs: Sequence[str] = (),
+    changes_keys: bool = False,
+) -> object:
+    """Exports a function that takes a left and a right value, and is otherwise like a map.
+
+    A side that a left or outer join may lack is annotated `T | None`.
+    """
+    return _export(function, "join", name, outputs, changes_keys)
+
+
+@overload
 def aggregate(cls: type[_Aggregate], /) -> type[_Aggregate]: ...
 @overload
 def aggregate(
@@ -107,6 +135,7 @@ def aggregate(
     Every field needs a default. Of its methods, only the first is required:
 
     - `add(self, value)` takes what a map takes. An exception undoes whatever it changed.
+      It raises `Skip` for a record that has nothing to add.
     - `finish(self)` gives results as a map does, and may take `Group`, `Params[...]` or both.
       Without it, the result is the accumulator.
     - `merge(self, later)` takes in the accumulator of later records, as if they had been added.
@@ -118,9 +147,42 @@ def aggregate(
     return _export(cls, "aggregate", name, outputs, changes_keys, state_params)
 
 
+@overload
+def process(cls: type[_Process], /) -> type[_Process]: ...
+@overload
+def process(
+    *,
+    name: str | None = None,
+    outputs: Sequence[str] = (),
+    changes_keys: bool = False,
+    state_params: Sequence[str] = (),
+) -> Callable[[type[_Process]], type[_Process]]: ...
+def process(
+    cls: object = None,
+    /,
+    *,
+    name: str | None = None,
+    outputs: Sequence[str] = (),
+    changes_keys: bool = False,
+    state_params: Sequence[str] = (),
+) -> object:
+    """Exports a dataclass as the state of one key, under its name in snake case.
+
+    Every field needs a default, and a state that equals its defaults is deleted. Of its methods,
+    only the first is required:
+
+    - `on_record(self, value)` handles one record of the key.
+    - `on_timer(self, timer)` handles a `Timer` that the key set.
+
+    Each gives results as a map does, and may take `Context`, `Params[...]` or both. An exception
+    undoes all that it did: state, results and timers. The options are those of `aggregate`.
+    """
+    return _export(cls, "process", name, outputs, changes_keys, state_params)
+
+
 def _export(
     target: object,
-    kind: Literal["map", "filter", "aggregate"],
+    kind: _Kind,
     name: str | None,
     outputs: Sequence[str],
     changes_keys: bool,
@@ -130,11 +192,13 @@ def _export(
         if isinstance(names, str):
             raise TypeError(f"{option} takes a list of names; write {option}=[{names!r}]")
 
+    marks_class = kind in ("aggregate", "process")
+
     def mark(target: Any) -> object:
-        if not callable(target) or isinstance(target, type) != (kind == "aggregate"):
-            wanted = "class" if kind == "aggregate" else "function"
+        if not callable(target) or isinstance(target, type) != marks_class:
+            wanted = "class" if marks_class else "function"
             raise TypeError(f"brooklet.{kind} marks a {wanted}, and takes its options by name")
-        own_name = _snake_case(target.__name__) if kind == "aggregate" else target.__name__
+        own_name = _snake_case(target.__name__) if marks_class else target.__name__
         export = Export(kind, name or own_name, tuple(outputs), changes_keys, tuple(state_params))
         setattr(target, EXPORT, export)
         return target

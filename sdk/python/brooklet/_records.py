@@ -8,6 +8,9 @@ from typing import Generic, TypeVar
 
 _Value = TypeVar("_Value", covariant=True)
 
+# The years 1 to 9999.
+VALID_TIMES = range(-62_135_596_800_000, 253_402_300_800_000)
+
 
 def key_text(key: bytes) -> str:
     """A key that is not UTF-8 has the backslash and all but printable ASCII as escapes."""

@@ -1,10 +1,13 @@
 """Calls the glue as the host does, through the generated bindings' types."""
 
 import json
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
+from unittest.mock import patch
 
 from wit_world.exports import functions as wit
+from wit_world.imports import host
 
+from brooklet import Timer
 from brooklet._guest import loader
 from brooklet._guest.columns import cells, column
 from brooklet._guest.module import Module
@@ -73,6 +76,37 @@ class Running:
         records = self._records(given, {})
         folded = self.module.fold(column(stored), records, wit.Groups(rows, ends), retracted)
         return cells(folded.accumulators), failures(folded)
+
+    def join(self, *pairs, **lists):
+        lefts, rights = zip(*pairs, strict=True)
+        return self.module.join(self._records(lefts, lists), column(list(map(payload, rights))))
+
+    def process(self, stored, *given, slots=None, now=0, clocks=(), **lists):
+        """`given` holds values and timers. Without `slots`, all are for the first state."""
+        timers = [event if isinstance(event, Timer) else None for event in given]
+        events = wit.Events(
+            slots=slots or [0] * len(given),
+            kinds=bytes(1 + timer.wall if timer else 0 for timer in timers),
+            times=[timer.time if timer else 0 for timer in timers],
+        )
+        records = self._records([None if isinstance(it, Timer) else it for it in given], lists)
+        late = []
+        with patch.multiple(host, clocks=lambda: list(clocks), late=late.extend):
+            reply = self.module.process(column(stored), records, events, now)
+        changes = reply.timers
+        return SimpleNamespace(
+            states=cells(reply.states),
+            outputs=reply.outputs,
+            given=list(zip(reply.outputs.parents, values(reply.outputs), strict=True)),
+            failed=failures(reply.outputs),
+            late=late,
+            timers=[
+                (row, "set" if is_set else "cancel", Timer(time, wall=kind == 2))
+                for row, kind, time, is_set in zip(
+                    changes.rows, changes.kinds, changes.times, changes.sets, strict=True
+                )
+            ],
+        )
 
     def finish(self, *stored, **lists):
         return self.module.finish(wit.Records(column(stored), metadata(len(stored), **lists)))

@@ -1,32 +1,13 @@
 """What is found, and what is refused, while a module is built."""
 
 import re
-import sys
 from pathlib import Path
 
 import pytest
 
-from brooklet._guest import loader
-
-IMPORTS = "from dataclasses import dataclass\nimport brooklet\nfrom brooklet import *\n"
 MAP = "@map\ndef f(value): ...\n"
 AGGREGATE = "@aggregate\n@dataclass\nclass A:\n"
-
-
-@pytest.fixture
-def build(tmp_path, monkeypatch):
-    def build(files):
-        for name, text in files.items():
-            path = tmp_path / "src" / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(IMPORTS + text)
-        monkeypatch.syspath_prepend(tmp_path / "src")
-        return [function.declaration.name for function in loader.load_or_exit(tmp_path)]
-
-    yield build
-    for name, module in list(sys.modules.items()):
-        if str(tmp_path) in repr(module):
-            del sys.modules[name]
+PROCESS = "@process\n@dataclass\nclass P:\n"
 
 
 def test_every_file_is_searched_and_each_function_is_found_once(build):
@@ -68,6 +49,21 @@ def test_every_file_is_searched_and_each_function_is_found_once(build):
             AGGREGATE + " def add(s, v, p: Params[dict]): ...\n def finish(s, p: Params[Name]): 1",
             "the same Params",
         ),
+        ("@join\ndef f(left): ...", 'join "f": f must first take a left value and a right value'),
+        ("@join\ndef f(left, meta: Meta): ...", "must first take a left value and a right value"),
+        ("@process\ndef f(value): ...", "brooklet.process marks a class"),
+        (PROCESS + " n: int = 0", 'process "p": it needs a method on_record'),
+        (PROCESS + " def on_record(s, c: Context): ...", "must first take self and a value"),
+        (PROCESS + " def on_record(s, v, m: Meta): ...", "one Params[...] and one Context"),
+        (
+            PROCESS + " def on_record(s, v): ...\n def on_timer(s, c: Context): ...",
+            "on_timer must first take self and the timer",
+        ),
+        (
+            PROCESS + " def on_record(s, v, p: Params[dict]): ...\n"
+            " def on_timer(s, t, p: Params[Name]): ...",
+            "the same Params",
+        ),
     ],
 )
 def test_a_mistake_ends_the_build_with_its_remedy(build, source, refusal):
@@ -84,4 +80,4 @@ def test_the_manuals_examples_build(build):
     manual = (Path(__file__).parents[3] / "docs/python.md").read_text()
     examples = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
     names = build({f"example{index}.py": text for index, text in enumerate(examples)})
-    assert names == ["is_long", "takings", "words", "route", "total"]
+    assert names == ["is_long", "takings", "words", "route", "shipped", "total", "watchdog"]

@@ -7,6 +7,9 @@ from types import CodeType
 
 from wit_world.exports import functions as wit
 
+from brooklet._fates import Late, Skip
+from brooklet._guest.stand_ins import lack
+
 CAUGHT = (Exception, SystemExit)
 
 # The host keeps this many frames, and 2 KiB of text.
@@ -35,10 +38,16 @@ def describe(error: BaseException) -> str:
     """The error and its causes, and then their frames in the form that the host keeps."""
     if isinstance(error, ImportError):
         return _describe(error, "a running function has no files, so import at the top of yours")
+    if isinstance(error, Skip):
+        return _describe(error, "only an aggregate's add or retract may skip a record")
+    if isinstance(error, Late):
+        return _describe(error, "only a process function may call a record late")
     return _describe(error)
 
 
 def describe_at_build(error: BaseException) -> str:
+    if cause := next(filter(None, map(lack, _chain(error))), None):
+        return _describe(error, cause)
     if isinstance(error, ImportError):
         return _describe(
             error,
@@ -63,9 +72,7 @@ def text_of(error: BaseException) -> str:
 def _describe(error: BaseException, *remedy: str) -> str:
     if isinstance(error, UnfitError):
         return encodable(str(error))
-    chain = [error]
-    while len(chain) <= _CAUSES and (cause := _cause(chain[-1])):
-        chain.append(cause)
+    chain = _chain(error)
     text = "; ".join([", caused by ".join(map(_headline, chain)), *remedy])
     # Innermost first, and so beginning where the first cause was raised.
     places = [
@@ -75,6 +82,13 @@ def _describe(error: BaseException, *remedy: str) -> str:
         if not _is_machinery(frame.f_code.co_filename)
     ]
     return encodable("\n  at ".join([text, *(_frame(*place) for place in places[:_FRAMES])]))
+
+
+def _chain(error: BaseException) -> list[BaseException]:
+    chain = [error]
+    while len(chain) <= _CAUSES and (cause := _cause(chain[-1])):
+        chain.append(cause)
+    return chain
 
 
 def _cause(error: BaseException) -> BaseException | None:

@@ -4,52 +4,40 @@ from collections.abc import Callable
 from typing import Any
 
 from wit_world.exports import functions as wit
+from wit_world.imports import host
 
 from brooklet._decorators import Export
-from brooklet._guest import logs
+from brooklet._fates import Skip
 from brooklet._guest.columns import Cell, column, runs
 from brooklet._guest.failures import CAUGHT, UnfitError, failure
 from brooklet._guest.metadata import Metadata
 from brooklet._guest.params import ParamsType
-from brooklet._guest.payloads import Payload, UnreadableError
-from brooklet._guest.signature import Signature
+from brooklet._guest.payloads import Payload
+from brooklet._guest.signature import Signature, method, shared_params
 from brooklet._guest.state import Codec
+from brooklet._guest.undo import Updater
 from brooklet._guest.writer import Writer
 from brooklet._records import Group, Meta
-
-# Changes an accumulator by one row, and says whether the row counted.
-Apply = Callable[[Any, int], bool]
 
 
 class Aggregate:
     def __init__(self, cls: Any, export: Export) -> None:
-        def method(
-            name: str, leading: list[str], context: type[Meta | Group] | None
-        ) -> Signature | None:
-            function = getattr(cls, name, None)
-            if not callable(function):
-                return None
-            signature = Signature(function, ["self", *leading], context)
-            if signature.yields and name != "finish":
-                raise UnfitError(f"{name} must change self; only finish may yield")
-            return signature
-
         self._export = export
         self._codec = Codec(cls)
-        add = method("add", ["a value"], Meta)
+        add = method(cls, "add", ["a value"], Meta)
         if add is None:
             raise UnfitError("it needs a method add(self, value)")
-        self._retract = method("retract", ["a value"], Meta)
-        self._merge = method("merge", ["the later accumulator"], None)
-        self._finish = method("finish", [], Group) or Signature(_itself, ["self"], None)
+        self._retract = method(cls, "retract", ["a value"], Meta)
+        self._merge = method(cls, "merge", ["the later accumulator"], None)
+        self._finish = method(cls, "finish", [], Group) or Signature(_itself, ["self"], None)
+        for changer in (add, self._retract, self._merge):
+            if changer and changer.yields:
+                name = changer.function.__name__
+                raise UnfitError(f"{name} must change self; only finish may yield")
         # By a row's entry in `retracted`.
         self._changes = [(way, Payload(way.value)) for way in (add, self._retract) if way]
 
-        methods = (add, self._retract, self._merge, self._finish)
-        hints = {method.params for method in methods if method and method.params}
-        if len(hints) > 1:
-            raise UnfitError("its methods must all take the same Params")
-        self.params = ParamsType(hints.pop() if hints else None)
+        self.params = ParamsType(shared_params([add, self._retract, self._merge, self._finish]))
         self.state_params = list(export.state_params)
         self.declaration = wit.Declaration(
             name=export.name,
@@ -79,77 +67,40 @@ class Aggregate:
         if len(ways) == 1:
             ways.append((_cannot_retract, bytes, False, lambda _: {}))
 
+        failures: list[wit.Failure] = []
+        skipped: list[int] = []
+        skipped_in_group: set[int] = set()
+
         def apply(accumulator: Any, row: int) -> bool:
             function, read, takes_null, extras = ways[retracted[row] if retracted else 0]
             cell = values[row]
             if cell is None and not takes_null:
                 return False
-            returned = function(accumulator, None if cell is None else read(cell), **extras(row))
+            value = None if cell is None else read(cell)
+            try:
+                returned = function(accumulator, value, **extras(row))
+            except Skip:
+                # It still counts as a change: it makes its window, and holds its session open.
+                skipped_in_group.add(row)
+                return True
             if returned is not None:
                 _check_in_place(returned, accumulator, function)
             return True
 
-        failures: list[wit.Failure] = []
-        folded = [
-            self._fold_group(stored, groups.rows[start:end], apply, failures)
-            for stored, (start, end) in zip(accumulators, runs(groups.ends), strict=True)
-        ]
+        def fail(row: int, error: BaseException) -> None:
+            skipped_in_group.discard(row)
+            failures.append(failure(row, error))
+
+        updater, folded = Updater(self._codec, apply, fail), []
+        for stored, (start, end) in zip(accumulators, runs(groups.ends), strict=True):
+            folded.append(updater.update(stored, groups.rows[start:end]))
+            if skipped_in_group:
+                skipped += sorted(skipped_in_group)
+                skipped_in_group.clear()
+        if skipped:
+            host.skipped(skipped)
         failures.sort(key=lambda failure: failure.index)
         return wit.Folded(column(folded), failures)
-
-    def _fold_group(
-        self, stored: Cell, rows: list[int], apply: Apply, failures: list[wit.Failure]
-    ) -> Cell:
-        """Copying the state before each row would take quadratic time. So this keeps its bytes
-        and the rows applied since, and after an error runs those rows again.
-        """
-        try:
-            accumulator = self._codec.read(stored)
-        except CAUGHT as error:
-            failures.extend(failure(row, error) for row in rows)
-            return stored
-        applied: list[int] = []
-        for row in rows:
-            spoiled = False
-            try:
-                if apply(accumulator, row):
-                    applied.append(row)
-            except UnreadableError as error:
-                failures.append(failure(row, error))
-            except CAUGHT as error:
-                failures.append(failure(row, error))
-                spoiled = True
-            if spoiled:
-                # Not while the error is being handled, or it would show as the cause of others.
-                stored = self._replay(stored, applied, apply, failures)
-                accumulator, applied = self._codec.read(stored), []
-        if not applied:
-            return stored
-        try:
-            return self._codec.write(accumulator)
-        except UnfitError:
-            pass
-        return self._replay(stored, applied, apply, failures)
-
-    def _replay(
-        self, stored: Cell, rows: list[int], apply: Apply, failures: list[wit.Failure]
-    ) -> Cell:
-        """The state after rows that have run once. Halving finds any that make it unstorable."""
-        if not rows:
-            return stored
-        try:
-            accumulator = self._codec.read(stored)
-            with logs.muted():
-                for row in rows:
-                    apply(accumulator, row)
-            return self._codec.write(accumulator)
-        except CAUGHT as error:
-            if len(rows) == 1:
-                failures.append(failure(rows[0], error))
-                return stored
-        half = len(rows) // 2
-        stored = self._replay(stored, rows[:half], apply, failures)
-        return self._replay(stored, rows[half:], apply, failures)
 
     def merge(self, accumulators: list[Cell], ends: list[int], params: object) -> wit.Folded:
         merged: list[Cell] = []
@@ -192,7 +143,7 @@ def _cannot_retract(_accumulator: object, _value: object) -> None:
     raise UnfitError("the function cannot retract a table's old row; give it a method retract")
 
 
-def _check_in_place(returned: object, accumulator: object, method: Callable[..., Any]) -> None:
+def _check_in_place(returned: object, accumulator: object, function: Callable[..., Any]) -> None:
     """A new accumulator that is returned would otherwise be dropped without a word."""
     if returned is not None and returned is not accumulator:
-        raise UnfitError(f"{method.__name__} must change self, and return nothing")
+        raise UnfitError(f"{function.__name__} must change self, and return nothing")

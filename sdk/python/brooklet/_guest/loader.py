@@ -9,10 +9,12 @@ from pathlib import Path
 from types import ModuleType
 
 from brooklet._decorators import EXPORT, Export
-from brooklet._guest import failures
+from brooklet._guest import failures, stand_ins
+from brooklet._guest.events import Process
 from brooklet._guest.failures import CAUGHT, UnfitError
 from brooklet._guest.fold import Aggregate
-from brooklet._guest.transform import Filter, Map
+from brooklet._guest.module import Function
+from brooklet._guest.transform import Filter, Join, Map
 
 # The standard library imports these only when they are first used.
 _IMPORTED_LATE = [
@@ -30,26 +32,30 @@ _IMPORTED_LATE = [
     "unicodedata",
     "warnings",
 ]
-_KINDS: dict[str, type[Map | Filter | Aggregate]] = {
+_KINDS: dict[str, type[Function]] = {
     "map": Map,
     "filter": Filter,
+    "join": Join,
     "aggregate": Aggregate,
+    "process": Process,
 }
 
 
-def load_or_exit(root: Path) -> list[Map | Filter | Aggregate]:
+def load_or_exit(root: Path) -> list[Function]:
     """The functions of every file under `root/src`, which must be on the import path."""
     failures.show_paths_from(root)
     try:
         for name in _IMPORTED_LATE:
             importlib.import_module(name)
         files = sorted((root / "src").rglob("*.py"))
-        return prepare([_import(file, root) for file in files if file.stem != "__main__"])
+        with stand_ins.offered():
+            modules = [_import(file, root) for file in files if file.stem != "__main__"]
+        return prepare(modules)
     except CAUGHT as error:
         raise SystemExit(failures.describe_at_build(error)) from None
 
 
-def prepare(modules: list[ModuleType]) -> list[Map | Filter | Aggregate]:
+def prepare(modules: list[ModuleType]) -> list[Function]:
     """Checks each function that the modules define or import."""
     found: dict[str, tuple[object, Export]] = {}
     for value in (value for module in modules for value in vars(module).values()):
@@ -60,7 +66,8 @@ def prepare(modules: list[ModuleType]) -> list[Map | Filter | Aggregate]:
     if not found:
         raise UnfitError(
             "src holds no function; mark one with "
-            "@brooklet.map, @brooklet.filter or @brooklet.aggregate"
+            "@brooklet.map, @brooklet.filter, @brooklet.join, @brooklet.aggregate "
+            "or @brooklet.process"
         )
     functions = []
     for target, export in found.values():

@@ -1,6 +1,7 @@
 """Reads one row out of a call's metadata."""
 
 from functools import cached_property
+from typing import TypeVar
 
 from wit_world.exports import functions as wit
 
@@ -10,6 +11,7 @@ from brooklet._records import Group, Meta, Origin, Window, key_text
 _NO_ORIGIN = 0xFFFF_FFFF
 _NO_WINDOW = 0
 _WINDOW_FINAL = 2
+_Meta = TypeVar("_Meta", bound=Meta)
 
 
 class Metadata:
@@ -37,8 +39,11 @@ class Metadata:
         return [_text(name or b"") for name in cells(self.lists.topic_names)]
 
     def meta(self, row: int) -> Meta:
+        return self.meta_as(Meta, row)
+
+    def meta_as(self, cls: type[_Meta], row: int) -> _Meta:
         key, headers, side = self.keys[row], self.headers[row], self.lists.sides[row]
-        return Meta(
+        return cls(
             key=None if key is None else key_text(key),
             key_bytes=key,
             time=self.lists.times[row],

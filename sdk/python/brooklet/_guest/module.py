@@ -6,16 +6,19 @@ from wit_world.exports import functions as wit
 from wit_world.imports import host
 
 from brooklet._guest.columns import cells
+from brooklet._guest.events import Process
 from brooklet._guest.failures import CAUGHT, describe
 from brooklet._guest.fold import Aggregate
 from brooklet._guest.metadata import Metadata
-from brooklet._guest.transform import Filter, Map
+from brooklet._guest.transform import Filter, Join, Map
+
+Function = Map | Filter | Join | Aggregate | Process
 
 
 class Module(exports.Functions):
-    def __init__(self, functions: list[Map | Filter | Aggregate]) -> None:
+    def __init__(self, functions: list[Function]) -> None:
         self._functions = {function.declaration.name: function for function in functions}
-        self._chosen: Map | Filter | Aggregate | None = None
+        self._chosen: Function | None = None
         self._params: object = None
         self._inputs: list[str] = []
 
@@ -23,7 +26,7 @@ class Module(exports.Functions):
         marked = [
             (name, function.state_params)
             for name, function in self._functions.items()
-            if isinstance(function, Aggregate) and function.state_params
+            if isinstance(function, Aggregate | Process) and function.state_params
         ]
         if marked:
             host.state_parameters(marked)
@@ -58,12 +61,16 @@ class Module(exports.Functions):
         return self._aggregate().finish(accumulators, self._params, self._metadata(records))
 
     def join(self, records: wit.Records, partners: wit.Column) -> wit.Outputs:
-        raise AssertionError("a Python module declares no join")
+        assert isinstance(self._chosen, Join), "the function is no join"
+        lefts, rights = cells(records.values), cells(partners)
+        return self._chosen.join(lefts, rights, self._params, self._metadata(records))
 
     def process(
         self, states: wit.Column, records: wit.Records, events: wit.Events, now: int
     ) -> wit.Processed:
-        raise AssertionError("a Python module declares no process function")
+        assert isinstance(self._chosen, Process), "the function is no process function"
+        values, metadata = cells(records.values), self._metadata(records)
+        return self._chosen.process(cells(states), values, events, now, self._params, metadata)
 
     def _aggregate(self) -> Aggregate:
         assert isinstance(self._chosen, Aggregate), "the function is no aggregate"

@@ -17,7 +17,7 @@ class UnreadableError(UnfitError):
 
 
 class Payload:
-    """How a function's first argument is read."""
+    """How a value that a function takes is read."""
 
     def __init__(self, hint: Any) -> None:
         choices = set(get_args(hint)) if get_origin(hint) in (Union, UnionType) else {hint}

@@ -1,12 +1,13 @@
 """Works out from a function's annotations what to call it with."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 from brooklet._decorators import PARAMS
 from brooklet._guest.failures import UnfitError
 from brooklet._guest.metadata import Metadata
+from brooklet._process import Context
 from brooklet._records import Group, Meta
 
 
@@ -31,7 +32,9 @@ class Signature:
 
         self.function = function
         self.yields = inspect.isgeneratorfunction(inspect.unwrap(function))
-        self.value: Any = _bare(first_hints[-1])
+        self.leading: list[Any] = [_bare(hint) for hint in first_hints]
+        """The types of the leading arguments."""
+        self.value = self.leading[-1]
         """The type of the last leading argument."""
         self.params: Any = None
         self._params_name: str | None = None
@@ -66,13 +69,34 @@ class Signature:
         context = metadata.meta if self._context is Meta else metadata.group
         return lambda row: {**fixed, name: context(row)}
 
+    def arguments(self, params: object, context: Context | None) -> dict[str, object]:
+        """The same for one row, whose context the caller keeps to see what was done to it."""
+        named = ((self._params_name, params), (self._context_name, context))
+        return {name: value for name, value in named if name}
+
+
+def method(
+    cls: type, name: str, leading: list[str], context: type[Meta | Group] | None
+) -> Signature | None:
+    """None if the class has no such method. `leading` follows self."""
+    function = getattr(cls, name, None)
+    return Signature(function, ["self", *leading], context) if callable(function) else None
+
+
+def shared_params(methods: Iterable[Signature | None]) -> Any:
+    """The `P` of the `Params[P]` that any of a class's methods take."""
+    hints = {method.params for method in methods if method and method.params}
+    if len(hints) > 1:
+        raise UnfitError("its methods must all take the same Params")
+    return hints.pop() if hints else None
+
 
 def _is_params(hint: Any) -> bool:
     return PARAMS in getattr(hint, "__metadata__", ())
 
 
 def _is_extra(hint: Any) -> bool:
-    return hint is Meta or hint is Group or _is_params(hint)
+    return hint is Meta or hint is Group or hint is Context or _is_params(hint)
 
 
 def _bare(hint: Any) -> Any:

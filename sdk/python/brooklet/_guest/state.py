@@ -1,4 +1,4 @@
-"""Accumulators are stored as MessagePack with field names, as the Rust SDK stores them."""
+"""Accumulators and process states are stored as MessagePack with field names, as in Rust."""
 
 import dataclasses
 from typing import Any
@@ -14,7 +14,7 @@ _WRITTEN = 1
 
 
 class Codec:
-    """Reads and writes the accumulators of one dataclass."""
+    """Reads and writes the instances of one dataclass."""
 
     def __init__(self, cls: type) -> None:
         if "__dataclass_fields__" not in vars(cls):
@@ -28,7 +28,7 @@ class Codec:
         self._unstructure = STATE.get_unstructure_hook(cls)
         self._pack = msgpack.Packer().pack
         self._unpacker = _unpacker()
-        self.write(cls())
+        self.default = self.write(cls())
 
     def read(self, stored: bytes | None) -> Any:
         if stored is None:

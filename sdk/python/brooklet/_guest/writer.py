@@ -1,4 +1,4 @@
-"""Builds the columns that `transform` and `finish` return."""
+"""Builds the columns that `transform`, `finish`, `join` and `process` return."""
 
 from typing import Any
 
@@ -9,10 +9,7 @@ from brooklet._guest import payloads
 from brooklet._guest.columns import Cell, column, pack_headers, unpack_headers
 from brooklet._guest.failures import UnfitError, failure
 from brooklet._guest.metadata import Metadata
-from brooklet._records import Record, Same
-
-# The years 1 to 9999.
-_VALID_TIMES = range(-62_135_596_800_000, 253_402_300_800_000)
+from brooklet._records import VALID_TIMES, Record, Same
 
 
 class Writer:
@@ -29,6 +26,9 @@ class Writer:
         self._times: dict[int, int] = {}
         self._routes: dict[int, int] = {}
         self._failures: list[wit.Failure] = []
+
+    def __len__(self) -> int:
+        return len(self._parents)
 
     def give(self, row: int, result: Any) -> None:
         """Takes what a function returned. After an exception the caller calls `fail`."""
@@ -50,6 +50,17 @@ class Writer:
             for changes in (self._keys, self._headers, self._times, self._routes):
                 changes.pop(len(self._parents), None)
         self._failures.append(failure(row, error))
+
+    def keep(self, indexes: list[int]) -> None:
+        """Leaves only these of the records, in this order."""
+
+        def moved(changes: dict[int, Any]) -> dict[int, Any]:
+            return {new: changes[old] for new, old in enumerate(indexes) if old in changes}
+
+        self._parents = [self._parents[at] for at in indexes]
+        self._values = [self._values[at] for at in indexes]
+        self._keys, self._headers = moved(self._keys), moved(self._headers)
+        self._times, self._routes = moved(self._times), moved(self._routes)
 
     def finish(self) -> wit.Outputs:
         metadata = self._metadata
@@ -95,7 +106,7 @@ class Writer:
             added = [(name, value) for name, value in new.items() if value is not None]
             self._headers[at] = pack_headers(kept + added)
         if record.time is not None:
-            if type(record.time) is not int or record.time not in _VALID_TIMES:
+            if type(record.time) is not int or record.time not in VALID_TIMES:
                 raise UnfitError(
                     "a record's time must be an int of milliseconds since 1970, "
                     "within the years 1 to 9999"
