@@ -1,5 +1,6 @@
 //! The functions of the cookbook's recipes.
 
+mod declined;
 mod enrich;
 mod heartbeat;
 mod mask;
@@ -14,4 +15,5 @@ brooklet_sdk::export! {
     join fulfil = shipments::fulfil => ["unshipped"],
     process watchdog = heartbeat::Watchdog,
     map words = words::words,
+    process declines = declined::Declines,
 }

@@ -3,9 +3,14 @@
 #[path = "../offline/python_project.rs"]
 mod project;
 
-use serde_json::Value;
+use std::collections::BTreeMap;
+use std::process::Command;
 
-use crate::harness::{Reading, Site, Stored, an_hour_ago, assert_summaries, brooklet, record, run};
+use serde_json::{Value, json};
+
+use crate::harness::{
+    Reading, Site, Stored, an_hour_ago, assert_summaries, brooklet, record, repository, run,
+};
 
 const PIPELINE: &str = r#"
 sources.readings = { topic = "${site}.in", time = "timestamp", grace = "0s" }
@@ -78,4 +83,114 @@ fn the_sensor_aggregate_gives_rusts_results_and_a_traceback() {
 
     deploy();
     assert_eq!(node.status()["revision"], 1, "unchanged source made a new revision");
+}
+
+struct Payment {
+    card: String,
+    time: i64,
+    is_declined: bool,
+}
+
+/// The alerts of the recipe `declined`, for payments that are in order of time.
+fn alerts_for(payments: &[Payment]) -> Vec<Value> {
+    let mut declines: BTreeMap<&str, Vec<i64>> = BTreeMap::new();
+    let mut alerts = Vec::new();
+    for Payment { card, time, is_declined } in payments {
+        if *is_declined {
+            declines.entry(card.as_str()).or_default().push(*time);
+            continue;
+        }
+        let mut declined = declines.remove(card.as_str()).unwrap_or_default();
+        declined.retain(|earlier| time - earlier <= 300_000);
+        if declined.len() >= 3 {
+            alerts.push(json!({ "card": card, "declined": declined, "approved": time }));
+        }
+    }
+    alerts
+}
+
+/// Builds an example of `declined`, and writes its pipeline to go from `in` to the topic `language`.
+fn declined_pipeline(site: &Site, language: &str, folder: &str) -> String {
+    let folder = repository().join(folder);
+    let text = std::fs::read_to_string(folder.join("pipeline.toml")).unwrap();
+    let mut file: toml::Table = text.parse().unwrap();
+    for (_, path) in file["modules"].as_table_mut().unwrap() {
+        let project = folder.join(path.as_str().unwrap()).canonicalize().unwrap();
+        // Here, since the harness gives a process less time than a first build may take.
+        let built = building(&["build"]).arg(&project).output().unwrap();
+        assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+        *path = project.to_str().unwrap().into();
+    }
+    file.remove("dev");
+    file["name"] = format!("{}-{language}", site.name).into();
+    file["sinks"]["alerts"]["topic"] = site.topic(language).into();
+    let source = file["sources"]["payments"].as_table_mut().unwrap();
+    source.insert("topic".into(), site.topic("in").into());
+    // So that a slow restart cannot let one partition's time run ahead of the other's.
+    source.insert("on_idle".into(), "wait".into());
+    site.create_topic(language, 1, &[]);
+    site.write(&format!("{language}.toml"), file.to_string())
+}
+
+fn building(args: &[&str]) -> Command {
+    let mut command = brooklet(args);
+    command.env("CARGO_TARGET_DIR", repository().join("target/examples"));
+    command
+}
+
+#[test]
+fn the_declined_process_gives_rusts_alerts_through_a_kill() {
+    let (site, start) = (Site::new("declined"), an_hour_ago());
+    site.create_topic("in", 2, &[]);
+    let examples =
+        [("python", "sdk/python/examples/declined"), ("rust", "examples/cookbook/declined")];
+    let files = examples.map(|(language, folder)| declined_pipeline(&site, language, folder));
+
+    let mut chance = fastrand::Rng::with_seed(1);
+    let payments: Vec<_> = (0..4000_i64)
+        .map(|n| Payment {
+            card: format!("c{}", chance.u32(..100)),
+            time: start + n * 600,
+            is_declined: chance.f64() < 0.6,
+        })
+        .collect();
+    let outgoing = |Payment { card, time, is_declined }: &Payment| {
+        let status = if *is_declined { "declined" } else { "approved" };
+        record(card, *time, json!({ "card": card, "time": time, "status": status }).to_string())
+    };
+    // Out of order by up to 5.4 s, which is within the grace.
+    let produce = |part: &[Payment]| {
+        site.produce("in", part.chunks(10).flat_map(|ten| ten.iter().rev()).map(outgoing));
+    };
+    let (settled, before, in_flight) = (1950, 2000, 2050);
+    let expected = alerts_for(&payments);
+    let spans_the_kill = |alert: &Value| {
+        alert["declined"][0].as_i64().unwrap() < payments[settled].time
+            && alert["approved"].as_i64().unwrap() >= payments[in_flight].time
+    };
+    assert!(expected.iter().any(spans_the_kill), "no alert would need the restored state");
+
+    produce(&payments[..before]);
+    let mut node = site.start_node();
+    for file in &files {
+        run(&mut building(&["deploy", file, "--server", &node.url]), "");
+    }
+    for (language, _) in examples {
+        site.wait_for_records(language, alerts_for(&payments[..settled]).len());
+    }
+    produce(&payments[before..in_flight]);
+    node.kill();
+
+    produce(&payments[in_flight..]);
+    let end = Payment { card: "end".into(), time: start + 3_000_000, is_declined: false };
+    site.produce("in", [0, 1].map(|partition| outgoing(&end).on_partition(partition)));
+    let _successor = site.start_node();
+    let [python, rust] = examples.map(|(language, _)| {
+        let stored = site.wait_for_records(language, expected.len());
+        let mut alerts: Vec<_> = stored.iter().map(Stored::json).collect();
+        alerts.sort_by_key(|alert| alert["approved"].as_i64());
+        alerts
+    });
+    assert_eq!(python, rust);
+    assert_eq!(python, expected);
 }

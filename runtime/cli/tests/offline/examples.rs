@@ -18,7 +18,7 @@ fn every_example_passes_its_tests() {
 fn every_recipe_passes_its_tests_and_runs_on_its_input() {
     let folders = fs::read_dir(example("cookbook")).unwrap().map(|entry| entry.unwrap().path());
     let recipes: Vec<_> = folders.filter(|path| path.join("pipeline.toml").exists()).collect();
-    assert_eq!(recipes.len(), 8);
+    assert_eq!(recipes.len(), 9);
     for recipe in recipes.iter().map(|path| path.to_str().unwrap()) {
         Folder::with(&[]).run(&["test", recipe]).exits(0).prints(" 0 failed");
         let ran = Folder::with(&[]).run(&["run", recipe, "--strict"]).exits(0);
