@@ -2,7 +2,7 @@
 //! results behind it have been checked. Linux only: CPU time and memory are read from `/proc`.
 
 mod api;
-mod avro;
+
 mod bare_reader;
 mod chaos;
 mod cluster;
@@ -29,6 +29,7 @@ mod summaries;
 mod takeover;
 mod targets;
 mod upgrade;
+mod variants;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -61,8 +62,8 @@ enum Benchmark {
     Compare(compare::Args),
     /// Drain sensor readings from Kafka with the bare reader, then with the whole job
     Drain(drain::Args),
-    /// Compare the sensor job's CPU on Avro and on JSON
-    Avro(avro::Args),
+    /// Compare the sensor job's CPU as a module and as SQL, on JSON and on Avro
+    Variants(variants::Args),
     /// The pause in the output while one broker of three is frozen, beside a plain producer's
     FrozenBroker(frozen_broker::Args),
     /// Compare the CPU a result of hopping 1 h and 1 min, both every 1 s
@@ -85,7 +86,7 @@ enum Benchmark {
     Idle(idle::Args),
     /// Time the pause in output across an upgrade and a rollback
     Upgrade(upgrade::Args),
-    /// Check every result of four jobs while they are reshaped, and nodes, brokers and Postgres fail
+    /// Check every result of five jobs while they are reshaped, and nodes, brokers and Postgres fail
     Chaos(chaos::Args),
     #[command(hide = true)]
     BareReader(bare_reader::Args),
@@ -119,7 +120,7 @@ fn run(cli: Cli) -> Result<()> {
             on_site(&|site| compare::run(site, args))
         }
         Benchmark::Drain(args) => on_site(&|site| drain::run(site, args)),
-        Benchmark::Avro(args) => on_site(&|site| avro::run(site, args)),
+        Benchmark::Variants(args) => on_site(&|site| variants::run(site, args)),
         Benchmark::FrozenBroker(args) => on_site(&|site| frozen_broker::run(site, args)),
         Benchmark::Hopping(args) => files::hopping(brooklet()?, args),
         Benchmark::FileLength(args) => files::length(brooklet()?, args),

@@ -37,7 +37,7 @@ impl Registry for Declarations {
     }
 
     fn window(&mut self, _: &str) -> Result<Window, String> {
-        Ok(Window::Tumbling { size: Span::seconds(1) })
+        Ok(Window::Tumbling { size: Span::seconds(1), offset: Span::ZERO })
     }
 }
 

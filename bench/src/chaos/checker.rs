@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
-use super::jobs::{Expected, SendOrder, as_modelled};
+use super::jobs::{Expected, SendOrder, TABLES, as_modelled};
+use super::joined_table::JoinedTable;
 
 #[derive(Default)]
 pub(super) struct Checker {
@@ -14,7 +15,8 @@ pub(super) struct Checker {
     /// The place of the last record, by topic and key.
     places: HashMap<String, SendOrder>,
     pub(super) expected: BTreeMap<&'static str, u64>,
-    pub(super) missing: u64,
+    missing: u64,
+    pub(super) table: JoinedTable,
 }
 
 struct Entry {
@@ -28,7 +30,13 @@ fn describe(topic: &str, key: &str, mut value: Value) -> String {
 }
 
 impl Checker {
-    pub(super) fn expect(&mut self, Expected { topic, key, value, place }: Expected) {
+    pub(super) fn missing(&self) -> u64 {
+        self.missing + self.table.unfinished().count() as u64
+    }
+
+    pub(super) fn expect(&mut self, expected: Expected) {
+        self.table.expect(&expected);
+        let Expected { topic, key, value, place } = expected;
         let record = describe(topic, &key, value);
         let earlier = self.entries.insert(record, Entry { is_seen: false, place });
         assert!(earlier.is_none(), "the model gave a record of {topic} twice");
@@ -37,6 +45,9 @@ impl Checker {
     }
 
     pub(super) fn see(&mut self, topic: &str, key: &str, value: &[u8]) -> Result<()> {
+        if topic.strip_suffix(".out") == Some(TABLES) {
+            return self.table.see(key, value);
+        }
         let text = || String::from_utf8_lossy(value);
         let value = serde_json::from_slice(value).unwrap_or_else(|_| Value::from(text()));
         let record = describe(topic, key, as_modelled(key, value));
@@ -62,7 +73,10 @@ impl Checker {
             format!("LOST: {} records of {topic}, such as {}", records.len(), records[0])
         });
         ensure!(by_topic.is_empty(), "{}", lost.collect::<Vec<_>>().join("\n"));
-        Ok(())
+        self.table
+            .unfinished()
+            .next()
+            .map_or(Ok(()), |key| bail!("LOST: the last joined row of {key}"))
     }
 }
 

@@ -1,4 +1,4 @@
-//! The four pipelines, their input, and what they must make of it, worked out naively.
+//! The five pipelines, their input, and what they must make of it, worked out naively.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 pub(super) const PARTITIONS: u32 = 6;
 pub(super) const EVENTS: &str = "input.events";
 pub(super) const REPLIES: &str = "input.replies";
+/// The job that reads both inputs as tables.
+pub(super) const TABLES: &str = "tables";
 
 /// Input is made one window at a time, and no result depends on two of those rounds.
 pub(super) const WINDOW_MS: i64 = 5000;
@@ -27,7 +29,7 @@ pub(super) struct Job {
     pub(super) is_moved: bool,
 }
 
-pub(super) const JOBS: [Job; 4] = [
+pub(super) const JOBS: [Job; 5] = [
     Job { name: "stateless", step: r#"map = "faulty/obey""#, inputs: &[EVENTS], is_moved: true },
     Job {
         name: "window",
@@ -60,6 +62,22 @@ pub(super) const JOBS: [Job; 4] = [
         is_moved: false,
     },
     Job { name: "timers", step: r#"process = "faulty/remind""#, inputs: &[EVENTS], is_moved: true },
+    Job {
+        name: TABLES,
+        step: r#"
+            with = "replies"
+            foreign_key = "clerk"
+            kind = "left"
+            select = "events.id AS event, replies.id AS reply"
+
+            [sources.replies]
+            topic = "input.replies"
+            table = true
+        "#,
+        inputs: &[EVENTS, REPLIES],
+        // A reshaped job's new step would lack the table's rows.
+        is_moved: false,
+    },
 ];
 
 /// The step that a reshaped job has besides.
@@ -73,10 +91,11 @@ impl Job {
             r#"steps.{BRANCH} = {{ from = "events", key = "amount", aggregate = "toolkit/count" }}"#
         );
         let (step, branch) = (self.step, if is_reshaped { &*branch } else { "" });
+        let is_table = self.name == TABLES;
         format!(
             r#"
             tasks = {tasks}
-            sources.events = {{ topic = "input.events", time = "time", grace = "2s", on_idle = "wait" }}
+            sources.events = {{ topic = "input.events", time = "time", grace = "2s", on_idle = "wait", table = {is_table} }}
             sinks.out = {{ from = "{name}", topic = "${{name}}.out" }}
             {branch}
 
@@ -153,6 +172,8 @@ impl Model {
             let (id, amount) = (place.1, self.random.u16(..));
             let region = format!("region-{}", self.random.u8(..60));
             let mut event = json!({ "id": id, "time": time, "region": region, "amount": amount });
+            // Some clerks never reply, and some events have none.
+            event["clerk"] = json!((amount % 10 > 0).then(|| format!("clerk-{}", amount % 110)));
             amounts.entry(region).or_default().push(amount.into());
 
             let mut key = format!("user-{}", self.random.u8(..200));

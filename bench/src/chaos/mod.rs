@@ -5,6 +5,7 @@ mod checker;
 mod evidence;
 mod faults;
 mod jobs;
+mod joined_table;
 mod moves;
 mod pauses;
 mod rebalances;
@@ -234,7 +235,7 @@ fn wait_for_the_rest(nodes: &[Mutex<Node<'_>>], checker: &Mutex<Checker>) -> Res
     let (mut missing, mut last_progress) = (u64::MAX, Instant::now());
     while missing > 0 && last_progress.elapsed() < LOST_AFTER {
         pause(Duration::from_millis(100))?;
-        if std::mem::replace(&mut missing, lock(checker).missing) != missing {
+        if std::mem::replace(&mut missing, lock(checker).missing()) != missing {
             last_progress = Instant::now();
         }
     }
@@ -273,7 +274,7 @@ fn weigh_evidence(
         println!(
             "| {} | {} | {takeovers} | {results} | {state_changes} | {aborts} | {aborts_in_group} | {new_sessions} |",
             job.name,
-            checker.expected[&*job.sink()],
+            checker.expected.get(&*job.sink()).unwrap_or(&checker.table.results),
         );
         all_results += results;
         all_state_changes += state_changes;

@@ -1,7 +1,6 @@
 //! The functions of the cookbook's recipes.
 
 mod declined;
-mod enrich;
 mod heartbeat;
 mod mask;
 mod route;
@@ -11,7 +10,6 @@ mod words;
 brooklet_sdk::export! {
     map mask = mask::mask,
     map route = route::route => ["large", "foreign"],
-    join enrich = enrich::enrich,
     join fulfil = shipments::fulfil => ["unshipped"],
     process watchdog = heartbeat::Watchdog,
     map words = words::words,

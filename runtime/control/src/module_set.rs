@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use brooklet_engine::function::Function;
+use brooklet_engine::function::{Function, Sql};
 use brooklet_plan::definition::{FunctionName, Window};
 use brooklet_plan::{FunctionInfo, FunctionUse, Plan, Registry};
 use brooklet_record::text::{quote, suggest};
@@ -56,9 +56,13 @@ impl ModuleSet {
     }
 
     fn start_all(&self, plan: &Plan, pipeline: &str) -> Result<Vec<Box<dyn Function>>, String> {
-        let start = |function: &FunctionUse| match self.start(function, pipeline) {
-            Ok(instance) => Ok(Box::new(instance) as Box<dyn Function>),
-            Err(problem) => Err(format!("step {:?}: {} {problem}", function.step, function.name)),
+        let start = |function: &FunctionUse| {
+            let started = match &function.sql {
+                Some(sql) => Sql::new(&sql.clause).map(|it| Box::new(it) as Box<dyn Function>),
+                None => self.start(function, pipeline).map(|it| Box::new(it) as _),
+            };
+            started
+                .map_err(|problem| format!("step {:?}: {} {problem}", function.step, function.name))
         };
         plan.functions.iter().map(start).collect()
     }

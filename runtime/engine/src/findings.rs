@@ -87,10 +87,14 @@ fn fields_read<'a>(plan: &'a Plan, node: &'a Node) -> Vec<&'a str> {
             Some(Rekey::Field(field)) => field.value_names().collect(),
             _ => Vec::new(),
         },
+        Operation::Refer { field } => field.value_names().collect(),
         Operation::Call { call: Call::Finish | Call::Join, .. } => Vec::new(),
         operation => {
-            let params = operation.function().map(|function| &plan.functions[function].params);
-            params.and_then(|params| params["field"].as_str()).into_iter().collect()
+            let function = operation.function().map(|function| &plan.functions[function]);
+            let in_sql =
+                function.and_then(|it| it.sql.as_ref()).into_iter().flat_map(|it| &it.fields);
+            let parameter = function.and_then(|it| it.params["field"].as_str());
+            in_sql.map(String::as_str).chain(parameter).collect()
         }
     }
 }

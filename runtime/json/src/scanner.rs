@@ -184,6 +184,16 @@ impl<'a> Json<'a> {
         Scanner::new(text, usize::MAX).value()
     }
 
+    /// Visits the names and values of the object in `text`, for as long as `visit` says so.
+    #[inline(always)]
+    pub fn each_member(
+        text: &'a [u8],
+        max_depth: usize,
+        mut visit: impl FnMut(Json<'a>, Json<'a>) -> bool,
+    ) -> Result<(), Unreadable> {
+        Scanner::new(text, max_depth).find_member(|name, value| !visit(name, value)).map(drop)
+    }
+
     /// An object's names and values, in their order.
     pub fn members(self) -> Result<Vec<(Json<'a>, Json<'a>)>, Unreadable> {
         let mut members = Vec::new();

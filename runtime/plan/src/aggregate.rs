@@ -125,10 +125,10 @@ impl Builder<'_> {
                 );
                 self.refuse(step.into(), "window", message)
             }
-            Window::Hopping { size, every } if used.info.merges && !step.emit_updates => {
+            Window::Hopping { size, every, .. } if used.info.merges && !step.emit_updates => {
                 Some(size > every)
             }
-            Window::Hopping { size, every } if size.0 / every.0 > HOPS_WITHOUT_PANES.get() => {
+            Window::Hopping { size, every, .. } if size.0 / every.0 > HOPS_WITHOUT_PANES.get() => {
                 let message = format!(
                     "size ÷ every is {}, past the limit of {HOPS_WITHOUT_PANES} for updates or a function that cannot \
                      merge; lengthen \"every\", or raise {}",

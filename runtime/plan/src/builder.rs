@@ -318,7 +318,8 @@ impl<'a> Builder<'a> {
             Err(problem) => return self.refuse(owner, key, problem),
         };
         let (step, params, limits) = (owner.name.into(), params.clone(), self.pipeline.limits);
-        let function = FunctionUse { step, name: name.clone(), info, params, inputs, limits };
+        let function =
+            FunctionUse { step, name: name.clone(), info, params, inputs, limits, sql: None };
         if !self.is_rehearsal
             && let Err(problem) = self.registry.configure(&function)
         {

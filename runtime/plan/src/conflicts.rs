@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use brooklet_formats::Format;
 
-use crate::definition::{Action, Source, Start, Window};
+use crate::definition::{Source, Start, Window};
 use crate::lineage::{Lineage, NodeId};
 use crate::state_kind::StateKind;
 use crate::{Aggregation, FunctionUse, Kind, Node, Operation, Plan};
@@ -73,8 +73,8 @@ impl Plan {
     pub(crate) fn gives_table(&self, name: &str) -> bool {
         let step = self.pipeline.steps.iter().find(|step| step.name == name);
         self.source_named(name).is_some_and(|source| source.table)
-            || step.is_some_and(|step| match step.action {
-                Some(Action::Call(kind, _)) => kind == Kind::Aggregate && step.window.is_none(),
+            || step.is_some_and(|step| match step.call_kind() {
+                Some(kind) => kind == Kind::Aggregate && step.window.is_none(),
                 _ => true,
             })
     }
@@ -225,18 +225,18 @@ impl Stateful<'_> {
         })
     }
 
-    /// A parameter that decides what its function's state means, and has another value.
+    /// Its function would make something else of the state that is there.
     pub(crate) fn change_of_meaning(&self, was: &Stateful<'_>) -> Option<Conflict> {
         let (is, was) = self.function.zip(was.function)?;
-        let mut marked = is.info.state_parameters.iter().chain(&was.info.state_parameters);
-        // Another function may have no use for it.
-        let is_shared = |name: &String| {
-            is.name.function == was.name.function
-                || [is, was].iter().all(|it| it.params.get(name).is_some())
+        let change = match (&is.sql, &was.sql) {
+            (None, None) => change_of_parameter(is, was)?,
+            (Some(is), Some(was)) if matches!(self.kind, StateKind::Totals { .. }) => {
+                let new = is.aggregates.iter().find(|it| !was.aggregates.contains(it))?;
+                format!("has no window, and its new {new} would lack the records so far")
+            }
+            (Some(_), Some(_)) => return None,
+            _ => format!("holds the state of {}, which {} cannot read", was.name, is.name),
         };
-        let name = marked.find(|name| is.params[name] != was.params[name] && is_shared(name))?;
-        let (is, was) = (&is.params[name], &was.params[name]);
-        let change = format!("holds state for {name} = {was}, and would go on with {name} = {is}");
         Some(Conflict {
             unless: Some(Unless::NothingHeld),
             ..Conflict::at(self.node.owner(), change)
@@ -270,6 +270,19 @@ impl Stateful<'_> {
         let sides = self.kind.table_sides().iter().filter_map(|side| self.sides.get(side));
         sides.flat_map(|side| &side.references)
     }
+}
+
+/// One that decides what the state means, and has another value.
+fn change_of_parameter(is: &FunctionUse, was: &FunctionUse) -> Option<String> {
+    let mut marked = is.info.state_parameters.iter().chain(&was.info.state_parameters);
+    // Another function may have no use for it.
+    let is_shared = |name: &String| {
+        is.name.function == was.name.function
+            || [is, was].iter().all(|it| it.params.get(name).is_some())
+    };
+    let name = marked.find(|name| is.params[name] != was.params[name] && is_shared(name))?;
+    let (is, was) = (&is.params[name], &was.params[name]);
+    Some(format!("holds state for {name} = {was}, and would go on with {name} = {is}"))
 }
 
 fn are_nested<T: Ord>(one: &BTreeSet<T>, other: &BTreeSet<T>) -> bool {

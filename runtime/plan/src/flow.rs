@@ -49,6 +49,9 @@ pub(crate) enum KeyShape {
 }
 
 impl KeyShape {
+    pub(crate) const SEVERAL_COLUMNS: &str = "one side is keyed by several fields, and the other by Debezium's object \
+        of key columns; list those columns, in the same order, as that source's \"key\"";
+
     pub(crate) fn of(source: &Source) -> KeyShape {
         match &source.key {
             Some(field) => KeyShape::Fields(field.part_count()),

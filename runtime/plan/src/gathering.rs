@@ -5,7 +5,7 @@
 //! key. That costs little where it is the task of the same number, which has the same worker.
 
 use crate::builder::{Builder, Owner};
-use crate::definition::{Action, JoinKind, Rekey, Source, Step};
+use crate::definition::{JoinKind, Rekey, Source, Step};
 use crate::flow::{Arrival, Flow, KeyShape, Outlet};
 use crate::{Kind, Operation, Sender, id_of};
 
@@ -130,10 +130,11 @@ impl<'a> Builder<'a> {
 
     /// Higher for a step that skips more. None for one that needs a repartition of its own, or none.
     fn sharing_rank(&self, step: &Step) -> Option<u8> {
-        match (step.action.as_ref()?, step.key.as_ref()?) {
-            (Action::Call(Kind::Process, _), _) if step.from.len() == 1 => Some(0),
-            (Action::Call(Kind::Aggregate, _), _) => Some(1),
-            (Action::Call(Kind::Join, _), Rekey::Field(_)) => {
+        match (step.call_kind()?, step.key.as_ref()?) {
+            _ if step.condition.is_some() && step.with.is_none() => None,
+            (Kind::Process, _) if step.from.len() == 1 => Some(0),
+            (Kind::Aggregate, _) => Some(1),
+            (Kind::Join, Rekey::Field(_)) => {
                 // Sides of one source keep its order only if they travel together.
                 let other = self.ancestors(step.with.as_slice());
                 let is_broadcast = |it: &Source| it.broadcast && other.contains(&*it.name);

@@ -1,4 +1,4 @@
-//! The nodes behind the three joins.
+//! The nodes behind the joins by a key.
 
 use crate::builder::{Builder, Owner};
 use crate::definition::{JoinKind, Rekey, Step};
@@ -12,10 +12,19 @@ impl Builder<'_> {
         step: &Step,
         from: &[Flow],
         with: Flow,
-        function: usize,
+        (function, condition): (usize, Option<usize>),
     ) -> Option<Flow> {
-        let owner = Owner::from(step);
         let from = self.merged(step, from)?;
+        let pairs = match &step.foreign_key {
+            Some(field) => self.foreign_key_join(step, field, from, with),
+            None => self.pairs(step, from, with),
+        }?;
+        let pairs = self.filtered(step, "where", pairs, condition);
+        self.call(step, "call", pairs, function, Call::Join)
+    }
+
+    fn pairs(&mut self, step: &Step, from: Flow, with: Flow) -> Option<Flow> {
+        let owner = Owner::from(step);
         let with_key = step
             .with_key
             .clone()
@@ -68,7 +77,7 @@ impl Builder<'_> {
         for node in nodes.filter(|node| is_replicated && node.step == step.name) {
             node.is_replicated = node.operation.state_kind().is_some();
         }
-        self.call(step, "call", flow, function, Call::Join)
+        Some(flow)
     }
 
     /// A field's value would never equal Debezium's object of key columns, so that is opened.
@@ -90,9 +99,7 @@ impl Builder<'_> {
                 self.keyed_input(step, from)
             }
             [PrimaryKey, Fields(_)] | [Fields(_), PrimaryKey] => {
-                let message = "one side is keyed by several fields, and the other by Debezium's object \
-                    of key columns; list those columns, in the same order, as that source's \"key\"";
-                return self.refuse(step.into(), "with", message);
+                return self.refuse(step.into(), "with", KeyShape::SEVERAL_COLUMNS);
             }
             _ => self.keyed_input(step, from),
         };

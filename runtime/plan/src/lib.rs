@@ -16,10 +16,12 @@
 
 mod aggregate;
 mod builder;
+mod clauses;
 mod conflicts;
 mod declarations;
 pub mod definition;
 mod flow;
+mod foreign_key;
 mod former_names;
 mod gathering;
 mod join;
@@ -42,7 +44,7 @@ pub use node::{
     Aggregation, Call, Input, KeyCheck, Node, NullKey, Operation, RowGuard, Sender, Ttl, id_of,
 };
 pub use placement::Placement;
-pub use plan::{FunctionUse, KeyRules, Plan, Stage};
+pub use plan::{FunctionUse, KeyRules, Plan, SqlUse, Stage};
 pub use renames::Renames;
 pub use stored::Heritage;
 pub use succession::{Fate, Newcomer, Part, Succession};

@@ -1,3 +1,4 @@
+use brooklet_record::fields::Field;
 use brooklet_record::time::{Span, Time};
 use serde::{Deserialize, Serialize};
 
@@ -115,6 +116,8 @@ pub struct Sender {
 pub enum Call {
     Decode,
     Transform,
+    /// A step's `where`, which keeps a join's pair whole.
+    Where,
     Finish,
     Join,
 }
@@ -136,8 +139,10 @@ impl Aggregation {
     /// Each window has one accumulator, and the watermark alone closes it. Stored in order of
     /// closing, the accumulators are then their own schedule.
     pub fn keeps_windows_by_time(&self) -> bool {
-        matches!(self.window, Some(Window::Tumbling { .. } | Window::Hopping { .. }))
-            && !self.uses_panes
+        matches!(
+            self.window,
+            Some(Window::Tumbling { .. } | Window::Hopping { .. } | Window::Calendar { .. })
+        ) && !self.uses_panes
             && self.key_grace.is_none()
     }
 }
@@ -206,12 +211,26 @@ pub enum Operation {
     TableJoin {
         kind: JoinKind,
     },
+    /// Passes a table's rows on, and by its output 1 asks for the row that each refers to.
+    Refer {
+        field: Field,
+    },
+    /// Answers the questions of side 0 from the table on side 1, and again when that changes.
+    Referrers,
+    /// Pairs each row of side 0 with the answer to its latest question, from side 1.
+    ForeignKeyJoin {
+        kind: JoinKind,
+    },
     Process {
         function: usize,
     },
 }
 
 impl Operation {
+    pub fn chooses_outputs(&self) -> bool {
+        self.function().is_some() || matches!(self, Operation::Refer { .. })
+    }
+
     pub fn function(&self) -> Option<usize> {
         match self {
             Operation::Call { function, .. }

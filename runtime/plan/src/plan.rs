@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use brooklet_record::fields::Spelling;
+use brooklet_sql::Clause;
 use serde::{Deserialize, Serialize};
 
 use crate::definition::{FunctionLimits, FunctionName, Pipeline, Source};
@@ -32,6 +33,17 @@ pub struct FunctionUse {
     /// The step's inputs, which a record's side indexes.
     pub inputs: Vec<String>,
     pub limits: FunctionLimits,
+    /// Where a clause stands in the place of a module's function.
+    pub sql: Option<SqlUse>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SqlUse {
+    pub clause: Clause,
+    /// The fields that it reads.
+    pub fields: Vec<String>,
+    /// What its state is kept under.
+    pub(crate) aggregates: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

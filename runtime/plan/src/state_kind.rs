@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use brooklet_record::fields::Field;
 use brooklet_record::time::Span;
 
 use crate::definition::{JoinKind, Window};
@@ -17,6 +18,9 @@ pub(crate) enum StateKind<'a> {
     StreamJoin { kind: JoinKind, before: Span, after: Span },
     Lookup { broadcast: bool },
     TableJoin { kind: JoinKind },
+    References { field: &'a Field },
+    Referrers,
+    ForeignKeyJoin { kind: JoinKind },
     Process,
 }
 
@@ -43,6 +47,9 @@ impl Operation {
             }
             Operation::Lookup { broadcast, .. } => StateKind::Lookup { broadcast },
             Operation::TableJoin { kind } => StateKind::TableJoin { kind },
+            Operation::Refer { ref field } => StateKind::References { field },
+            Operation::Referrers => StateKind::Referrers,
+            Operation::ForeignKeyJoin { kind } => StateKind::ForeignKeyJoin { kind },
             Operation::Process { .. } => StateKind::Process,
             _ => return None,
         })
@@ -58,6 +65,9 @@ impl StateKind<'_> {
                 | StateKind::Totals { .. }
                 | StateKind::Lookup { .. }
                 | StateKind::TableJoin { .. }
+                | StateKind::References { .. }
+                | StateKind::Referrers
+                | StateKind::ForeignKeyJoin { .. }
         )
     }
 
@@ -75,8 +85,8 @@ impl StateKind<'_> {
     /// The sides from which it must have had every row of a table.
     pub(crate) fn table_sides(self) -> &'static [u16] {
         match self {
-            StateKind::Rows => &[0],
-            StateKind::Lookup { .. } => &[1],
+            StateKind::Rows | StateKind::References { .. } => &[0],
+            StateKind::Lookup { .. } | StateKind::Referrers => &[1],
             StateKind::TableJoin { .. } => &[0, 1],
             _ => &[],
         }
@@ -117,6 +127,9 @@ impl fmt::Display for StateKind<'_> {
                 write!(f, "a lookup{}", when(broadcast, " in a broadcast table"))
             }
             StateKind::TableJoin { kind } => write!(f, "a join of tables ({kind})"),
+            StateKind::References { field } => write!(f, "a join by the foreign key {field}"),
+            StateKind::Referrers => f.write_str("the table that a foreign key refers to"),
+            StateKind::ForeignKeyJoin { kind } => write!(f, "a join by a foreign key ({kind})"),
             StateKind::Process => f.write_str("a process"),
         }
     }

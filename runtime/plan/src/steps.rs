@@ -18,22 +18,33 @@ impl Builder<'_> {
         let from = self.inputs(owner, "from", &step.from);
         let with = self.inputs(owner, "with", step.with.as_slice()).map(|with| Flow::merge(&with));
         let window = self.window(step);
-        let Action::Call(kind, name) = step.action.as_ref()? else {
+        let Some(kind) = step.action.as_ref()?.kind() else {
             return self.table(step, from?);
         };
-        let inputs = match kind {
-            Kind::Join => vec![step.from.join(", "), step.with.clone().unwrap_or_default()],
-            _ => step.from.clone(),
+        let function = if let Some(Action::Call(_, name)) = &step.action {
+            let inputs = match kind {
+                Kind::Join => vec![step.from.join(", "), step.with.clone().unwrap_or_default()],
+                _ => step.from.clone(),
+            };
+            self.function(owner, kind.name(), kind, name, &step.params, inputs)
+        } else {
+            self.main_clause(step, kind, from.as_deref())
         };
-        let function = self.function(owner, kind.name(), *kind, name, &step.params, inputs);
-        if *kind == Kind::Join && !step.location.has("with") {
+        // After the function, which is the one that is found by its step's name.
+        let condition = self.condition(step, from.as_deref());
+        if kind == Kind::Join && !step.location.has("with") {
             return self.refuse(owner, "join", "a join needs \"with\", its other side");
         }
-        let (from, function) = (from?, function?);
+        let (mut from, function, condition) = (from?, function?, condition?);
+        if kind != Kind::Join {
+            let filter =
+                |(index, flow)| self.filtered(step, &format!("where/{index}"), flow, condition);
+            from = from.into_iter().enumerate().map(filter).collect();
+        }
         match kind {
             Kind::Map | Kind::Filter => self.transform(step, &from, function),
             Kind::Aggregate => self.aggregate(step, &from, function, window?),
-            Kind::Join => self.join(step, &from, with?, function),
+            Kind::Join => self.join(step, &from, with?, (function, condition)),
             Kind::Process => self.process(step, from, function),
         }
     }
@@ -90,8 +101,8 @@ impl Builder<'_> {
         if rekey.as_ref().is_some_and(|rekey| flow.is_table() && !flow.keeps_rows_under(rekey)) {
             return self.refuse(step.into(), key, TABLE_KEY);
         }
-        let (skips_nulls, stateless) = match step.action {
-            Some(Action::Call(kind, _)) => (
+        let (skips_nulls, stateless) = match step.call_kind() {
+            Some(kind) => (
                 !flow.is_table() && matches!(kind, Kind::Aggregate | Kind::Join),
                 matches!(kind, Kind::Map | Kind::Filter),
             ),

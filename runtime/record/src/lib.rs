@@ -4,6 +4,7 @@
 //! thousands travel together in the columns of a [`batch::Batch`].
 
 pub mod batch;
+pub mod calendar;
 pub mod fields;
 pub mod limits;
 pub mod partitioner;

@@ -58,6 +58,14 @@ limits! {
     HOPS_WITH_PANES: i64 = Count("hops", 100_000, 1..=10_000_000);
     /// The same, where a record is folded into each of its windows.
     HOPS_WITHOUT_PANES: i64 = Count("hops-without-merge", 1_000, 1..=100_000);
+    /// One `where` or `select`.
+    SQL_BYTES: usize = Size("sql-size", 32 * KIB, KIB..=256 * KIB);
+    /// The words and signs along one branch of an expression.
+    SQL_NESTING: usize = Count("sql-nesting", 400, 10..=500);
+    /// The regular expressions of one clause, compiled.
+    SQL_PATTERN_STATES: usize = Count("sql-pattern-states", 20_000, 100..=1_000_000);
+    /// For one record: the bytes read and made, and for a pattern its size times its text's.
+    SQL_COST: usize = Count("sql-cost", 250_000_000, 1_000..=1_000_000_000);
 
     RECORD_BYTES: usize = Size("record-size", 16 * MIB, KIB..=128 * MIB);
     PAYLOAD_NESTING: usize = Count("payload-nesting", 128, 2..=100_000);

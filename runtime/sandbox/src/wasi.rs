@@ -78,7 +78,8 @@ impl HostMonotonicClock for StoppedClock {
         1
     }
 
+    /// Go's runtime takes 0 for a broken clock, and refuses to start.
     fn now(&self) -> u64 {
-        0
+        1_000_000_000
     }
 }

@@ -261,14 +261,21 @@ impl Part {
     }
 
     fn step(step: &Step) -> Part {
+        let clause = |word: &str, text: &Option<String>| {
+            let words = text.as_ref().map(|text| Vec::from_iter(text.split_whitespace()));
+            words.map(|words| format!("{word} {}", words.join(" ")))
+        };
         let details = [
             step.key.as_ref().map(|key| match key {
                 Rekey::Field(field) => format!("key {field}"),
                 Rekey::Global => "global".into(),
             }),
-            step.action.as_ref().map(|action| match action {
-                Action::Call(kind, function) => format!("{} {function}", kind.name()),
-                Action::Table => "table".into(),
+            step.foreign_key.as_ref().map(|field| format!("foreign key {field}")),
+            clause("where", &step.condition),
+            step.action.as_ref().and_then(|action| match action {
+                Action::Call(kind, function) => Some(format!("{} {function}", kind.name())),
+                Action::Sql(_) => clause("select", &step.select),
+                Action::Table => Some("table".into()),
             }),
             step.window.as_ref().map(|window| match window {
                 WindowUse::Inline(window) => window.to_string(),

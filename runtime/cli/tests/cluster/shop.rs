@@ -69,9 +69,7 @@ fn the_shop_equals_postgres_after_every_kind_of_change_and_a_crash() {
     wait_for("the snapshot", || site.topics(), has_topics);
     let mut node = site.start_node_for(&registry());
     let mut deploy = node.deploy_command(example.to_str().unwrap());
-    deploy
-        .args(["--var", &format!("shop={}", site.name)])
-        .env("CARGO_TARGET_DIR", repository().join("target/examples"));
+    deploy.args(["--var", &format!("shop={}", site.name)]);
     run(&mut deploy, "");
     let expect_revenue = || {
         expect_what_postgres_has(

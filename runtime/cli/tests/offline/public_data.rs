@@ -148,3 +148,52 @@ fn a_weather_service_file_with_three_header_lines_gives_a_daily_mean() {
         assert_stats(&stats(&source, &step).run(&args).exits(0), DAY, &readings);
     }
 }
+
+/// The file has each row's date in New York, and its time in UTC.
+#[test]
+fn days_weeks_and_months_are_those_of_new_york() {
+    let Some((path, text)) = public("nyc_airport_weather_2013.csv") else { return };
+    for period in ["day", "week", "month"] {
+        let mut expected = BTreeMap::<(&str, String), Vec<f64>>::new();
+        for row in text.lines().skip(1).map(|line| line.split(',').collect::<Vec<_>>()) {
+            let day = jiff::civil::date(
+                row[1].parse().unwrap(),
+                row[2].parse().unwrap(),
+                row[3].parse().unwrap(),
+            );
+            let first = match period {
+                "day" => day,
+                "week" => day - jiff::Span::new().days(day.weekday().to_monday_zero_offset()),
+                _ => day.first_of_month(),
+            };
+            expected
+                .entry((row[0], format!("{first}T00:00:00")))
+                .or_default()
+                .extend(row[5].parse::<f64>());
+        }
+        let pipeline = format!(
+            r#"name = "weather"
+            sources.rows = {{ topic = "rows", time = "time_hour", key = "origin", grace = "0s" }}
+            sinks.out = {{ from = "stats", topic = "out" }}
+            [steps.stats]
+            from = "rows"
+            clock = "key"
+            window = {{ calendar = "{period}", time_zone = "America/New_York" }}
+            select = """origin, timezone('America/New_York', window_start) AS start,
+                count(temp) AS count, sum(temp) AS sum, max(temp) AS max""""#
+        );
+        let ran =
+            Folder::with(&[("pipeline.toml", &pipeline)]).run(&["run", "--input", &path]).exits(0);
+        let results = ran.values();
+        assert_eq!(results.len(), expected.len());
+        for result in &results {
+            let temperatures = &expected
+                [&(result["origin"].as_str().unwrap(), result["start"].as_str().unwrap().into())];
+            assert_eq!(result["count"], temperatures.len());
+            assert_eq!(result["max"].as_f64(), temperatures.iter().copied().reduce(f64::max));
+            assert!(
+                (result["sum"].as_f64().unwrap() - temperatures.iter().sum::<f64>()).abs() < 1e-6
+            );
+        }
+    }
+}

@@ -57,7 +57,7 @@ async fn swap_module(
     bytes: Bytes,
 ) -> Result<Prepared, Error> {
     let function =
-        plan.functions.iter().find(|function| function.step == step).ok_or_else(|| {
+        plan.functions.iter().find(|it| it.step == step && it.sql.is_none()).ok_or_else(|| {
             refusal(format!(
                 "the letter failed at {step:?}, which calls no function; leave out the module"
             ))

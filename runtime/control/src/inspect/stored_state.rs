@@ -53,7 +53,8 @@ pub(crate) async fn unreadable_state(
         let before = function_of(&earlier.plan, succession.predecessor_of(&function.step)?)?;
         let is_other =
             code_of(&earlier, &earlier.plan.functions[before]) != code_of(&later, function);
-        is_other.then_some((before, index))
+        // What SQL can take over is known from the plans.
+        (is_other && function.sql.is_none()).then_some((before, index))
     };
     let heirs = BTreeMap::from_iter(later.plan.functions.iter().enumerate().filter_map(heir));
     let mut samples = Sample::for_each_step(&earlier.plan);

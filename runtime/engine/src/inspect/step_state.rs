@@ -64,7 +64,8 @@ impl StateOwner {
             };
             let owner = StateOwner::among(plan, &step.name, |node| match node.operation {
                 Operation::Changes | Operation::TableJoin { .. } => true,
-                Operation::Lookup { .. } => side == 1,
+                Operation::Lookup { .. } | Operation::Referrers => side == 1,
+                Operation::ForeignKeyJoin { .. } => side == 0,
                 _ => false,
             })?;
             Some(StateOwner { table_side: Some(side), ..owner })
@@ -313,7 +314,7 @@ fn next_close(
     };
     let open_at = clock.max(pane.due_at - Span::MILLISECOND);
     Ok(match (window, pane.record.window) {
-        (Some(Window::Hopping { size, every }), _) => (open_at - size).floor(every) + every + size,
+        (Some(window @ Window::Hopping { .. }), _) => window.next_end(open_at).unwrap_or_default(),
         (Some(Window::Sliding { size }), Some(bounds)) => {
             let windows = space.area(Area::SlidingWindow).key(key);
             let next = windows.range(state, open_at.0..=(bounds.start + size).0, 1)?.pop();

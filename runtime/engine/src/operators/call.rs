@@ -7,6 +7,7 @@ use brooklet_plan::Call;
 use brooklet_record::batch::{Batch, Row};
 
 use super::{Context, Operator, Stop};
+use crate::function::Outputs;
 
 pub(super) struct Caller {
     pub(super) call: Call,
@@ -15,6 +16,17 @@ pub(super) struct Caller {
 }
 
 impl Caller {
+    /// What the function gave for `index` among its outputs.
+    fn output<'a>(&self, outputs: &'a Outputs, index: usize, called: &'a Batch) -> Row<'a> {
+        match self.call {
+            Call::Where => Row {
+                partner: called.row(outputs.parents[index] as usize).partner,
+                ..outputs.row(index, called)
+            },
+            _ => outputs.row(index, called),
+        }
+    }
+
     /// A deleted session or joined row has nothing to finish or combine.
     fn is_delete(&self, row: &Row<'_>) -> bool {
         matches!(self.call, Call::Finish | Call::Join)
@@ -52,16 +64,18 @@ impl Operator for Caller {
                 cx.fail(index, &input.row(index), failure.message);
             } else if !self.tables.is_empty() {
                 // A row that moves to another output leaves the table that it was in.
-                let kept = own.clone().next().map(|own| outputs.row(own, called));
+                let kept = own.clone().next().map(|own| self.output(&outputs, own, called));
                 for &output in &self.tables {
                     let mut row = kept
-                        .filter(|row| row.stamp.output == output && row.value.is_some())
+                        .filter(|row| {
+                            row.stamp.output == output && row.value.or(row.partner).is_some()
+                        })
                         .unwrap_or(Row { value: None, partner: None, ..input.row(index) });
                     row.stamp.output = output;
                     cx.given.push(row);
                 }
             } else {
-                own.clone().for_each(|own| cx.given.push(outputs.row(own, called)));
+                own.clone().for_each(|own| cx.given.push(self.output(&outputs, own, called)));
             }
             (parent, next) = (parent + 1, own.end);
         }

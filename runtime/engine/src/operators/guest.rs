@@ -51,7 +51,7 @@ impl Context<'_> {
     pub(super) fn call(&mut self, call: Call, batch: &Batch) -> Result<Outputs, Stop> {
         let reply = self.attempt(batch, |function, records, info| {
             let outputs = match call {
-                Call::Decode | Call::Transform => function.transform(records),
+                Call::Decode | Call::Transform | Call::Where => function.transform(records),
                 Call::Finish => function.finish(records),
                 Call::Join => function.join(records),
             }?;

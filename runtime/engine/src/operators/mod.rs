@@ -6,6 +6,7 @@ mod context;
 mod diagnosis;
 mod discards;
 mod expiry;
+mod foreign_key;
 mod guest;
 mod key;
 mod latest;
@@ -59,7 +60,12 @@ fn outputs_read(nodes: &[Node], index: usize) -> Vec<u16> {
 fn table_sinks(nodes: &[Node], index: usize) -> Vec<usize> {
     let gives_rows = match &nodes[index].operation {
         Operation::Aggregate(aggregation) => aggregation.window.is_none(),
-        operation => matches!(operation, Operation::Latest { .. } | Operation::TableJoin { .. }),
+        operation => matches!(
+            operation,
+            Operation::Latest { .. }
+                | Operation::TableJoin { .. }
+                | Operation::ForeignKeyJoin { .. }
+        ),
     };
     let (mut reached, mut sinks) = (Vec::from_iter(gives_rows.then_some(index)), Vec::new());
     for (position, node) in nodes.iter().enumerate() {
@@ -119,6 +125,9 @@ pub(crate) fn build(nodes: &[Node], index: usize, setup: &Setup, task: u32) -> B
         }
         Operation::Lookup { kind, broadcast } => Box::new(table::Lookup { space, kind, broadcast }),
         Operation::TableJoin { kind } => Box::new(table::TableJoin { space, kind }),
+        Operation::Refer { field } => Box::new(foreign_key::Refer { space, field }),
+        Operation::Referrers => Box::new(foreign_key::Referrers { space }),
+        Operation::ForeignKeyJoin { kind } => Box::new(foreign_key::Join { space, kind }),
         Operation::Process { .. } => Box::new(process::Process::new(space, expires)),
     };
     if let Some(ttl) = node.ttl {

@@ -15,7 +15,11 @@ pub(super) fn row_key(space: Space, side: u16, key: Option<&[u8]>) -> StateKey {
     space.area(Area::Row).raw(&side.to_be_bytes()).raw(key.unwrap_or_default())
 }
 
-fn set(state: &mut dyn State, key: &[u8], value: Option<&[u8]>) -> Result<(), StateError> {
+pub(super) fn set(
+    state: &mut dyn State,
+    key: &[u8],
+    value: Option<&[u8]>,
+) -> Result<(), StateError> {
     match value {
         Some(value) => state.put(key, value),
         None => state.delete(key),

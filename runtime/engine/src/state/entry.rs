@@ -1,6 +1,7 @@
 //! What a state entry means. This mirrors how each operator lays its entries out.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use brooklet_plan::definition::Window;
 use brooklet_plan::{Aggregation, Node, Operation};
@@ -52,7 +53,11 @@ pub(crate) fn areas_of(node: &Node) -> Vec<Area> {
                 if *uses_panes { &[Area::Pane, Area::Straggler] } else { &[Area::Accumulator] };
             folded.iter().copied().chain(key_grace.map(|_| Area::KeyClock)).collect()
         }
-        Operation::Changes | Operation::Lookup { .. } | Operation::TableJoin { .. } => {
+        Operation::Changes
+        | Operation::Lookup { .. }
+        | Operation::TableJoin { .. }
+        | Operation::Referrers
+        | Operation::ForeignKeyJoin { .. } => {
             vec![Area::Row]
         }
         Operation::StreamJoin { .. } => vec![Area::Waiting],
@@ -186,10 +191,14 @@ fn accumulator(
             open(value.0).between(start, time, time + gap + MILLISECOND)
         }
         Some(
-            Window::Tumbling { size } | Window::Hopping { size, .. } | Window::Sliding { size },
+            Window::Tumbling { size, .. } | Window::Hopping { size, .. } | Window::Sliding { size },
         ) => {
             let end = time + MILLISECOND;
             open(value).between(end - size, end, end)
+        }
+        Some(Window::Calendar { period, zone }) => {
+            let Range { start, end } = period.around(time, zone).unwrap_or_default();
+            open(value).between(start, end, end)
         }
     })
 }
@@ -197,14 +206,15 @@ fn accumulator(
 /// Where the size is no multiple of `every`, a hop is two panes. A sliding pane is one instant.
 fn pane_bounds(window: Option<Window>, position: i64) -> (Time, Time) {
     let start = |position: i64| match window {
-        Some(Window::Hopping { size, every }) => match size.0 % every.0 {
+        Some(Window::Hopping { size, every, .. }) => match size.0 % every.0 {
             0 => position.saturating_mul(every.0),
             remainder => (position.div_euclid(2).saturating_mul(every.0))
                 .saturating_add(position.rem_euclid(2) * remainder),
         },
         _ => position,
     };
-    (Time(start(position)), Time(start(position.saturating_add(1))))
+    let offset = window.map_or(Span::ZERO, Window::offset);
+    (Time(start(position)) + offset, Time(start(position.saturating_add(1))) + offset)
 }
 
 fn timer(kind: u8, time: Time, key: &[u8]) -> Entry {

@@ -62,13 +62,19 @@ pub(crate) enum Area {
     KnownRow = 33,
     /// By topic: that table's last truncate. With no topic: it has had rows that have no key.
     Truncate = 34,
-    /// How far a truncate has been applied.
+    /// How far a truncate has been applied, or a row's referrers have been told of its change.
     Sweep = 35,
+    /// By key: the latest question of a row with a foreign key.
+    Question = 36,
+    /// By foreign key and key: the question of each row that refers to another.
+    Referrer = 37,
+    /// By key and question: an answer that is not to the latest question that is known.
+    EarlyAnswer = 38,
 }
 
 impl Area {
     /// In the order of their numbers, from 1.
-    const ALL: [Area; 35] = {
+    const ALL: [Area; 38] = {
         use Area::*;
         [
             Backlog,
@@ -106,6 +112,9 @@ impl Area {
             KnownRow,
             Truncate,
             Sweep,
+            Question,
+            Referrer,
+            EarlyAnswer,
         ]
     };
 

@@ -187,7 +187,10 @@ impl RunningNode {
             self.operator.receive(batch, cx)
         });
         // A parameter may name a field that the function writes.
-        if let Operation::Call { .. } | Operation::Process { .. } = cx.node.operation {
+        if let Operation::Call { function, .. } | Operation::Process { function } =
+            cx.node.operation
+            && cx.setup.plan.functions[function].sql.is_none()
+        {
             self.findings.look_at(&cx.given, None);
         }
         cx.tally.received += *received.as_ref().unwrap_or(&0) as u64;

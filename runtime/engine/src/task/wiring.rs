@@ -32,8 +32,8 @@ pub(super) fn arrivals(nodes: &[Node], index: usize, given: &mut [Batch]) -> Vec
         let mut later = inputs[position + 1..]
             .iter()
             .chain(nodes[index + 1..].iter().flat_map(|node| &node.inputs));
-        // Only a function chooses outputs, and each pass over the stamps shows in a record's cost.
-        let has_outputs = nodes[input.node].operation.function().is_some();
+        // Each pass over the stamps shows in a record's cost.
+        let has_outputs = nodes[input.node].operation.chooses_outputs();
         let mut batch = if has_outputs && batch.stamps.iter().any(|it| it.output != input.output) {
             batch.rows().filter(|row| row.stamp.output == input.output).collect()
         } else if later.any(|other| other.node == input.node) {

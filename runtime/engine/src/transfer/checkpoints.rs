@@ -125,13 +125,11 @@ impl Transfer<'_> {
 
 /// The latest time of a result that `node` cannot give, for having missed records up to `missed`.
 fn withheld_through(node: &Node, missed: Time) -> Time {
-    let last_of = |size, every| missed.floor(every) + size - Span::MILLISECOND;
     match node.operation {
         Operation::Aggregate(Aggregation { window: Some(window), .. }) => match window {
-            Window::Tumbling { size } => last_of(size, size),
-            Window::Hopping { size, every } => last_of(size, every),
             Window::Sliding { size } => missed + size,
             Window::Session { gap } => missed + gap + gap,
+            _ => window.latest_at(missed).map_or(missed, |it| it.end - Span::MILLISECOND),
         },
         Operation::StreamJoin { before, after, .. } => missed + before + after,
         _ => missed,

@@ -46,7 +46,11 @@ impl<'a> Entry<'a> {
             }
             Area::Adoption if self.rest == [0] => return Ok(Some(Whose::All)),
             Area::DeletedRowByAge => Reader(raw_after(8)?).bytes()?.unwrap_or_default(),
-            Area::KeyClock | Area::Touched | Area::ProcessState | Area::KnownRow => self.rest,
+            Area::KeyClock
+            | Area::Touched
+            | Area::ProcessState
+            | Area::KnownRow
+            | Area::Question => self.rest,
             Area::Adoption => raw_after(1)?,
             Area::Row => raw_after(2)?,
             Area::DueByTime | Area::Expiry | Area::Window => raw_after(8)?,
@@ -59,6 +63,8 @@ impl<'a> Entry<'a> {
             | Area::DueByKey
             | Area::KeyOfRow
             | Area::Pane
+            | Area::Referrer
+            | Area::EarlyAnswer
             | Area::Straggler
             | Area::SlidingWindow
             | Area::Uncounted

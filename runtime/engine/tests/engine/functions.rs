@@ -57,7 +57,7 @@ impl Registry for Natives {
 
     fn window(&mut self, name: &str) -> Result<Window, String> {
         (name == "second")
-            .then_some(Window::Tumbling { size: Span::seconds(1) })
+            .then_some(Window::Tumbling { size: Span::seconds(1), offset: Span::ZERO })
             .ok_or(format!("there is no window {name:?}"))
     }
 }

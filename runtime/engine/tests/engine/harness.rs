@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use brooklet_engine::function::Function;
+use brooklet_engine::function::{Function, Sql};
 use brooklet_engine::local::{Feed, Local, Options};
 use brooklet_engine::{Output, Rejected, Setup, SinkRules, TaskError};
 use brooklet_plan::definition::{Draft, Problems, Syntax};
-use brooklet_plan::{Heritage, Placement, Plan};
+use brooklet_plan::{FunctionUse, Heritage, Placement, Plan};
 use brooklet_record::Record;
 use brooklet_record::batch::WindowStamp;
 use brooklet_record::time::Time;
@@ -39,7 +39,10 @@ pub(crate) fn plan_after(heritage: &Heritage, text: &str) -> Plan {
 }
 
 pub(crate) fn functions_of(plan: &Plan) -> Vec<Box<dyn Function>> {
-    let native = |function: &_| Box::new(Native(Clone::clone(function))) as Box<dyn Function>;
+    let native = |function: &FunctionUse| match &function.sql {
+        Some(sql) => Box::new(Sql::new(&sql.clause).unwrap()) as Box<dyn Function>,
+        None => Box::new(Native(function.clone())),
+    };
     plan.functions.iter().map(native).collect()
 }
 

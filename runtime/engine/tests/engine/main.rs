@@ -1,11 +1,13 @@
 #![allow(clippy::unwrap_used)]
 
+mod calendar;
 mod cases;
 mod damage;
 mod debezium;
 mod ends;
 mod failures;
 mod findings;
+mod foreign_keys;
 mod formats;
 mod functions;
 mod harness;
@@ -19,6 +21,7 @@ mod process;
 mod redeploy;
 mod redrive;
 mod spread_keys;
+mod sql;
 mod table_model;
 mod tables;
 mod time_rules;

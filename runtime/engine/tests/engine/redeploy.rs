@@ -91,6 +91,8 @@ const KEPT: &[&str] = &[
     "sources.a.grace = '9ms'; sources.a.max_ahead = '1h'; sources.a.time_format = 'millis'",
     "sources.b.decode = 't/same'; sources.b.params = {}",
     "steps.kept = { from = 'a', map = 't/same', params = { p = 1 }, on_error = 'halt' }",
+    "steps.kept = { from = 'a', where = 't >= 0', select = '*' }",
+    "steps.tumbling.where = 't >= 0'; steps.pairs.where = 'a.t IS NOT NULL'",
     "steps.total.from = 'a'",
     "steps.total.ttl = '2h'",
     "steps.tumbling.aggregate = 't/collect_unmergeable'",
@@ -238,7 +240,9 @@ fn those_edits_cover_every_key() {
                 [" = ", "."].iter().any(|after| edits.contains(&format!("{key}{after}")));
             let is_encoding = ENCODINGS.contains(&key.trim_start_matches("key_"));
             assert!(
-                is_edited || is_encoding || ["name", "filter", "join"].contains(&key),
+                is_edited
+                    || is_encoding
+                    || ["name", "filter", "join", "foreign_key"].contains(&key),
                 "no edit changes {table}{key}"
             );
         }

@@ -6,12 +6,13 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use crate::harness::{Delivery, Run, pipeline, record, seeded};
+use crate::sql::{AGGREGATES, assert_aggregates};
 
 const PARTITIONS: usize = 3;
 
 #[derive(Clone, Copy, Debug)]
 enum Kind {
-    Hopping { size: i64, every: i64, merges: bool },
+    Hopping { size: i64, every: i64, merges: bool, offset: i64 },
     Session { gap: i64 },
     Sliding { size: i64 },
 }
@@ -78,9 +79,9 @@ fn model(kind: Kind, arrivals: &[Arrival]) -> Windows {
     let mut windows = Windows::new();
     for (index, Arrival { key, time, clock, watermark, .. }) in arrivals.iter().enumerate() {
         match kind {
-            Kind::Hopping { size, every, .. } => {
+            Kind::Hopping { size, every, offset, .. } => {
                 for start in (time - size + 1..=*time)
-                    .filter(|start| start % every == 0 && *clock < start + size)
+                    .filter(|start| (start - offset) % every == 0 && *clock < start + size)
                 {
                     windows.entry((key.clone(), start, start + size)).or_default().insert(index);
                 }
@@ -122,17 +123,28 @@ fn model(kind: Kind, arrivals: &[Arrival]) -> Windows {
     windows
 }
 
-fn run(kind: Kind, settings: Settings, arrivals: &[Arrival], delivery: Delivery) -> Run {
-    let (function, window) = match kind {
-        Kind::Hopping { size, every, .. } if size == every => {
-            ("collect", format!("tumbling = '{size}ms'"))
+/// A function that lists a window's records, or else a `select`.
+fn run(
+    kind: Kind,
+    settings: Settings,
+    arrivals: &[Arrival],
+    delivery: Delivery,
+    select: Option<&str>,
+) -> Run {
+    let window = match kind {
+        Kind::Hopping { size, every, offset, .. } if size == every => {
+            format!("tumbling = '{size}ms', offset = '{offset}ms'")
         }
-        Kind::Hopping { size, every, merges } => (
-            if merges { "collect" } else { "collect_unmergeable" },
-            format!("hopping = '{size}ms', every = '{every}ms'"),
-        ),
-        Kind::Session { gap } => ("collect", format!("session = '{gap}ms'")),
-        Kind::Sliding { size } => ("collect", format!("sliding = '{size}ms'")),
+        Kind::Hopping { size, every, offset, .. } => {
+            format!("hopping = '{size}ms', every = '{every}ms', offset = '{offset}ms'")
+        }
+        Kind::Session { gap } => format!("session = '{gap}ms'"),
+        Kind::Sliding { size } => format!("sliding = '{size}ms'"),
+    };
+    let function = match (select, kind) {
+        (Some(select), _) => format!("select = '{select}'"),
+        (_, Kind::Hopping { merges: false, .. }) => "aggregate = 't/collect_unmergeable'".into(),
+        _ => "aggregate = 't/collect'".into(),
     };
     let options = [
         (settings.rekeyed, "key = 'key'\n"),
@@ -141,9 +153,7 @@ fn run(kind: Kind, settings: Settings, arrivals: &[Arrival], delivery: Delivery)
     ];
     let options: String =
         options.iter().filter(|(is_on, _)| *is_on).map(|(_, line)| *line).collect();
-    let step = format!(
-        "[steps.out]\nfrom = 'in'\naggregate = 't/{function}'\nwindow = {{ {window} }}\n{options}"
-    );
+    let step = format!("[steps.out]\nfrom = 'in'\n{function}\nwindow = {{ {window} }}\n{options}");
     let text = pipeline(&format!("grace = '{}ms'", settings.grace), &step) + "window_key = true";
     let to_record = |(id, arrival): (usize, &Arrival)| {
         let kafka_key = if settings.rekeyed { "unrelated" } else { &arrival.key };
@@ -157,6 +167,24 @@ fn run(kind: Kind, settings: Settings, arrivals: &[Arrival], delivery: Delivery)
     run
 }
 
+fn check_sql(run: &Run, expected: &Windows) {
+    let finals = run.seen.written.iter().filter(|it| it.window.unwrap().is_final);
+    let mut finals = Vec::from_iter(finals.map(|it| &it.value));
+    finals.sort_by_key(|it| (it["$key"].as_str(), it["window_start"].as_i64()));
+    assert_eq!(finals.len(), expected.len());
+    for (result, ((key, start, end), ids)) in finals.into_iter().zip(expected) {
+        assert_eq!(
+            [&result["$key"], &result["window_start"], &result["window_end"]],
+            [&json!(key), &json!(start), &json!(end)]
+        );
+        let ids = Vec::from_iter(ids.iter().map(|id| *id as i64));
+        assert_aggregates(&result["exact"], &ids);
+        let median = ids[(ids.len() - 1) / 2] as f64;
+        assert_eq!(result["distinct"], ids.len());
+        assert!((result["median"].as_f64().unwrap() - median).abs() <= 0.01 * median);
+    }
+}
+
 fn check(kind: Kind, settings: Settings, input: &[(usize, u8, i64)], delivery: Delivery) {
     let mut arrivals = arrivals(input, settings.grace, true);
     if settings.key_clock {
@@ -168,7 +196,12 @@ fn check(kind: Kind, settings: Settings, input: &[(usize, u8, i64)], delivery: D
         }
     }
     let expected = model(kind, &arrivals);
-    let run = run(kind, settings, &arrivals, delivery);
+    let select = format!(
+        "$key, window_start, window_end, {AGGREGATES} AS exact, \
+         approx_count_distinct(id) AS \"distinct\", approx_quantile(id, 0.5) AS median"
+    );
+    check_sql(&run(kind, settings, &arrivals, delivery, Some(&select)), &expected);
+    let run = run(kind, settings, &arrivals, delivery, None);
 
     // The last word on each windowed key must be its one final result, or a delete.
     let mut last = BTreeMap::new();
@@ -212,7 +245,8 @@ fn check(kind: Kind, settings: Settings, input: &[(usize, u8, i64)], delivery: D
                 kind,
                 settings,
                 &arrivals,
-                Delivery { batch: 3, restarts: false, call_bytes: 1 << 20 }
+                Delivery { batch: 3, restarts: false, call_bytes: 1 << 20 },
+                None
             )
             .seen
             .written
@@ -241,13 +275,13 @@ proptest! {
     #![proptest_config(seeded(400))]
 
     #[test]
-    fn tumbling(size in 1..20_i64, settings in settings(), input in inputs(), delivery in deliveries()) {
-        check(Kind::Hopping { size, every: size, merges: true }, settings, &input, delivery);
+    fn tumbling(size in 1..20_i64, offset in prop_oneof![Just(0), -25..25_i64], settings in settings(), input in inputs(), delivery in deliveries()) {
+        check(Kind::Hopping { size, every: size, merges: true, offset }, settings, &input, delivery);
     }
 
     #[test]
-    fn hopping(every in 1..7_i64, more in 1..30_i64, merges in prop::bool::weighted(0.8), settings in settings(), input in inputs(), delivery in deliveries()) {
-        check(Kind::Hopping { size: every + more, every, merges }, settings, &input, delivery);
+    fn hopping(every in 1..7_i64, more in 1..30_i64, offset in prop_oneof![Just(0), -9..9_i64], merges in prop::bool::weighted(0.8), settings in settings(), input in inputs(), delivery in deliveries()) {
+        check(Kind::Hopping { size: every + more, every, merges, offset }, settings, &input, delivery);
     }
 
     #[test]

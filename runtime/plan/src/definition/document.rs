@@ -13,6 +13,8 @@ use super::Problems;
 pub(super) struct Item {
     pub(super) line: u32,
     pub(super) value: Value,
+    /// The line and column of a text's first character, if the file has that text letter for letter.
+    pub(super) text_start: Option<(u32, u32)>,
 }
 
 #[derive(Clone, Debug)]
@@ -25,6 +27,10 @@ pub(super) enum Value {
 }
 
 impl Item {
+    pub(super) fn new(line: u32, value: Value) -> Item {
+        Item { line, value, text_start: None }
+    }
+
     pub(super) fn scalar(&self) -> &serde_json::Value {
         match &self.value {
             Value::Scalar(scalar) => scalar,
@@ -70,21 +76,21 @@ pub(super) fn parse(text: &str, syntax: Syntax, problems: &mut Problems) -> Item
             PIPELINE_FILE_BYTES.flag()
         );
         problems.add(1, problem);
-        return Item { line: 1, value: Value::Broken };
+        return Item::new(1, Value::Broken);
     }
     let line_ends = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
     let mut builder = Builder { text, line_ends, problems };
     match syntax {
         Syntax::Toml => match DeTable::parse_recoverable(text) {
             (table, errors) if errors.is_empty() => {
-                Item { line: 1, value: builder.toml_table(table.get_ref(), 1) }
+                Item::new(1, builder.toml_table(table.get_ref(), 1))
             }
             (_, errors) => {
                 for error in errors {
                     let line = builder.line_at(error.span().map_or(0, |span| span.start));
                     builder.broken(line, format!("invalid TOML: {}", error.message().trim()));
                 }
-                Item { line: 1, value: Value::Broken }
+                Item::new(1, Value::Broken)
             }
         },
         Syntax::Json => match serde_json::from_str(text) {
@@ -107,9 +113,24 @@ impl Builder<'_> {
         self.line_ends.partition_point(|end| *end < offset) as u32 + 1
     }
 
+    fn start_of(&self, text: &str, span: std::ops::Range<usize>) -> Option<(u32, u32)> {
+        let written = self.text.get(span.clone())?;
+        let quotes =
+            if written.len() >= 6 && written.get(..1) == written.get(1..2) { 3 } else { 1 };
+        let inside = written.get(quotes..written.len() - quotes)?;
+        let own = inside.strip_prefix("\r\n").or(inside.strip_prefix('\n')).unwrap_or(inside);
+        let offset = span.end - quotes - own.len();
+        let line = self.line_at(offset);
+        let line_start =
+            (line as usize).checked_sub(2).map_or(0, |before| self.line_ends[before] + 1);
+        // Counting along a very long line, for each of its texts, would take too long.
+        let before = self.text.get(line_start..offset).filter(|before| before.len() < 1000)?;
+        own.lines().eq(text.lines()).then(|| (line, before.chars().count() as u32 + 1))
+    }
+
     fn broken(&mut self, line: u32, message: String) -> Item {
         self.problems.add(line, message);
-        Item { line, value: Value::Broken }
+        Item::new(line, Value::Broken)
     }
 
     fn too_deep(&mut self, line: u32) -> Item {
@@ -137,12 +158,15 @@ impl Builder<'_> {
             }
             DeValue::Array(items) => {
                 let items = items.iter().map(|item| self.toml(item, line, depth + 1));
-                return Item { line, value: Value::List(items.collect()) };
+                return Item::new(line, Value::List(items.collect()));
             }
             DeValue::Table(table) => {
-                return Item { line, value: self.toml_table(table, depth + 1) };
+                return Item::new(line, self.toml_table(table, depth + 1));
             }
-            DeValue::String(text) => Some(text.as_ref().into()),
+            DeValue::String(text) => {
+                let text_start = self.start_of(text, value.span());
+                return Item { line, value: Value::Scalar(text.as_ref().into()), text_start };
+            }
             DeValue::Boolean(flag) => Some((*flag).into()),
             DeValue::Datetime(time) => Some(time.to_string().into()),
             DeValue::Integer(n) => i64::from_str_radix(n.as_str(), n.radix()).ok().map(Into::into),
@@ -151,7 +175,7 @@ impl Builder<'_> {
             }
         };
         match scalar {
-            Some(scalar) => Item { line, value: Value::Scalar(scalar) },
+            Some(scalar) => Item::new(line, Value::Scalar(scalar)),
             None => self.broken(line, "the number is out of range".into()),
         }
     }
@@ -185,7 +209,7 @@ impl Builder<'_> {
             _ => serde_json::from_str(raw).map(Value::Scalar),
         };
         match value {
-            Ok(value) => Item { line, value },
+            Ok(value) => Item::new(line, value),
             Err(error) => self.broken(line, format!("invalid JSON: {error}")),
         }
     }

@@ -1,5 +1,6 @@
 use brooklet_record::fields::Field;
 use brooklet_record::time::Span;
+use brooklet_sql::has_aggregate;
 use serde::{Deserialize, Serialize};
 
 use super::document::Item;
@@ -17,6 +18,9 @@ pub struct Step {
     pub from: Vec<String>,
     /// Absent only if the file has a mistake here.
     pub action: Option<Action>,
+    /// Its `where`.
+    pub condition: Option<String>,
+    pub select: Option<String>,
     pub params: serde_json::Value,
     pub key: Option<Rekey>,
     pub window: Option<WindowUse>,
@@ -24,6 +28,7 @@ pub struct Step {
     pub clock_by_key: bool,
     pub with: Option<String>,
     pub with_key: Option<Field>,
+    pub foreign_key: Option<Field>,
     pub kind: Option<JoinKind>,
     pub before: Option<Span>,
     pub after: Option<Span>,
@@ -38,7 +43,18 @@ pub struct Step {
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     Call(Kind, FunctionName),
+    /// Its `select`, or else its `where`, stands in the place of a function.
+    Sql(Kind),
     Table,
+}
+
+impl Action {
+    pub fn kind(&self) -> Option<Kind> {
+        match self {
+            Action::Call(kind, _) | Action::Sql(kind) => Some(*kind),
+            Action::Table => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -84,12 +100,17 @@ impl std::fmt::Display for JoinKind {
 /// The keys that suit only some steps, and those steps.
 const RESTRICTED: [(&[&str], &[&str]); 4] = [
     (&["window", "emit", "clock"], &["aggregate"]),
-    (&["with", "with_key", "kind", "within", "before", "after"], &["join"]),
+    (&["with", "with_key", "foreign_key", "kind", "within", "before", "after"], &["join"]),
     (&["ordered", "ttl"], &["aggregate", "join", "process", "table"]),
-    (&["params"], &["map", "filter", "aggregate", "join", "process"]),
+    (&["params", "where"], &["map", "filter", "aggregate", "join", "process"]),
 ];
 
 impl Step {
+    /// The kind of its function, or of the SQL in the place of one.
+    pub fn call_kind(&self) -> Option<Kind> {
+        self.action.as_ref()?.kind()
+    }
+
     pub(super) fn read(name: &str, mut table: Table<'_>) -> Step {
         let from = table.require("from", texts).unwrap_or_default();
         let action = read_action(&mut table);
@@ -111,6 +132,8 @@ impl Step {
             was: table.get("was", super::source::former_name),
             from: from.into_iter().map(Into::into).collect(),
             action,
+            condition: table.get("where", text).map(Into::into),
+            select: table.get("select", text).map(Into::into),
             params: table.get("params", params).unwrap_or_else(|| serde_json::json!({})),
             key: (table.get("key", field).filter(real_field).map(Rekey::Field))
                 .or(global.then_some(Rekey::Global)),
@@ -123,6 +146,7 @@ impl Step {
                 .unwrap_or(false),
             with: table.get("with", text).map(Into::into),
             with_key: table.get("with_key", field).filter(real_field),
+            foreign_key: table.get("foreign_key", field),
             kind: table.get("kind", |item| choice(item, &kinds)),
             before: table.get("before", span).or(within),
             after: table.get("after", span).or(within),
@@ -145,10 +169,26 @@ fn read_action(table: &mut Table<'_>) -> Option<Action> {
     if table.get("table", flag) == Some(true) {
         given.push(("table", Some(Action::Table)));
     }
+    let has = |key| table.location.has(key);
+    if has("select") || (has("where") && given.is_empty() && !has("with") && !has("window")) {
+        let kind = match (has("with"), has("window"), has("select")) {
+            (true, ..) => Kind::Join,
+            (_, true, _) => Kind::Aggregate,
+            (.., false) => Kind::Filter,
+            _ => match table.item("select").and_then(|item| text(item).ok()) {
+                Some(select) if has_aggregate(select) => Kind::Aggregate,
+                _ => Kind::Map,
+            },
+        };
+        if table.location.has("params") && given.is_empty() {
+            table.report("params", "\"params\" are for a function; SQL takes [vars]");
+        }
+        given.push((kind.name(), Some(Action::Sql(kind))));
+    }
     let [(name, action)] = &given[..] else {
         table.report(
             "",
-            "give exactly one of map, filter, aggregate, join, process and table = true",
+            "give exactly one of select, map, filter, aggregate, join, process and table = true",
         );
         return None;
     };

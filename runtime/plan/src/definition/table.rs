@@ -6,6 +6,7 @@ use brooklet_record::fields::Field;
 use brooklet_record::limits::DURATION;
 use brooklet_record::text::{quote, suggest};
 use brooklet_record::time::Span;
+use brooklet_sql::Mistake;
 
 use super::document::{self, Item, Value};
 use super::{Problems, Syntax};
@@ -17,6 +18,7 @@ pub(crate) struct FileLocation {
     prefix: String,
     line: u32,
     key_lines: BTreeMap<String, u32>,
+    text_starts: BTreeMap<String, (u32, u32)>,
 }
 
 impl FileLocation {
@@ -33,6 +35,19 @@ impl FileLocation {
     ) {
         let line = self.key_lines.get(key).copied().unwrap_or(self.line);
         problems.add(line, format!("{}{message}", self.prefix));
+    }
+
+    /// Reports a mistake in the clause under `key`, at its place in the file.
+    pub(crate) fn report_in_text(&self, problems: &mut Problems, key: &str, mistake: Mistake) {
+        let Mistake { line, column, message } = mistake;
+        let Some((first_line, first_column)) = self.text_starts.get(key) else {
+            let message =
+                format!("{key}, at line {line} and column {column} of its text: {message}");
+            return self.report(problems, key, message);
+        };
+        let column = if line == 1 { first_column + column - 1 } else { column };
+        let message = format!("{}{key}, at column {column}: {message}", self.prefix);
+        problems.add(first_line + line - 1, message);
     }
 }
 
@@ -62,6 +77,10 @@ impl<'a> Table<'a> {
             prefix: if owner.is_empty() { String::new() } else { format!("{owner}: ") },
             line: item.line,
             key_lines: entries.iter().map(|(key, item)| (key.clone(), item.line)).collect(),
+            text_starts: entries
+                .iter()
+                .filter_map(|(key, it)| Some((key.clone(), it.text_start?)))
+                .collect(),
         };
         Some(Table { entries, known: Vec::new(), location, problems })
     }
@@ -71,7 +90,9 @@ impl<'a> Table<'a> {
     }
 
     pub(super) fn item(&mut self, key: &'static str) -> Option<&'a Item> {
-        self.known.push(key);
+        if !self.known.contains(&key) {
+            self.known.push(key);
+        }
         let (_, item) = self.entries.iter().find(|(name, _)| name == key)?;
         (!item.is_broken()).then_some(item)
     }

@@ -33,7 +33,7 @@ pub(super) fn substitute(
             .ok()
             .filter(|json: &Json| !is_text && (json.is_number() || json.is_boolean()));
         let value = Value::Scalar(typed.unwrap_or_else(|| text.as_str().into()));
-        if values.insert(name.clone(), Item { line: 1, value }).is_none() {
+        if values.insert(name.clone(), Item::new(1, value)).is_none() {
             unused.push(name);
         }
     }
@@ -68,6 +68,7 @@ impl Vars<'_> {
                 }
             }
             Value::Scalar(Json::String(text)) => {
+                item.text_start = item.text_start.filter(|_| !text.contains("${"));
                 let whole = text.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
                 let value = match whole.filter(|name| !name.contains('}')) {
                     Some(name) => self.look_up(name).map(|item| item.value),

@@ -16,7 +16,7 @@ pub use self::locator::Lack;
 pub use self::locator::{Cause, Found, Locator, find, suggest_field};
 pub use self::row_id::row_id;
 pub use self::time_format::Reading;
-pub use self::time_format::{TimeFormat, TimeReader, Zone};
+pub use self::time_format::{TimeFormat, TimeReader, Written, Zone};
 use crate::batch::Row;
 
 /// One place in a record, or several that make one time or key.

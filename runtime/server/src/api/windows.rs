@@ -30,7 +30,7 @@ pub(super) async fn list_windows(
 /// Register a window; deployed revisions keep the definition that they had
 #[utoipa::path(put, path = "/v1/windows/{name}", tag = "windows", params(("name" = String, Path)),
     request_body(content = Object, content_type = "application/json",
-        description = "One of `tumbling`, `hopping` (with `every`), `session` and `sliding`",
+        description = "One of `tumbling`, `hopping` (with `every`), `session`, `sliding` and `calendar`",
         example = json!({"tumbling": "1s"})),
     responses(
         (status = 201, description = "Newly registered", body = NamedWindow),

@@ -80,8 +80,11 @@ fn register() -> Markup {
 
 fn meaning(window: Window) -> String {
     match window {
-        Window::Tumbling { size } => format!("One window each {size}, with no overlap"),
-        Window::Hopping { size, every } => format!("A window of {size} begins every {every}"),
+        Window::Tumbling { size, .. } => format!("One window each {size}, with no overlap"),
+        Window::Hopping { size, every, .. } => format!("A window of {size} begins every {every}"),
+        Window::Calendar { period, zone } => {
+            format!("One window each {period}, by the clocks of {zone}")
+        }
         Window::Session { gap } => format!("Lasts until its key has been quiet for {gap}"),
         Window::Sliding { size } => format!("One for each set of records that lie within {size}"),
     }

@@ -1,5 +1,8 @@
-//! Windows with one accumulator each: tumbling, hopping without panes, and no window at all.
+//! Windows with one accumulator each: tumbling, calendar, hopping without panes, and no window at all.
 
+use std::ops::Range;
+
+use brooklet_plan::definition::Window;
 use brooklet_record::batch::Batch;
 use brooklet_record::time::{Span, Time};
 use foldhash::fast::RandomState;
@@ -14,8 +17,8 @@ use crate::state::space::{Area, Space, StateKey};
 
 pub(super) struct Fixed {
     pub(super) space: Space,
-    /// The windows' size and the distance between their starts. None is one window for all time.
-    pub(super) grid: Option<(Span, Span)>,
+    /// None is one window for all time.
+    pub(super) window: Option<Window>,
     pub(super) is_by_time: bool,
 }
 
@@ -27,27 +30,39 @@ impl Fixed {
         }
     }
 
-    fn start(&self, last: Time) -> Time {
-        self.grid.map_or(Time::NONE, |(size, _)| last + Span::MILLISECOND - size)
+    /// The distance between the starts of windows that overlap.
+    fn hop(&self) -> Option<Span> {
+        match self.window {
+            Some(Window::Hopping { size, every, .. }) if size > every => Some(every),
+            _ => None,
+        }
     }
 
-    /// The last instants of the open windows that a record falls in, latest first. `step` is where
-    /// the latest window of the record before began, which saves most records a division.
+    fn start(&self, last: Time) -> Time {
+        match self.window {
+            Some(Window::Tumbling { size, .. } | Window::Hopping { size, .. }) => {
+                last + Span::MILLISECOND - size
+            }
+            window => window.and_then(|it| it.latest_at(last)).map_or(Time::NONE, |it| it.start),
+        }
+    }
+
+    /// The last instants of the open windows that a record falls in, latest first. `known` is the
+    /// latest window of the record before, which saves most records a division or a calendar.
     #[inline(always)]
     fn open_windows(
         &self,
         arrival: &Arrival<'_>,
-        step: &mut Time,
+        known: &mut Range<Time>,
     ) -> impl Iterator<Item = Time> + use<> {
-        let (latest, every) = match self.grid {
-            Some((size, every)) => {
-                if !(*step..*step + every).contains(&arrival.time) {
-                    *step = arrival.time.floor(every);
-                }
-                (*step + size - Span::MILLISECOND, Some(every))
-            }
-            None => (Time::END, None),
-        };
+        let every = self.hop();
+        if let Some(window) = self.window
+            && !(known.start..every.map_or(known.end, |every| known.start + every))
+                .contains(&arrival.time)
+        {
+            *known = window.latest_at(arrival.time).unwrap_or_default();
+        }
+        let latest = if self.window.is_some() { known.end - Span::MILLISECOND } else { Time::END };
         let earliest = arrival.time.max(arrival.clock);
         std::iter::successors(Some(latest), move |last| Some(*last - every?))
             .take_while(move |last| *last >= earliest)
@@ -65,14 +80,14 @@ impl Windows for Fixed {
         let mut fold = Fold::new(arrivals.len(), cx);
         let mut groups: HashMap<(&[u8], Time), u32, RandomState> =
             HashMap::with_capacity_and_hasher(arrivals.len(), RandomState::default());
-        let (mut late, mut stopped_at, mut step) = (Vec::new(), None, Time(0));
+        let (mut late, mut stopped_at, mut known) = (Vec::new(), None, Range::default());
         for arrival in arrivals {
             if fold.is_full() {
                 stopped_at = Some(arrival.index);
                 break;
             }
             let mut counted = false;
-            for last in self.open_windows(arrival, &mut step) {
+            for last in self.open_windows(arrival, &mut known) {
                 let open = || fold.open_stored((self.entry(arrival.key, last), last), arrival);
                 let group = *groups.entry((arrival.key, last)).or_insert_with(open);
                 fold.add(group, arrival);
@@ -91,15 +106,16 @@ impl Windows for Fixed {
         }
         let folded = fold.run(input, cx)?;
         // A record that fails in one of its windows must count in none.
-        if !folded.failures.is_empty() && self.grid.is_some_and(|(size, every)| size > every) {
+        if !folded.failures.is_empty() && self.hop().is_some() {
             return Ok(Added::Spoiled(folded.failures));
         }
         cx.skip(Skip::NoValue, folded.skipped.len());
         // A key that has had nothing to add has no row, and so none to delete.
         let untouched =
-            fold.untouched_groups(if self.grid.is_none() { &folded.skipped } else { &[] });
+            fold.untouched_groups(if self.window.is_none() { &folded.skipped } else { &[] });
         let mut accumulators = (folded.accumulators.iter().zip(untouched))
             .map(|(accumulator, is_untouched)| accumulator.filter(|_| !is_untouched));
+        let mut bounds = (Time::NONE, Time::NONE);
         for block in fold.groups.chunks(LOOK_AHEAD) {
             // The call has pushed them out of the processor's cache again.
             cx.state.anticipate(&block.iter().map(|group| &*group.place.0).collect::<Vec<_>>());
@@ -108,16 +124,13 @@ impl Windows for Fixed {
                     continue;
                 };
                 cx.state.put(entry, accumulator)?;
-                if group.is_new && self.grid.is_some() {
+                if group.is_new && self.window.is_some() {
                     open_windows.schedule(group.cause.key, *last, cx.state)?;
                 }
-                open_windows.note_change(
-                    group.cause,
-                    self.start(*last),
-                    *last,
-                    group.is_new,
-                    cx.state,
-                )?;
+                if bounds.1 != *last {
+                    bounds = (self.start(*last), *last);
+                }
+                open_windows.note_change(group.cause, bounds.0, *last, group.is_new, cx.state)?;
             }
         }
         drop(accumulators);
@@ -138,8 +151,9 @@ impl Windows for Fixed {
     ) -> Result<Vec<Option<Summary>>, Stop> {
         let entries: Vec<_> = keys.iter().map(|key| self.entry(key, last)).collect();
         cx.state.anticipate(&entries.iter().map(|entry| &**entry).collect::<Vec<_>>());
+        let start = self.start(last);
         let close = |entry: &StateKey| {
-            let summary = summarise(entry, self.start(last), last, cx)?;
+            let summary = summarise(entry, start, last, cx)?;
             cx.state.delete(entry)?;
             Ok(summary)
         };

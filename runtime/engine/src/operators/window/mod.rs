@@ -34,6 +34,9 @@ pub(crate) use self::open_windows::change_entry;
 
 const NO_TIME: &str = "its time is missing or impossible, so it falls in no window";
 
+/// From the year 1 until 9998, so that even a year has an end that can be written.
+const CALENDAR_YEARS: std::ops::Range<i64> = -62_135_596_800_000..253_339_228_800_000;
+
 pub(super) struct Aggregate {
     windows: Box<dyn Windows>,
     window: Option<Window>,
@@ -48,16 +51,15 @@ impl Aggregate {
     pub(super) fn new(space: Space, aggregation: Aggregation, expires: bool) -> Aggregate {
         let Aggregation { window, uses_panes, key_grace, .. } = aggregation;
         let is_by_time = aggregation.keeps_windows_by_time();
-        let fixed = |grid| Box::new(fixed::Fixed { space, grid, is_by_time });
         let windows: Box<dyn Windows> = match window {
-            None => fixed(None),
-            Some(Window::Tumbling { size }) => fixed(Some((size, size))),
-            Some(Window::Hopping { size, every }) if uses_panes => {
-                Box::new(panes::Panes::new(space, size, Some(every)))
+            Some(Window::Hopping { size, every, offset }) if uses_panes => {
+                Box::new(panes::Panes::new(space, size, Some(every), offset))
             }
-            Some(Window::Hopping { size, every }) => fixed(Some((size, every))),
-            Some(Window::Sliding { size }) => Box::new(panes::Panes::new(space, size, None)),
+            Some(Window::Sliding { size }) => {
+                Box::new(panes::Panes::new(space, size, None, Span::ZERO))
+            }
             Some(Window::Session { gap }) => Box::new(session::Sessions { space, gap }),
+            window => Box::new(fixed::Fixed { space, window, is_by_time }),
         };
         let open_windows = OpenWindows::new(space, &aggregation, expires);
         // Changes may have been restored along with the state.
@@ -171,8 +173,9 @@ impl Operator for Aggregate {
     fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop> {
         let all = self.arrivals(input, cx)?;
         // Arithmetic saturates at such a time, so its windows would never end.
-        let has_no_window = |arrival: &&Arrival<'_>| {
-            self.window.is_some() && arrival.time.0.unsigned_abs() > 1 << 60
+        let has_no_window = |arrival: &&Arrival<'_>| match self.window {
+            Some(Window::Calendar { .. }) => !CALENDAR_YEARS.contains(&arrival.time.0),
+            window => window.is_some() && arrival.time.0.unsigned_abs() > 1 << 60,
         };
         let timeless = all.iter().filter(has_no_window);
         let mut failed: BTreeMap<usize, String> =

@@ -35,6 +35,7 @@ pub(super) struct Panes {
     reach: Span,
     /// The distance between starts; none for sliding windows.
     every: Option<Span>,
+    offset: Span,
 }
 
 /// Where a record is folded.
@@ -47,16 +48,17 @@ struct Pane {
 }
 
 impl Panes {
-    pub(super) fn new(space: Space, size: Span, every: Option<Span>) -> Panes {
+    pub(super) fn new(space: Space, size: Span, every: Option<Span>, offset: Span) -> Panes {
         let reach = if every.is_some() { Span(size.0 - 1) } else { size };
-        let mut panes = Panes { space, tree: MergeTree { space, levels: 0 }, reach, every };
-        panes.tree.levels = (panes.position(Time(reach.0)) + 1).ilog2();
+        let mut panes = Panes { space, tree: MergeTree { space, levels: 0 }, reach, every, offset };
+        panes.tree.levels = (panes.position(Time(reach.0) + offset) + 1).ilog2();
         panes
     }
 
     /// Where the size is no multiple of `every`, windows end within a hop, which is then two panes.
     fn position(&self, time: Time) -> i64 {
         let Some(Span(every)) = self.every else { return time.0 };
+        let time = time - self.offset;
         match (self.reach.0 + 1) % every {
             0 => time.0.div_euclid(every),
             remainder => {
@@ -68,7 +70,10 @@ impl Panes {
     /// The last instant of the first window that is open at `clock`.
     fn first_open(&self, clock: Time) -> Time {
         self.every.map_or(clock, |every| {
-            (clock - self.reach - MILLISECOND).floor(every) + every + self.reach
+            (clock - self.offset - self.reach - MILLISECOND).floor(every)
+                + self.offset
+                + every
+                + self.reach
         })
     }
 

@@ -35,22 +35,42 @@ const PLAIN_PATTERNS: &[&str] = &[
 ];
 
 /// A local time, and what its text says of where it is.
-pub(super) struct Written {
-    pub(super) local: DateTime,
-    pub(super) offset: Option<Offset>,
-    pub(super) zone: Option<TimeZone>,
+pub struct Written {
+    pub local: DateTime,
+    pub offset: Option<Offset>,
+    pub zone: Option<TimeZone>,
 }
 
-/// Reads any spelling that can mean only one thing.
-pub(super) fn unambiguous(text: &str) -> Option<Written> {
-    let mail = || {
-        let zoned = rfc2822::parse(text).ok()?;
-        Some(Written { local: zoned.datetime(), offset: Some(zoned.offset()), zone: None })
-    };
-    iso_8601(text)
-        .or_else(|| iso_8601(&as_iso_8601(text)?))
-        .or_else(mail)
-        .or_else(|| PLAIN_PATTERNS.iter().find_map(|pattern| by_pattern(pattern, text).ok()))
+impl Written {
+    /// Reads any spelling that can mean only one thing.
+    pub fn read(text: &str) -> Option<Written> {
+        let mail = || {
+            let zoned = rfc2822::parse(text).ok()?;
+            Some(Written { local: zoned.datetime(), offset: Some(zoned.offset()), zone: None })
+        };
+        iso_8601(text).or_else(|| iso_8601(&as_iso_8601(text)?)).or_else(mail).or_else(|| {
+            PLAIN_PATTERNS.iter().find_map(|pattern| Written::by_pattern(pattern, text).ok())
+        })
+    }
+
+    pub fn by_pattern(pattern: &str, text: &str) -> Result<Written, String> {
+        let parse = || -> Result<Written, jiff::Error> {
+            let parts = strtime::parse(pattern, text)?;
+            if let Some(instant) = parts.timestamp() {
+                let local = Offset::UTC.to_datetime(instant);
+                return Ok(Written { local, offset: Some(Offset::UTC), zone: None });
+            }
+            let zone = parts.iana_time_zone().map(TimeZone::get).transpose()?;
+            Ok(Written { local: parts.to_datetime()?, offset: parts.offset(), zone })
+        };
+        let written = parse().map_err(|error| error.to_string())?;
+        match written.local.year() {
+            year @ 0..1000 if !text.contains(&format!("{year:04}")) => {
+                Err("%Y is a year of four digits; for one of two, write %y".into())
+            }
+            _ => Ok(written),
+        }
+    }
 }
 
 fn iso_8601(text: &str) -> Option<Written> {
@@ -69,23 +89,4 @@ fn as_iso_8601(text: &str) -> Option<String> {
     let offset = part(6, if found.get(7).is_some() { "Z" } else { "" });
     let [year, month, day, hour] = [1, 2, 3, 4].map(|index| part(index, "0"));
     Some(format!("{year}-{month:0>2}-{day:0>2}T{hour:0>2}{}{offset}", part(5, ":00")))
-}
-
-pub(super) fn by_pattern(pattern: &str, text: &str) -> Result<Written, String> {
-    let parse = || -> Result<Written, jiff::Error> {
-        let parts = strtime::parse(pattern, text)?;
-        if let Some(instant) = parts.timestamp() {
-            let local = Offset::UTC.to_datetime(instant);
-            return Ok(Written { local, offset: Some(Offset::UTC), zone: None });
-        }
-        let zone = parts.iana_time_zone().map(TimeZone::get).transpose()?;
-        Ok(Written { local: parts.to_datetime()?, offset: parts.offset(), zone })
-    };
-    let written = parse().map_err(|error| error.to_string())?;
-    match written.local.year() {
-        year @ 0..1000 if !text.contains(&format!("{year:04}")) => {
-            Err("%Y is a year of four digits; for one of two, write %y".into())
-        }
-        _ => Ok(written),
-    }
 }

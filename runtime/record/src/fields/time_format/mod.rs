@@ -8,7 +8,7 @@ use jiff::fmt::{strtime, temporal};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use serde::{Deserialize, Serialize};
 
-use self::calendar::Written;
+pub use self::calendar::Written;
 use crate::text::quote;
 use crate::time::Time;
 
@@ -73,7 +73,7 @@ impl TimeFormat {
         }
         // A pattern that cannot read what it wrote would turn every record into a dead letter.
         let format = TimeFormat::Pattern(name.into());
-        match format.sample().and_then(|text| calendar::by_pattern(name, &text)) {
+        match format.sample().and_then(|text| Written::by_pattern(name, &text)) {
             Ok(_) => Ok(format),
             Err(error) => Err(format!("the pattern {quoted} cannot read a time: {error}")),
         }
@@ -106,6 +106,10 @@ impl Zone {
             )
         })?;
         Ok(Zone { name: name.into(), rules })
+    }
+
+    pub fn rules(&self) -> &TimeZone {
+        &self.rules
     }
 }
 
@@ -186,7 +190,7 @@ impl TimeReader {
             TimeFormat::Micros => 3,
             TimeFormat::Nanos => 0,
             TimeFormat::Pattern(pattern) => {
-                return match calendar::by_pattern(pattern, &String::from_utf8_lossy(text)) {
+                return match Written::by_pattern(pattern, &String::from_utf8_lossy(text)) {
                     Ok(written) => Ok(self.place(written, latest)),
                     Err(error) => Err(format!(
                         "{} does not fit the time_format {pattern:?}: {error}",
@@ -206,7 +210,7 @@ impl TimeReader {
             },
             (_, Some(reading)) => Ok(reading),
             (TimeFormat::Default | TimeFormat::Millis, None) => {
-                let written = calendar::unambiguous(&String::from_utf8_lossy(text));
+                let written = Written::read(&String::from_utf8_lossy(text));
                 written.map(|written| self.place(written, latest)).ok_or_else(|| {
                     format!(
                         "{} is not epoch milliseconds, RFC 3339 or YYYY-MM-DD HH:MM:SS; \

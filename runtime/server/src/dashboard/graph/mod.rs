@@ -57,6 +57,10 @@ pub(super) fn parts(pipeline: &Pipeline) -> Vec<Part<'_>> {
 fn step_part(step: &Step) -> Part<'_> {
     let (kind, detail) = match &step.action {
         Some(Action::Call(kind, function)) => (kind.name(), function.to_string()),
+        Some(Action::Sql(kind)) => {
+            let text = step.select.as_ref().or(step.condition.as_ref()).map_or("", String::as_str);
+            (kind.name(), Vec::from_iter(text.split_whitespace()).join(" "))
+        }
         _ => ("table", "the latest row of each key".into()),
     };
     let kind = match &step.window {

@@ -4,7 +4,7 @@ use brooklet_catalog::Deployment;
 use brooklet_control::types::{PipelineState, PipelineStatus, StageWatermark};
 use brooklet_plan::Plan;
 use brooklet_plan::definition::{OnIdle, Source, Step, Window, WindowUse};
-use brooklet_record::time::{Span, Time};
+use brooklet_record::time::Time;
 use maud::{Markup, html};
 
 use crate::dashboard::figures::instant;
@@ -56,23 +56,15 @@ fn next_result(step: &Step, window: Window, progress: Option<&StageWatermark>) -
     html! {
         "The watermark is at " (time(watermark)) ". "
         @match window {
-            Window::Tumbling { size } => {
-                "The next window closes when it reaches " (time(next_end(watermark, size, size))) "."
-            },
-            Window::Hopping { size, every } => {
-                "The next window closes when it reaches " (time(next_end(watermark, size, every))) "."
-            },
             Window::Session { gap } => {
                 "A session closes when it is more than " (gap) " past the session's last record."
             },
             Window::Sliding { .. } => "A window closes when it passes the window's end.",
+            _ => @if let Some(end) = window.next_end(Time(watermark)) {
+                "The next window closes when it reaches " (time(end.0)) "."
+            },
         }
     }
-}
-
-/// The first end past the watermark, of windows that start at multiples of `every`.
-fn next_end(watermark: i64, size: Span, every: Span) -> i64 {
-    ((Time(watermark) - size).floor(every) + every + size).0
 }
 
 /// `source` is absent behind a repartition, where several may feed the step.
@@ -91,17 +83,4 @@ fn rule(source: Option<&Source>) -> String {
         "The watermark is the latest time on the slowest partition, less a grace of {grace}. \
          {when_quiet}"
     )
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_next_end_is_past_the_watermark() {
-        let tumbling = |watermark| next_end(watermark, Span(10), Span(10));
-        assert_eq!([-1, 0, 9, 10].map(tumbling), [0, 10, 10, 20]);
-        let hopping = |watermark| next_end(watermark, Span(10), Span(4));
-        assert_eq!([9, 10, 13].map(hopping), [10, 14, 14]);
-    }
 }

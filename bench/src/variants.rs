@@ -1,4 +1,4 @@
-//! What the sensor job costs on Avro, next to the same readings as JSON.
+//! What the sensor job costs as SQL and on Avro, next to the stock module on JSON.
 
 use anyhow::{Context, Result, anyhow};
 use brooklet_formats::{Encoder, Format, Formats, Notation, SchemaText};
@@ -9,11 +9,22 @@ use crate::drain::{PIPELINE, SENSORS, run_job};
 use crate::readings::{Readings, send};
 use crate::site::{PARTITIONS, Site};
 
-/// Each with the type of a reading's time, if it is Avro. A logical type goes through RFC 3339.
-const ENTRANTS: [(&str, Option<&str>); 3] = [
-    ("JSON", None),
-    ("Avro", Some(r#""long""#)),
-    ("Avro, timestamp-millis", Some(r#"{"type": "long", "logicalType": "timestamp-millis"}"#)),
+/// The type of a reading's time in each input; none for JSON. A logical type goes through RFC 3339.
+const INPUTS: [Option<&str>; 3] =
+    [None, Some(r#""long""#), Some(r#"{"type": "long", "logicalType": "timestamp-millis"}"#)];
+
+const MODULE: &str = r#"aggregate = "sensor-aggregator/summary""#;
+const SELECT: &str = r#"select = """
+    $key AS sensorId, window_start AS windowStart, window_end AS windowEnd, count(*) AS count,
+    sum(measurement) AS sum, min(measurement) AS min, max(measurement) AS max, avg(measurement) AS avg
+""""#;
+
+/// Each with its input and what its step does.
+const ENTRANTS: [(&str, usize, &str); 4] = [
+    ("The stock module, on JSON", 0, MODULE),
+    ("A `select`, on JSON", 0, SELECT),
+    ("The stock module, on Avro", 1, MODULE),
+    ("The same, with a `timestamp-millis`", 2, MODULE),
 ];
 
 #[derive(clap::Args)]
@@ -33,20 +44,21 @@ pub(crate) fn run(site: &Site, args: &Args) -> Result<()> {
         Access::take(Some(&url), None, &mut Default::default()).map_err(|it| anyhow!(it))?;
     let registry = Registry::new(access.context("there is no registry")?);
     let readings = Readings::ending_now(SENSORS, args.readings / SENSORS, 10)?;
-    for (index, (entrant, time)) in ENTRANTS.into_iter().enumerate() {
-        eprintln!("Loading {} readings as {entrant}", readings.count());
+    for (index, time) in INPUTS.into_iter().enumerate() {
+        eprintln!("Loading {} readings into input {index}", readings.count());
         site.create_topics("input", &[&index.to_string()], PARTITIONS)?;
         load(site, &registry, (&format!("input.{index}"), time), readings)?;
     }
     let mut figures = ENTRANTS.map(|_| Vec::new());
     for round in 0..args.rounds {
         eprintln!("Round {}", round + 1);
-        for (index, (_, time)) in ENTRANTS.into_iter().enumerate() {
-            let (name, format) = (format!("job-{round}-{index}"), time.map_or("json", |_| "avro"));
-            let source = format!("\"input.{index}\"\nformat = {format:?}");
+        for (index, (_, input, step)) in ENTRANTS.into_iter().enumerate() {
+            let (name, format) =
+                (format!("job-{round}-{index}"), INPUTS[input].map_or("json", |_| "avro"));
+            let source = format!("\"input.{input}\"\nformat = {format:?}");
             site.create_topics(&name, &["metrics"], PARTITIONS)?;
             let mut node = site.start_node_with("1", &["--schema-registry", &url])?;
-            let file = PIPELINE.replace("\"${name}.readings\"", &source);
+            let file = PIPELINE.replace("\"${name}.readings\"", &source).replace(MODULE, step);
             let (drain, _) = run_job(&node, (&name, &file), readings)?;
             figures[index].push(drain.end.cpu_seconds * 1e9 / readings.count() as f64);
             node.api.delete(&name)?;
@@ -54,10 +66,10 @@ pub(crate) fn run(site: &Site, args: &Args) -> Result<()> {
         }
     }
     println!("{} readings; every closed window is right.\n", readings.count());
-    println!("| Input | CPU, ns a record: median | Range | Times JSON's |\n|---|---|---|---|");
+    println!("| Entrant | CPU, ns a record: median | Range | Times the first |\n|---|---|---|---|");
     figures.iter_mut().for_each(|figures| figures.sort_by(f64::total_cmp));
     let median = |figures: &[f64]| figures[figures.len() / 2];
-    for ((entrant, _), own) in ENTRANTS.iter().zip(&figures) {
+    for ((entrant, ..), own) in ENTRANTS.iter().zip(&figures) {
         let (least, most, ratio) = (own[0], own[own.len() - 1], median(own) / median(&figures[0]));
         println!("| {entrant} | {:.0} | {least:.0} to {most:.0} | {ratio:.2} |", median(own));
     }

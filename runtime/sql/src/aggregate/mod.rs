@@ -1,0 +1,169 @@
+//! The aggregates of a `select`.
+//!
+//! An accumulator is a map from each aggregate, as it is written, to its state. So columns may come
+//! and go: one that an accumulator lacks began too late for it, and is null.
+
+mod exact_sum;
+mod state;
+mod stored;
+
+use brooklet_record::batch::Row;
+use rmp::encode::ByteBuf;
+
+pub(crate) use self::state::Measure;
+use self::state::State;
+use self::stored::{Reader, Writer};
+use crate::expr::Expr;
+use crate::scope::{Scope, Slots};
+use crate::value::{Outcome, Value};
+
+#[derive(Debug)]
+pub(crate) struct Aggregate {
+    pub(crate) name: String,
+    pub(crate) measure: Measure,
+    arguments: Vec<Expr>,
+    filter: Option<Expr>,
+    empty: State<'static>,
+}
+
+impl Aggregate {
+    pub(crate) fn new(
+        name: String,
+        (measure, keeps_values): (Measure, bool),
+        arguments: Vec<Expr>,
+        filter: Option<Expr>,
+    ) -> Aggregate {
+        let empty = if keeps_values { State::Values(Default::default()) } else { measure.empty() };
+        Aggregate { name, measure, arguments, filter, empty }
+    }
+
+    /// Null where the record has nothing to add.
+    #[inline]
+    fn input<'a>(&'a self, scope: &Scope<'a>) -> Outcome<'a> {
+        if let Some(filter) = &self.filter
+            && filter.truth(scope)? != Some(true)
+        {
+            return Ok(Value::Null);
+        }
+        match &self.arguments[..] {
+            [] => Ok(Value::Bool(true)),
+            [only] => match only.value(scope)? {
+                Value::Null => Ok(Value::Null),
+                value => self.measure.prepare(value),
+            },
+            [given, rank, ..] => Ok(match [rank.value(scope)?, given.value(scope)?] {
+                [Value::Null, _] | [_, Value::Null] => Value::Null,
+                pair => Value::List(pair.into()),
+            }),
+        }
+    }
+
+    fn blame(&self, problem: String) -> String {
+        format!("{}: {problem}", self.name)
+    }
+}
+
+/// One group's states. It is used again for each group of a call.
+pub struct Accumulator<'a> {
+    aggregates: &'a [Aggregate],
+    slots: &'a Slots,
+    states: Vec<Option<State<'a>>>,
+    inputs: Vec<Value<'a>>,
+}
+
+impl<'a> Accumulator<'a> {
+    pub(crate) fn new(aggregates: &'a [Aggregate], slots: &'a Slots) -> Accumulator<'a> {
+        Accumulator { aggregates, slots, states: Vec::new(), inputs: Vec::new() }
+    }
+
+    /// Goes on from what was stored, or begins with nothing.
+    pub fn load(&mut self, stored: Option<&'a [u8]>) -> Result<(), String> {
+        self.states.clear();
+        // Any later record has the key's fields too.
+        let is_begun = |it: &Aggregate| stored.is_none() || it.measure == Measure::First;
+        self.states.extend(self.aggregates.iter().map(|it| is_begun(it).then(|| it.empty.clone())));
+        let Some(mut stored) = stored.map(Reader) else { return Ok(()) };
+        let mut read = || {
+            for position in 0..stored.map()? as usize {
+                let name = stored.name()?;
+                let is_it = |index: &usize| {
+                    self.aggregates.get(*index).is_some_and(|it| it.name.as_bytes() == name)
+                };
+                match Some(position)
+                    .filter(is_it)
+                    .or_else(|| (0..self.aggregates.len()).find(is_it))
+                {
+                    Some(index) => {
+                        self.states[index] = Some(stored.state(&self.aggregates[index].empty)?)
+                    }
+                    None => stored.skip()?,
+                }
+            }
+            Some(())
+        };
+        read().ok_or_else(|| "the stored accumulator is not one of a select".into())
+    }
+
+    /// Adds a record, or takes a retracted one back out. One that fails changes nothing.
+    pub fn add(&mut self, row: Row<'a>, scope: &mut Scope<'a>) -> Result<(), String> {
+        scope.enter(row);
+        scope.find_fields(self.slots)?;
+        let sign = if row.stamp.retracted { -1 } else { 1 };
+        self.inputs.clear();
+        for (aggregate, state) in self.aggregates.iter().zip(&self.states) {
+            let input = aggregate.input(scope).map_err(|problem| aggregate.blame(problem))?;
+            if let Some(state) = state.as_ref().filter(|_| !input.is_null()) {
+                state
+                    .check(aggregate.measure, &input, sign)
+                    .map_err(|problem| aggregate.blame(problem))?;
+            }
+            self.inputs.push(input);
+        }
+        for ((aggregate, state), input) in
+            self.aggregates.iter().zip(&mut self.states).zip(self.inputs.drain(..))
+        {
+            if let Some(state) = state.as_mut().filter(|_| !input.is_null()) {
+                state.add(aggregate.measure, input, sign);
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes in what `other` holds.
+    pub fn merge(&mut self, other: &mut Accumulator<'a>) -> Result<(), String> {
+        for ((aggregate, state), other) in
+            self.aggregates.iter().zip(&mut self.states).zip(other.states.drain(..))
+        {
+            match (state.as_mut(), other) {
+                (Some(state), Some(other)) => {
+                    state.merge(aggregate.measure, other).map_err(|it| aggregate.blame(it))?
+                }
+                _ => *state = None,
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes `out` what [`Self::load`] takes.
+    pub fn store(&self, out: &mut Vec<u8>) -> Result<(), String> {
+        out.clear();
+        let mut writer = Writer(ByteBuf::from_vec(std::mem::take(out)));
+        writer.map(self.states.iter().flatten().count());
+        for (aggregate, state) in self.aggregates.iter().zip(&self.states) {
+            if let Some(state) = state {
+                writer.text(&aggregate.name).state(state)?;
+            }
+        }
+        *out = writer.0.into_vec();
+        Ok(())
+    }
+
+    pub(crate) fn take_results(&mut self, results: &mut Vec<Value<'a>>) -> Result<(), String> {
+        results.clear();
+        for (aggregate, state) in self.aggregates.iter().zip(self.states.drain(..)) {
+            let result = state.map_or(Ok(Value::Null), |state| state.result(aggregate.measure));
+            results.push(result.map_err(|problem| aggregate.blame(problem))?);
+        }
+        Ok(())
+    }
+}
