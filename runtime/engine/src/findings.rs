@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use brooklet_json::paths_in;
 use brooklet_plan::definition::Rekey;
 use brooklet_plan::{Call, Node, Operation, Plan};
 use brooklet_record::batch::Batch;
@@ -67,6 +68,9 @@ pub(crate) struct NodeFindings {
     tally: Tally,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     fields: BTreeMap<String, Sighting>,
+    /// As SQL does.
+    #[serde(skip)]
+    ignores_case: bool,
 }
 
 /// By the name of each node.
@@ -106,8 +110,14 @@ impl NodeFindings {
             let known = saved.and_then(|saved| saved.fields.get(field).cloned());
             (field.to_owned(), known.unwrap_or(Sighting::NoRecordYet))
         };
+        let ignores_case =
+            node.operation.function().is_some_and(|it| plan.functions[it].sql.is_some());
         let fields = fields_read(plan, node).into_iter().map(sighting).collect();
-        NodeFindings { tally: saved.map(|saved| saved.tally).unwrap_or_default(), fields }
+        NodeFindings {
+            tally: saved.map(|saved| saved.tally).unwrap_or_default(),
+            fields,
+            ignores_case,
+        }
     }
 
     /// Looks for the fields that no record has had yet, also inside the field `within`.
@@ -116,7 +126,10 @@ impl NodeFindings {
             let inner = within.map(|within| format!("{within}.{field}"));
             for value in batch.values.iter().flatten() {
                 let has = |path: &String| fields::find(value, path).map(|found| found.is_some());
-                match has(field) {
+                let has_alike = || paths_in(value).iter().any(|it| it.eq_ignore_ascii_case(field));
+                let is_alike =
+                    self.ignores_case && *sighting == Sighting::NoRecordYet && has_alike();
+                match has(field).map(|has| has || is_alike) {
                     Ok(false) if !inner.iter().any(|inner| has(inner) == Ok(true)) => {
                         if *sighting == Sighting::NoRecordYet {
                             let payload = within.and_then(|it| fields::find(value, it).ok()?);

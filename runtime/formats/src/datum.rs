@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use brooklet_json::{Decimal, Json};
 use brooklet_record::text::{quote, shorten, suggest};
+use brooklet_record::time::EPOCH_SECONDS;
 
 use crate::decimal::Scaled;
 use crate::fault::Fault;
@@ -70,9 +71,6 @@ pub(crate) fn fit<'a>(types: &'a Types, text: &'a [u8]) -> Result<Datum<'a>, Fau
     let mut fitting = Fitting { types, spelling: Spelling::Plain, tries_left, is_natural: true };
     fitting.value(types.root, parse(text)?, 0)
 }
-
-/// The years 1990 to 2286. As milliseconds they would be in early 1970.
-const EPOCH_SECONDS: std::ops::Range<i128> = 631_152_000..10_000_000_000;
 
 fn whole_number(text: &str) -> Option<i128> {
     text.parse().ok().or_else(|| Decimal::parse(text)?.to_string().parse().ok())

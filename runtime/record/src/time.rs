@@ -6,6 +6,9 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+/// The years 1990 to 2286. As milliseconds they would be in early 1970.
+pub const EPOCH_SECONDS: std::ops::Range<i128> = 631_152_000..10_000_000_000;
+
 /// Milliseconds since 1970 UTC. Arithmetic saturates, so the two infinities stay extreme.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Time(pub i64);

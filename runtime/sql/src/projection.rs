@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use brooklet_json::Json;
+use brooklet_record::limits::RECORD_BYTES;
 use brooklet_record::text::quote;
 
 use crate::expr::Expr;
@@ -86,7 +87,18 @@ impl Projection {
         out: &mut Vec<u8>,
     ) -> Result<Value<'a>, String> {
         let Some(json) = expr.written(scope)? else {
-            return expr.value(scope).inspect(|value| value.write_json(out));
+            let value = expr.value(scope)?;
+            let least_bytes = if let Value::Text(text) = &value {
+                text.len()
+            } else {
+                value.size() / size_of_val(&value)
+            };
+            if out.len() + least_bytes > RECORD_BYTES.get() {
+                let flag = RECORD_BYTES.flag();
+                return Err(format!("the result is past the limit of {RECORD_BYTES} ({flag})"));
+            }
+            value.write_json(out);
+            return Ok(value);
         };
         scope.budget.spend(json.raw().len())?;
         check_json(json.raw())?;

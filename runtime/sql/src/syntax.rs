@@ -8,6 +8,8 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
+use crate::value::Interval;
+
 /// What is wrong with a clause, and where in its text. Both count from 1.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mistake {
@@ -94,7 +96,34 @@ pub(crate) fn tokens(text: &str) -> Result<Vec<TokenWithSpan>, Mistake> {
             token.token = Token::make_word(name, None);
         }
     }
+    for index in 0..tokens.len() {
+        if let Token::Word(word) = &tokens[index].token
+            && word.keyword == Keyword::INTERVAL
+            && !is_interval(&tokens[..index], &tokens[index + 1..])
+        {
+            tokens[index].token = Token::make_word(&word.value, Some('"'));
+        }
+    }
     Ok(tokens)
+}
+
+/// Whether the word `interval` between these is no field. The parser would take anything after it
+/// for its length.
+fn is_interval(before: &[TokenWithSpan], after: &[TokenWithSpan]) -> bool {
+    let is_as = |token: &Token| matches!(token, Token::Word(word) if word.keyword == Keyword::AS);
+    let is_unit = |it: &TokenWithSpan| Interval::unit(&it.token.to_string()).is_ok();
+    let length = usize::from(after.first().is_some_and(|it| it.token == Token::Minus));
+    match (before.last().map(|it| &it.token), after.first().map(|it| &it.token)) {
+        (Some(Token::DoubleColon), _) | (_, Some(Token::SingleQuotedString(_) | Token::LParen)) => {
+            true
+        }
+        (Some(earlier), Some(Token::RParen)) => is_as(earlier),
+        (_, next) => {
+            !next.is_some_and(is_as)
+                && after.get(length + 1).is_some_and(is_unit)
+                && next != Some(&Token::Comma)
+        }
+    }
 }
 
 /// The parser bounds its own recursion, but builds a chain such as `a + b + c` in a loop, and all
@@ -155,6 +184,12 @@ pub(crate) fn parse<T>(
                 "where" => "; give the step a \"where\" of its own",
                 "group" => "; the step's \"key\" and \"window\" make the groups",
                 "having" => "; put a step with \"where\" after this one",
+                "except" | "replace" | "rename" => {
+                    "; use EXCLUDE (…), or list a column of the field's name"
+                }
+                _ if matches!(&token, Token::Word(word) if word.keyword != Keyword::NoKeyword) => {
+                    "; a field of that name needs double quotes"
+                }
                 _ => "",
             };
             let found = brooklet_record::text::quote(token.to_string().as_bytes());

@@ -32,7 +32,7 @@ pub(crate) struct Args {
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let path = Path::new(&args.subject);
-    let notation = match path.extension().and_then(|ending| ending.to_str()) {
+    let notation = match path.extension().map(|it| it.to_string_lossy().to_lowercase()).as_deref() {
         Some("avsc") => Some(Notation::Avro),
         Some("proto") => Some(Notation::Protobuf),
         Some("json") => Some(Notation::JsonSchema),

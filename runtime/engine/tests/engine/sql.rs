@@ -181,3 +181,14 @@ fn a_mistake_is_shown_at_its_line_and_column_in_the_file() {
         assert!(problems.contains(problem), "{problems}");
     }
 }
+
+#[test]
+fn a_field_that_no_record_has_had_is_named_whatever_its_case() {
+    let mut run = Run::new(&step("", "select = '* EXCLUDE (crad), amount AS paid'"));
+    run.feed(0, [record("k", 1, json!({ "card": 1, "Amount": 2 }))]).commit();
+    let notices = run.local.findings().notices(&BTreeMap::new());
+    assert_eq!(
+        Vec::from_iter(notices),
+        [r#""out": no record has had the field "crad"; did you mean "card"?"#]
+    );
+}

@@ -4,12 +4,14 @@
 //! and go: one that an accumulator lacks began too late for it, and is null.
 
 mod exact_sum;
+mod extreme;
 mod state;
 mod stored;
 
 use brooklet_record::batch::Row;
 use rmp::encode::ByteBuf;
 
+pub(crate) use self::extreme::Contest;
 pub(crate) use self::state::Measure;
 use self::state::State;
 use self::stored::{Reader, Writer};
@@ -113,9 +115,7 @@ impl<'a> Accumulator<'a> {
         for (aggregate, state) in self.aggregates.iter().zip(&self.states) {
             let input = aggregate.input(scope).map_err(|problem| aggregate.blame(problem))?;
             if let Some(state) = state.as_ref().filter(|_| !input.is_null()) {
-                state
-                    .check(aggregate.measure, &input, sign)
-                    .map_err(|problem| aggregate.blame(problem))?;
+                state.check(&input, sign).map_err(|problem| aggregate.blame(problem))?;
             }
             self.inputs.push(input);
         }

@@ -1,6 +1,5 @@
 //! What one aggregate keeps for one group.
 
-use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
@@ -10,6 +9,7 @@ use datasketches::hash::value::raw_bytes;
 use datasketches::hll::{HllSketch, HllType, HllUnion};
 
 use super::exact_sum::{Spread, Sum};
+use super::extreme::{Contest, Extreme};
 use crate::value::{Ordered, Outcome, Value};
 
 /// 4,096 registers, for a standard error of 1.6%.
@@ -23,10 +23,7 @@ pub(crate) enum Measure {
     Sum,
     Average,
     Deviation,
-    /// The least or the greatest.
-    Extreme(Ordering),
-    /// Its inputs are pairs: what is compared, and what is given.
-    AtExtreme(Ordering),
+    Extreme(Contest),
     DistinctCount,
     Quantile(f64),
     /// A field of the key, which is the same in every record.
@@ -38,7 +35,8 @@ pub(super) enum State<'a> {
     Count(i64),
     Sum(Sum),
     Spread(Spread),
-    Best(Value<'a>),
+    Extreme(Extreme<'a>),
+    First(Value<'a>),
     /// Each value with how often it occurs: for `DISTINCT`, or so that an extreme can be retracted.
     Values(BTreeMap<Ordered<'a>, i64>),
     Distinct(Box<HllSketch>),
@@ -52,9 +50,8 @@ impl Measure {
             Measure::Count => State::Count(0),
             Measure::Sum | Measure::Average => State::Sum(Sum::default()),
             Measure::Deviation => State::Spread(Spread::default()),
-            Measure::Extreme(_) | Measure::AtExtreme(_) | Measure::First => {
-                State::Best(Value::Null)
-            }
+            Measure::Extreme(_) => State::Extreme(Extreme::default()),
+            Measure::First => State::First(Value::Null),
             Measure::DistinctCount => {
                 State::Distinct(HllSketch::new(REGISTER_BITS, HllType::Hll4).expect(FIXED).into())
             }
@@ -85,44 +82,13 @@ impl Measure {
             number => Ok(number),
         }
     }
-
-    #[inline]
-    fn prefers(self, new: &Value<'_>, best: &Value<'_>) -> Result<bool, String> {
-        Ok(match (self, new, best) {
-            (_, Value::Null, _) => false,
-            (_, _, Value::Null) => true,
-            (Measure::Extreme(wanted), ..) => new.compare(best)? == wanted,
-            // A tie goes to the least, so that the order of the records does not matter.
-            (Measure::AtExtreme(wanted), Value::List(new), Value::List(best)) => {
-                match (&new[..], &best[..]) {
-                    ([new_rank, new], [rank, best]) => match new_rank.compare(rank)? {
-                        Ordering::Equal => new.order(best).is_lt(),
-                        order => order == wanted,
-                    },
-                    _ => false,
-                }
-            }
-            _ => false,
-        })
-    }
 }
 
 impl<'a> State<'a> {
     /// Whether [`Self::add`] can take it. `sign` is -1 for a row that is retracted.
     #[inline]
-    pub(super) fn check(
-        &self,
-        measure: Measure,
-        input: &Value<'_>,
-        sign: i64,
-    ) -> Result<(), String> {
-        match self {
-            State::Sum(sum) => sum.check(input, sign),
-            State::Best(best) if best.kind() != input.kind() || matches!(best, Value::List(_)) => {
-                measure.prefers(input, best).map(drop)
-            }
-            _ => Ok(()),
-        }
+    pub(super) fn check(&self, input: &Value<'_>, sign: i64) -> Result<(), String> {
+        if let State::Sum(sum) = self { sum.check(input, sign) } else { Ok(()) }
     }
 
     #[inline]
@@ -131,16 +97,13 @@ impl<'a> State<'a> {
             State::Count(count) => *count += sign,
             State::Sum(sum) => sum.add(&input, sign),
             State::Spread(spread) => spread.add(input.double().unwrap_or_default(), sign),
-            State::Best(best) => {
-                // Once there has been a number, text counts as the number that it spells.
-                let is_mixed = best.is_number() != input.is_number() && !best.is_null();
-                if measure.prefers(&input, best) == Ok(true) {
-                    *best = input;
-                }
-                if is_mixed && let (Measure::Extreme(_), Ok(number)) = (measure, best.number()) {
-                    *best = number;
+            State::Extreme(extreme) => {
+                if let Measure::Extreme(contest) = measure {
+                    extreme.add(contest, input);
                 }
             }
+            State::First(first @ Value::Null) => *first = input,
+            State::First(_) => {}
             State::Values(values) => match values.entry(Ordered(input)) {
                 Entry::Occupied(times) if times.get() + sign <= 0 => _ = times.remove(),
                 Entry::Occupied(times) => *times.into_mut() += sign,
@@ -150,7 +113,8 @@ impl<'a> State<'a> {
             State::Distinct(sketch) => {
                 let mut json = Vec::new();
                 input.write_json(&mut json);
-                let canonical = Json::parse(&json).and_then(Json::canonical_text);
+                let canonical = Json::parse(&json).and_then(Json::canonical_text).ok();
+                let canonical = canonical.filter(|_| !json.starts_with(b"\""));
                 sketch.update(raw_bytes::from_slice(canonical.as_deref().unwrap_or(&json)));
             }
             State::Quantiles(sketch) => sketch.update(input.double().unwrap_or_default()),
@@ -162,11 +126,12 @@ impl<'a> State<'a> {
             (State::Count(count), State::Count(more)) => *count += more,
             (State::Sum(sum), State::Sum(more)) => sum.merge(&more)?,
             (State::Spread(spread), State::Spread(more)) => spread.merge(&more),
-            (_, State::Best(Value::Null)) => {}
-            (_, State::Best(best)) => {
-                self.check(measure, &best, 1)?;
-                self.add(measure, best, 1);
+            (State::Extreme(own), State::Extreme(more))
+                if let Measure::Extreme(contest) = measure =>
+            {
+                own.merge(contest, more)
             }
+            (_, State::First(first)) => self.add(measure, first, 1),
             (_, State::Values(values)) => {
                 values.into_iter().for_each(|(it, times)| self.add(measure, it.0, times))
             }
@@ -193,14 +158,12 @@ impl<'a> State<'a> {
             (State::Spread(spread), _) => {
                 spread.sample_deviation().map_or(Value::Null, Value::Double)
             }
-            (State::Best(Value::List(mut pair)), Measure::AtExtreme(_)) => {
-                pair.pop().unwrap_or_default()
-            }
-            (State::Best(best), _) => best,
+            (State::Extreme(extreme), Measure::Extreme(contest)) => extreme.result(contest),
+            (State::First(first), _) => first,
             (State::Values(values), _) => {
                 let mut state = measure.empty();
                 for Ordered(value) in values.into_keys() {
-                    state.check(measure, &value, 1)?;
+                    state.check(&value, 1)?;
                     state.add(measure, value, 1);
                 }
                 state.result(measure)?
@@ -210,7 +173,7 @@ impl<'a> State<'a> {
                 .quantile(rank)
                 .map_err(|error| error.to_string())?
                 .map_or(Value::Null, Value::Double),
-            (State::Quantiles(_), _) => Value::Null,
+            (State::Extreme(_) | State::Quantiles(_), _) => Value::Null,
         })
     }
 }

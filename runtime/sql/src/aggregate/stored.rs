@@ -12,6 +12,7 @@ use rmp::encode::ByteBuf;
 use rmp::{Marker, decode, encode};
 
 use super::exact_sum::{Expansion, Spread, Sum};
+use super::extreme::Extreme;
 use super::state::State;
 use crate::value::{Decimal, Interval, Moment, MomentKind, Ordered, Value};
 
@@ -105,7 +106,13 @@ impl Writer {
             State::Spread(Spread { count, sum, squares }) => {
                 self.array(3).integer(*count).expansion(sum).expansion(squares);
             }
-            State::Best(best) => _ = self.value(best),
+            State::First(only) | State::Extreme(Extreme { plain: only, texts: None }) => {
+                _ = self.value(only)
+            }
+            State::Extreme(Extreme { plain, texts: Some(texts) }) => {
+                self.map(3).text("plain").value(plain);
+                self.text("text").value(&texts[0]).text("spelt").value(&texts[1]);
+            }
             State::Values(values) => {
                 let out = self.array(values.len());
                 values
@@ -232,7 +239,13 @@ impl<'a> Reader<'a> {
                     squares: self.expansion()?,
                 })
             }
-            State::Best(_) => State::Best(self.value(0)?),
+            State::First(_) => State::First(self.value(0)?),
+            State::Extreme(_) if Marker::from_u8(*self.0.first()?) == Marker::FixMap(3) => {
+                self.map()?;
+                let mut part = || self.name().and_then(|_| self.value(0));
+                State::Extreme(Extreme { plain: part()?, texts: Some([part()?, part()?].into()) })
+            }
+            State::Extreme(_) => State::Extreme(Extreme { plain: self.value(0)?, texts: None }),
             State::Values(_) => {
                 let values = (0..self.array()?).map(|_| {
                     self.array().and_then(|_| Some((Ordered(self.value(0)?), self.short()?)))

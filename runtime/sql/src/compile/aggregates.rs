@@ -1,6 +1,6 @@
 //! Calls of aggregates.
 
-use std::cmp::Ordering::{Greater, Less};
+use std::cmp::Ordering::{self, Greater, Less};
 use std::ops::RangeInclusive;
 
 use brooklet_record::text::shorten;
@@ -9,22 +9,26 @@ use sqlparser::ast::{self, Spanned};
 use sqlparser::tokenizer::{Location, Token};
 
 use super::compiler::Compiler;
-use crate::aggregate::{Aggregate, Measure};
+use crate::aggregate::{Aggregate, Contest, Measure};
 use crate::expr::Expr;
 use crate::syntax::{self, Mistake};
 
 type Known = (&'static str, Measure, RangeInclusive<usize>);
 
+const fn extreme(wanted: Ordering, has_pairs: bool) -> Measure {
+    Measure::Extreme(Contest { wanted, has_pairs })
+}
+
 pub(super) const AGGREGATES: [Known; 11] = [
     ("count", Measure::Count, 0..=1),
     ("sum", Measure::Sum, 1..=1),
     ("avg", Measure::Average, 1..=1),
-    ("min", Measure::Extreme(Less), 1..=1),
-    ("max", Measure::Extreme(Greater), 1..=1),
+    ("min", extreme(Less, false), 1..=1),
+    ("max", extreme(Greater, false), 1..=1),
     ("stddev_samp", Measure::Deviation, 1..=1),
     ("stddev", Measure::Deviation, 1..=1),
-    ("arg_min", Measure::AtExtreme(Less), 2..=2),
-    ("arg_max", Measure::AtExtreme(Greater), 2..=2),
+    ("arg_min", extreme(Less, true), 2..=2),
+    ("arg_max", extreme(Greater, true), 2..=2),
     ("approx_count_distinct", Measure::DistinctCount, 1..=1),
     ("approx_quantile", Measure::Quantile(0.5), 2..=2),
 ];
@@ -119,7 +123,7 @@ impl Compiler<'_> {
             Measure::Quantile(_) if grouping.over_table => {
                 return refuse("cannot take a table's old rows back out");
             }
-            Measure::Extreme(_) | Measure::AtExtreme(_) => grouping.over_table,
+            Measure::Extreme(_) => grouping.over_table,
             Measure::DistinctCount => false,
             _ => is_distinct,
         };

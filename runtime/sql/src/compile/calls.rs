@@ -33,6 +33,17 @@ fn unknown(name: &str) -> String {
             "{name} would differ each time that a record is handled; $time is the record's own time"
         );
     }
+    let instead = match name {
+        "median" | "quantile" | "quantile_cont" | "quantile_disc" => {
+            Some("approx_quantile(x, 0.5)")
+        }
+        "first" | "first_value" => Some("arg_min(x, $time)"),
+        "last" | "last_value" => Some("arg_max(x, $time)"),
+        _ => None,
+    };
+    if let Some(instead) = instead {
+        return format!("there is no function {name:?}; use {instead}");
+    }
     let scalar = functions::all().flat_map(|function| function.names).copied();
     let known = (scalar.filter(|name| name.starts_with(char::is_lowercase)))
         .chain(AGGREGATES.map(|it| it.0))

@@ -94,6 +94,9 @@ impl Compiler<'_> {
                 }
             }
         }
+        if self.setting.sides.len() == 1 {
+            self.fields.extend(excluded.clone());
+        }
         self.projection.columns.push(Column::All { side, excluded });
         Ok(())
     }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use brooklet_json::Json;
 use brooklet_record::fields::Written;
+use brooklet_record::time::EPOCH_SECONDS;
 
 use super::decimal::MOST_DIGITS;
 use super::{Decimal, Interval, Moment, MomentKind, Outcome, Rounding, Value, check_json};
@@ -153,6 +154,11 @@ impl<'a> Value<'a> {
     fn moment_as(&self, kind: Option<MomentKind>) -> Result<Moment, String> {
         let moment = match self {
             Value::Moment(moment) => *moment,
+            Value::Integer(seconds) if EPOCH_SECONDS.contains(seconds) => {
+                return Err(format!(
+                    "{seconds} looks like epoch seconds; read it with to_timestamp"
+                ));
+            }
             Value::Integer(millis) => {
                 Moment::new(millis.saturating_mul(1000), MomentKind::Instant)?
             }

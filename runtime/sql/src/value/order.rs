@@ -16,7 +16,7 @@ fn compare_doubles(one: f64, other: f64) -> Ordering {
 impl Value<'_> {
     /// Values of one kind compare without a cast.
     #[inline]
-    pub(crate) fn kind(&self) -> u8 {
+    fn kind(&self) -> u8 {
         match self {
             Value::Bool(_) => 0,
             Value::Integer(_) | Value::Decimal(_) | Value::Double(_) => 1,

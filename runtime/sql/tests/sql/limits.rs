@@ -40,7 +40,7 @@ fn patterns_and_growth_are_bounded() {
         "regexp_matches(c0, 'a{500}b')",
     ] {
         let problem = project(&compile(columns, false).unwrap(), row(&text)).unwrap_err();
-        assert!(problem.contains("sql-cost"), "{problem}");
+        assert!(problem.contains("--limit"), "{problem}");
     }
 }
 

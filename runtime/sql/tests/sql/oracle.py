@@ -99,9 +99,9 @@ FORMS = {
         <num>::BOOLEAN; (<int> + 1 > <int> IS NULL); isfinite(<dbl>)""",
     "time": """(<time> + <span>); (<time> - <span>); (<date> + <span>); date_trunc(<unit>, <time>);
         time_bucket(<span>, <time>); epoch_ms(i::BIGINT); <date>::TIMESTAMP;
-        TRY_CAST(<text> AS TIMESTAMP); (<time>::TIMESTAMPTZ AT TIME ZONE <zone>);
+        TRY_CAST(s AS TIMESTAMP); (<time>::TIMESTAMPTZ AT TIME ZONE <zone>);
         timezone(<zone>, <time>)::TIMESTAMP; to_timestamp(d)::TIMESTAMP;
-        try_strptime(<text>, '%Y-%m-%d'); (<time> + <span> * <small>)""",
+        try_strptime(t, '%Y-%m-%d'); (<time> + <span> * <small>)""",
     "date": "(<date> + <small>); <time>::DATE; make_date(2023, <small>, 29)",
     "list": "[<int>, <int>]; list_sort(<list>); (<list>)[<small>: <small>]; ([i] || [j, <int>])",
 }
@@ -126,7 +126,8 @@ def expand(form, depth, may_fail=False):
             return expand(pick(LEAVES[kind]), depth, may_fail)
         inner = pick(FORMS[kind])
         if kind != "list" and CHANCE.random() < 0.15:
-            inner = pick(OF_EVERY_TYPE).replace("<same>", found[0])
+            same = "TRY_CAST(<dec> AS DECIMAL(20,2))" if kind == "dec" else found[0]
+            inner = pick(OF_EVERY_TYPE).replace("<same>", same)
         return expand(inner, depth - 1) if may_fail or not FALLIBLE.search(inner) else part(found)
 
     return re.sub(r"<([a-z]+)>", part, form)

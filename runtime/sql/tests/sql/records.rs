@@ -36,6 +36,11 @@ fn untidy_records_give_what_users_expect() {
             r#"{"b":2,"c":4,"d":{"k":4},"k":4}"#,
         ),
         ("id AS x, Id AS y, ID AS z", r#"{"Id": 1, "id": 2}"#, r#"{"x":2,"y":1,"z":1}"#),
+        (
+            "interval AS day, interval - 1 AS b, abs(interval) AS c, INTERVAL -1 DAY AS d",
+            r#"{"interval": 5}"#,
+            r#"{"day":5,"b":4,"c":5,"d":"-1 day"}"#,
+        ),
         ("n + 1 AS m, n > 9 AS more", r#"{"n": " 10 "}"#, r#"{"m":11,"more":true}"#),
         ("a * a * a > 0 AS x", r#"{"a": 0.12345678901234567}"#, r#"{"x":true}"#),
         (
@@ -67,6 +72,8 @@ fn a_record_fails_with_its_column_and_the_cause() {
         ("hour(t)", r#"{"t": "03/04/2024"}"#, "is not a time"),
         ("n", r#"{"n": [tru]}"#, "not valid JSON"),
         ("*", r#"{"n": 1} x"#, "not valid JSON"),
+        ("year(t)", r#"{"t": 1711841400}"#, "looks like epoch seconds"),
+        ("repeat('x', n)", r#"{"n": 20000000}"#, "--limit record-size"),
         ("n", "[1]", "not a JSON object"),
         ("repeat('x', n)", r#"{"n": 9000000000000}"#, "--limit sql-cost"),
     ] {

@@ -79,3 +79,25 @@ fn sketches_keep_their_stated_errors_through_storing_and_merging() {
         }
     }
 }
+
+#[test]
+fn an_extreme_of_numbers_and_texts_is_the_same_in_any_order() {
+    let query =
+        compile("[min(v), max(v), arg_min(i, v), approx_count_distinct(v)] AS x", false).unwrap();
+    for (values, expected) in [
+        (json!(["NA", "10", "9", 100, "100"]), r#"{"x":[9,100,2,5]}"#),
+        (json!(["NA", "10", "9"]), r#"{"x":["10","NA",1,3]}"#),
+    ] {
+        let values = values.as_array().unwrap().iter().enumerate();
+        let (mut texts, mut random) = (
+            Vec::from_iter(values.map(|(i, v)| json!({ "i": i, "v": v }).to_string())),
+            fastrand::Rng::with_seed(1),
+        );
+        for _ in 0..50 {
+            random.shuffle(&mut texts);
+            let rows = Vec::from_iter(texts.iter().map(|it| row(it)));
+            let [one, other] = [&rows[..2], &rows[2..]].map(|it| fold(&query, None, it).unwrap());
+            assert_eq!(finish(&query, &merge(&query, [&one, &other]).unwrap()).unwrap(), expected);
+        }
+    }
+}

@@ -1,11 +1,8 @@
 //! Times that are a count since 1970.
 
-use std::ops::Range;
-
 use jiff::civil::DateTime;
 
-/// The years 1990 to 2286 in seconds. As milliseconds they are the first months of 1970.
-const LIKELY_SECONDS: Range<i64> = 631_152_000..10_000_000_000;
+use crate::time::EPOCH_SECONDS;
 
 /// The value of 9 to 16 digits, as most times are. It takes them eight at a time.
 #[inline(always)]
@@ -66,6 +63,6 @@ pub(super) fn lookalike(text: &[u8], millis: i64) -> Option<(&'static str, &'sta
             "a spreadsheet's day number, which must be exported as a date, or seconds",
             "seconds",
         )),
-        _ => LIKELY_SECONDS.contains(&millis).then_some(("epoch seconds", "seconds")),
+        _ => EPOCH_SECONDS.contains(&millis.into()).then_some(("epoch seconds", "seconds")),
     })
 }
