@@ -103,6 +103,7 @@ fn run_halfway(plan: &Arc<Plan>) -> Result<Vec<Stored>, TaskError> {
     let (placements, sinks) =
         (vec![Placement::among(1); plan.stages.len()], vec![SinkRules::up_to(LARGEST_RECORD)]);
     let setup = Arc::new(Setup {
+        payloads: Default::default(),
         plan: plan.clone(),
         placements,
         sinks,
