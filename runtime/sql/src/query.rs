@@ -70,7 +70,7 @@ impl Query {
             return Ok(true);
         }
         scope.enter(row);
-        scope.find_fields(&self.slots)?;
+        scope.find_fields(&self.slots, [row.value, row.partner])?;
         self.condition
             .as_ref()
             .map_or(Ok(true), |condition| Ok(condition.truth(scope)? == Some(true)))
@@ -84,7 +84,7 @@ impl Query {
         out: &mut Vec<u8>,
     ) -> Result<(), String> {
         scope.enter(row);
-        scope.find_fields(&self.slots)?;
+        scope.find_fields(&self.slots, [row.value, row.partner])?;
         self.projection.write(scope, out)
     }
 

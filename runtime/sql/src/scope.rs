@@ -74,6 +74,7 @@ impl<'a> Scope<'a> {
     }
 
     /// Whether its records together have taken so long that the rest should come one at a time.
+    #[inline]
     pub fn is_overdue(&self) -> bool {
         self.budget.spent.get() / 4 > SQL_COST.get()
     }
@@ -84,27 +85,36 @@ impl<'a> Scope<'a> {
         self.columns.clear();
     }
 
-    #[inline]
-    pub(crate) fn find_fields(&mut self, slots: &Slots) -> Result<(), String> {
+    pub(crate) fn find_fields(
+        &mut self,
+        slots: &Slots,
+        sides: [Option<&'a [u8]>; 2],
+    ) -> Result<(), String> {
         self.fields.clear();
         self.fields.resize(slots.len(), None);
-        for (wanted, document) in slots.sides.iter().zip([self.row.value, self.row.partner]) {
+        for (wanted, document) in slots.sides.iter().zip(sides) {
             let Some(document) = document.filter(|_| !wanted.is_empty()) else { continue };
             let mut lacking = wanted.len();
-            let found = Json::each_member(document, PAYLOAD_NESTING.get(), |name, value| {
-                let name = name.text().unwrap_or_default();
-                for (wanted, slot) in wanted {
-                    if !name.eq_ignore_ascii_case(wanted.as_bytes()) {
-                        continue;
+            let found = Json::each_member(
+                document,
+                PAYLOAD_NESTING.get(),
+                #[inline(always)]
+                |name, value| {
+                    let name = name.text().unwrap_or_default();
+                    for (wanted, slot) in wanted {
+                        let is_exact = *name == *wanted.as_bytes();
+                        if !is_exact && !name.eq_ignore_ascii_case(wanted.as_bytes()) {
+                            continue;
+                        }
+                        let field = &mut self.fields[*slot];
+                        if field.is_none_or(|(_, was_exact)| is_exact && !was_exact) {
+                            *field = Some((value, is_exact));
+                            lacking -= usize::from(is_exact);
+                        }
                     }
-                    let (field, is_exact) = (&mut self.fields[*slot], *name == *wanted.as_bytes());
-                    if field.is_none_or(|(_, was_exact)| is_exact && !was_exact) {
-                        *field = Some((value, is_exact));
-                        lacking -= usize::from(is_exact);
-                    }
-                }
-                lacking > 0
-            });
+                    lacking > 0
+                },
+            );
             found.map_err(|problem| {
                 format!("no field can be read from {}: {problem}", quote(document))
             })?;

@@ -78,6 +78,18 @@ impl Sum {
         }
     }
 
+    /// Whether [`Self::add_short`] can take a number of up to 19 digits.
+    #[inline(always)]
+    pub(super) fn has_room_for(&self, short: Decimal) -> bool {
+        (short.scale..=EXACT_PLACES).contains(&self.exact.scale) && self.exact.has_at_most(37)
+    }
+
+    #[inline(always)]
+    pub(super) fn add_short(&mut self, short: Decimal) {
+        self.count += 1;
+        self.exact.digits += self.exact.aligned(short).map_or(0, |(_, more, _)| more);
+    }
+
     pub(super) fn merge(&mut self, other: &Sum) -> Result<(), String> {
         match self.with(other.exact, 1)? {
             Some(sum) => self.exact = sum,
@@ -96,8 +108,7 @@ impl Sum {
                 all.add(exact.to_double());
                 Value::Double(all.value())
             }
-            Decimal { digits, scale: 0 } => Value::Integer(digits),
-            exact => Value::Decimal(exact),
+            exact => exact.into(),
         }
     }
 }

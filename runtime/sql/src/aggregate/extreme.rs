@@ -5,7 +5,7 @@
 
 use std::cmp::Ordering;
 
-use crate::value::Value;
+use crate::value::{Decimal, Value};
 
 /// Which value wins.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,6 +62,13 @@ impl<'a> Extreme<'a> {
         let [text, spelt] = &mut **self.texts.get_or_insert_default();
         contest.offer(contest.as_number(&value).unwrap_or_default(), spelt);
         contest.offer(value, text);
+    }
+
+    #[inline(always)]
+    pub(super) fn add_exact(&mut self, contest: Contest, number: Decimal) {
+        if self.plain.exact().is_none_or(|best| number.compare(best) == contest.wanted) {
+            contest.offer(number.into(), &mut self.plain);
+        }
     }
 
     pub(super) fn merge(&mut self, contest: Contest, other: Extreme<'a>) {

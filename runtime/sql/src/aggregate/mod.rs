@@ -17,7 +17,7 @@ use self::state::State;
 use self::stored::{Reader, Writer};
 use crate::expr::Expr;
 use crate::scope::{Scope, Slots};
-use crate::value::{Outcome, Value};
+use crate::value::{Decimal, Outcome, Value};
 
 #[derive(Debug)]
 pub(crate) struct Aggregate {
@@ -26,6 +26,8 @@ pub(crate) struct Aggregate {
     arguments: Vec<Expr>,
     filter: Option<Expr>,
     empty: State<'static>,
+    /// Where its only argument is a whole field, and it has no filter.
+    slot: Option<usize>,
 }
 
 impl Aggregate {
@@ -36,7 +38,11 @@ impl Aggregate {
         filter: Option<Expr>,
     ) -> Aggregate {
         let empty = if keeps_values { State::Values(Default::default()) } else { measure.empty() };
-        Aggregate { name, measure, arguments, filter, empty }
+        let slot = match (&arguments[..], &filter) {
+            ([Expr::Field(slot, path)], None) if path.is_empty() => Some(*slot),
+            _ => None,
+        };
+        Aggregate { name, measure, arguments, filter, empty, slot }
     }
 
     /// Null where the record has nothing to add.
@@ -71,11 +77,19 @@ pub struct Accumulator<'a> {
     slots: &'a Slots,
     states: Vec<Option<State<'a>>>,
     inputs: Vec<Value<'a>>,
+    /// By slot.
+    numbers: Vec<Option<Decimal>>,
 }
 
 impl<'a> Accumulator<'a> {
     pub(crate) fn new(aggregates: &'a [Aggregate], slots: &'a Slots) -> Accumulator<'a> {
-        Accumulator { aggregates, slots, states: Vec::new(), inputs: Vec::new() }
+        Accumulator {
+            aggregates,
+            slots,
+            states: Vec::new(),
+            inputs: Vec::new(),
+            numbers: Vec::new(),
+        }
     }
 
     /// Goes on from what was stored, or begins with nothing.
@@ -107,10 +121,47 @@ impl<'a> Accumulator<'a> {
     }
 
     /// Adds a record, or takes a retracted one back out. One that fails changes nothing.
+    #[inline]
     pub fn add(&mut self, row: Row<'a>, scope: &mut Scope<'a>) -> Result<(), String> {
+        scope.find_fields(self.slots, [row.value, None])?;
+        if !row.stamp.retracted && self.add_short_numbers(scope).is_some() {
+            return Ok(());
+        }
         scope.enter(row);
-        scope.find_fields(self.slots)?;
-        let sign = if row.stamp.retracted { -1 } else { 1 };
+        self.add_values(scope, if row.stamp.retracted { -1 } else { 1 })
+    }
+
+    /// The commonest case by far: counts, sums and extremes of fields that hold short numbers. Each
+    /// field is read once, and no value is built. None, with nothing changed, in any other case.
+    fn add_short_numbers(&mut self, scope: &Scope<'a>) -> Option<()> {
+        self.numbers.clear();
+        self.numbers
+            .extend(scope.fields.iter().map(|field| Decimal::of_short(field.as_ref()?.0.raw())));
+        let number = |aggregate: &Aggregate| self.numbers[aggregate.slot?];
+        for (aggregate, state) in self.aggregates.iter().zip(&self.states) {
+            let is_short = match state.as_ref()? {
+                State::Count(_) if aggregate.arguments.is_empty() => aggregate.filter.is_none(),
+                State::Count(_) | State::Extreme(_) => number(aggregate).is_some(),
+                State::Sum(sum) => sum.has_room_for(number(aggregate)?),
+                State::First(first) => !first.is_null(),
+                _ => false,
+            };
+            is_short.then_some(())?;
+        }
+        for (aggregate, state) in self.aggregates.iter().zip(self.states.iter_mut().flatten()) {
+            match (state, number(aggregate), aggregate.measure) {
+                (State::Count(count), ..) => *count += 1,
+                (State::Sum(sum), Some(number), _) => sum.add_short(number),
+                (State::Extreme(extreme), Some(number), Measure::Extreme(contest)) => {
+                    extreme.add_exact(contest, number)
+                }
+                _ => {}
+            }
+        }
+        Some(())
+    }
+
+    fn add_values(&mut self, scope: &Scope<'a>, sign: i64) -> Result<(), String> {
         self.inputs.clear();
         for (aggregate, state) in self.aggregates.iter().zip(&self.states) {
             let input = aggregate.input(scope).map_err(|problem| aggregate.blame(problem))?;

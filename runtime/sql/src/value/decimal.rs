@@ -42,18 +42,48 @@ impl Decimal {
         self.digits.unsigned_abs() < POWERS[usize::from(digits)].unsigned_abs()
     }
 
-    /// The digits of both at the finer of their scales, and that scale.
+    /// Most numbers fit a machine's word. None for any other text.
     #[inline]
+    pub(crate) fn of_short(text: &[u8]) -> Option<Decimal> {
+        let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+        if unsigned.len() > 19 || !unsigned.last()?.is_ascii_digit() {
+            return None;
+        }
+        let (mut digits, mut scale) = (0, 0);
+        for (index, byte) in unsigned.iter().enumerate() {
+            match byte {
+                b'0'..=b'9' => digits = digits * 10 + u64::from(byte - b'0'),
+                b'.' if scale == 0 => scale = (unsigned.len() - index - 1) as u8,
+                _ => return None,
+            }
+        }
+        let digits = if unsigned.len() < text.len() { -i128::from(digits) } else { digits.into() };
+        Some(Decimal { digits, scale })
+    }
+
+    /// Its digits with so many zeros after them. Checking for overflow costs far more than a product.
+    #[inline(always)]
+    fn shifted(self, places: u8) -> Option<i128> {
+        let power = POWERS[usize::from(places)];
+        match (i64::try_from(self.digits), i64::try_from(power)) {
+            (Ok(digits), Ok(power)) => Some(i128::from(digits) * i128::from(power)),
+            _ => self.digits.checked_mul(power),
+        }
+    }
+
+    /// The digits of both at the finer of their scales, and that scale.
+    #[inline(always)]
     pub(crate) fn aligned(self, other: Decimal) -> Option<(i128, i128, u8)> {
-        let finer = |it: Decimal, by: u8| it.digits.checked_mul(POWERS[usize::from(by)]);
         Some(match self.scale.cmp(&other.scale) {
             Ordering::Equal => (self.digits, other.digits, self.scale),
-            Ordering::Less => (finer(self, other.scale - self.scale)?, other.digits, other.scale),
-            Ordering::Greater => (self.digits, finer(other, self.scale - other.scale)?, self.scale),
+            Ordering::Less => (self.shifted(other.scale - self.scale)?, other.digits, other.scale),
+            Ordering::Greater => {
+                (self.digits, other.shifted(self.scale - other.scale)?, self.scale)
+            }
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn compare(self, other: Decimal) -> Ordering {
         match self.aligned(other) {
             Some((own, others, _)) => own.cmp(&others),

@@ -81,7 +81,7 @@ impl<'a> Value<'a> {
     /// An integer, else a decimal where it is a plain fraction that fits, else a double.
     #[inline]
     pub(crate) fn of_number(text: &[u8]) -> Option<Value<'static>> {
-        short_number(text).or_else(|| any_number(str::from_utf8(text).ok()?))
+        Decimal::of_short(text).map(Value::from).or_else(|| any_number(str::from_utf8(text).ok()?))
     }
 
     pub(crate) fn write_json(&self, out: &mut Vec<u8>) {
@@ -121,27 +121,6 @@ impl<'a> Value<'a> {
             }
         }
     }
-}
-
-/// Most numbers fit a machine's word, and need no check for overflow.
-#[inline]
-fn short_number(text: &[u8]) -> Option<Value<'static>> {
-    let unsigned = text.strip_prefix(b"-").unwrap_or(text);
-    if unsigned.len() > 19 || !unsigned.last()?.is_ascii_digit() {
-        return None;
-    }
-    let (mut digits, mut point) = (0, None);
-    for (index, byte) in unsigned.iter().enumerate() {
-        match byte {
-            b'0'..=b'9' => digits = digits * 10 + u64::from(byte - b'0'),
-            b'.' if point.is_none() => point = Some(index),
-            _ => return None,
-        }
-    }
-    let digits = if unsigned.len() < text.len() { -i128::from(digits) } else { digits.into() };
-    Some(point.map_or(Value::Integer(digits), |point| {
-        Value::Decimal(Decimal { digits, scale: (unsigned.len() - point - 1) as u8 })
-    }))
 }
 
 fn any_number(text: &str) -> Option<Value<'static>> {

@@ -131,6 +131,14 @@ impl From<&str> for Value<'_> {
     }
 }
 
+/// One without places is an integer.
+impl From<Decimal> for Value<'_> {
+    #[inline]
+    fn from(number: Decimal) -> Self {
+        if number.scale == 0 { Value::Integer(number.digits) } else { Value::Decimal(number) }
+    }
+}
+
 impl From<i64> for Value<'_> {
     fn from(number: i64) -> Self {
         Value::Integer(number.into())
