@@ -31,7 +31,7 @@ proptest! {
 
     /// Runs of changes come as one batch, so that several questions of a key are on their way.
     #[test]
-    fn the_view_ends_as_the_model_and_never_goes_back(changes in changes(), is_left in any::<bool>(), tasks in 1_u32..5, in_pieces in any::<bool>()) {
+    fn the_view_ends_as_the_model_does(changes in changes(), is_left in any::<bool>(), tasks in 1_u32..5, in_pieces in any::<bool>()) {
         let text = file("", if is_left { "kind = 'left'" } else { "" });
         let (mut run, mut tables) = (Run::spread(&text, tasks, 3), [BTreeMap::new(), BTreeMap::new()]);
         if in_pieces {
