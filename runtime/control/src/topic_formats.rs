@@ -7,17 +7,26 @@ use brooklet_kafka::{Cluster, StoredRecord};
 use crate::{Control, Error, ErrorKind, plans};
 
 /// The formats that some pipeline gives a topic, which it names. A sink's come first.
-pub async fn formats_of(control: &Control, topic: &str) -> Result<Formats, Error> {
+pub async fn formats_of(control: &Control, topic: &str) -> Formats {
+    let plans = match control.catalog.pipelines(Range::ALL).await {
+        Ok(revisions) => {
+            let mut plans = Vec::new();
+            for revision in revisions.iter().filter(|it| it.deployment.topics.contains(topic)) {
+                plans.extend(plans::stored(control, revision).await);
+            }
+            plans
+        }
+        // Topics can be read and written while the database is down, as pipelines run on.
+        Err(_) => control.pools.plans(),
+    };
     let (mut of_sinks, mut of_sources) = (Vec::new(), Vec::new());
-    let revisions = control.catalog.pipelines(Range::ALL).await?;
-    for revision in revisions.iter().filter(|it| it.deployment.topics.contains(topic)) {
-        let Ok(plan) = plans::stored(control, revision).await else { continue };
+    for plan in &plans {
         let sinks = plan.pipeline.sinks.iter().filter(|sink| sink.topic == topic);
         of_sinks.extend(sinks.map(|sink| sink.formats_to_read()));
         let sources = plan.pipeline.sources.iter().filter(|it| it.subscription.matches(topic));
         of_sources.extend(sources.map(|source| source.formats.clone()));
     }
-    Ok(of_sinks.into_iter().chain(of_sources).find(|it| !it.is_plain()).unwrap_or_default())
+    of_sinks.into_iter().chain(of_sources).find(|it| !it.is_plain()).unwrap_or_default()
 }
 
 /// A topic's latest records, as JSON wherever its formats or their own framing allow.
@@ -26,8 +35,7 @@ pub async fn latest_records(
     topic: &str,
     count: usize,
 ) -> Result<Vec<StoredRecord>, Error> {
-    // Without the catalog, framing still tells of most formats.
-    let formats = formats_of(control, topic).await.unwrap_or_default();
+    let formats = formats_of(control, topic).await;
     let (payloads, topic) = (control.schemas.payloads(), topic.to_owned());
     let read = move |cluster: &Cluster| {
         let mut records = cluster.latest(&topic, count)?;

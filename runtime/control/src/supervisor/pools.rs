@@ -233,6 +233,12 @@ impl Pools {
         Some(local.running()?.revision.plan.clone())
     }
 
+    /// Those of all that this node runs.
+    pub(crate) fn plans(&self) -> Vec<Arc<Plan>> {
+        let pipelines = self.pipelines();
+        pipelines.values().filter_map(|it| Some(it.running()?.revision.plan.clone())).collect()
+    }
+
     /// A way into this node's workers, and the plan that they were last given.
     pub fn probe(&self, pipeline: &str) -> Option<(Probe, Arc<Plan>)> {
         let pipelines = self.pipelines();

@@ -34,7 +34,7 @@ pub(super) async fn post_records(
 ) -> Result<Json<Written>, Problem> {
     let formats = match parameters.flag("raw")? {
         true => Formats::default(),
-        false => topic_formats::formats_of(&app.control, &topic).await?,
+        false => topic_formats::formats_of(&app.control, &topic).await,
     };
     let (what, remedy) = ("the request", "send the records in several, or raise --limit post-size");
     let body = BodyLimit { bytes: POSTED_BYTES.get(), what, remedy }.read(request).await?;
