@@ -6,7 +6,7 @@ use brooklet_record::time::Span;
 use crate::builder::{Builder, Owner};
 use crate::definition::{Step, Window, WindowUse};
 use crate::flow::{Arrival, Flow, Meaning};
-use crate::{Aggregation, Call, KeyCheck, Operation};
+use crate::{Aggregation, Call, Operation};
 
 impl Builder<'_> {
     /// The step's window, if it has one; none at all if it has a wrong one.
@@ -106,9 +106,7 @@ impl Builder<'_> {
                 "a group of a table's rows cannot be forgotten while its rows may be retracted",
             );
         }
-        let table = self.settle(owner, "rows", table);
-        let table = self.then(owner, "row-key", table, Operation::Key(KeyCheck::default()));
-        self.keep_in_place(&table);
+        let table = self.rows_in_place(owner, table);
         Some(Flow {
             meaning: Meaning::Stream,
             ..self.then(owner, "changes", table, Operation::Changes)

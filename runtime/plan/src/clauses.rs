@@ -14,7 +14,7 @@ impl Builder<'_> {
         step: &Step,
         kind: Kind,
         from: Option<&[Flow]>,
-    ) -> Option<usize> {
+    ) -> Option<(usize, Query)> {
         let grouping = (kind == Kind::Aggregate).then(|| Grouping {
             key_fields: self.key_fields(step),
             over_table: from.is_some_and(|from| from.iter().any(Flow::is_table)),
@@ -28,11 +28,7 @@ impl Builder<'_> {
             grouping,
             sides: sides_of(step),
         };
-        let (function, query) = self.clause(step, kind, setting)?;
-        if kind != Kind::Filter {
-            self.check_condition_against(step, &query);
-        }
-        Some(function)
+        self.clause(step, kind, setting)
     }
 
     /// The `where` that stands before a function or a `select`; none if there is no such clause.
@@ -40,13 +36,18 @@ impl Builder<'_> {
         &mut self,
         step: &Step,
         from: Option<&[Flow]>,
+        select: Option<&Query>,
     ) -> Option<Option<usize>> {
         if step.condition.is_none() || matches!(step.action, Some(Action::Sql(Kind::Filter))) {
             return Some(None);
         }
         let setting =
             Setting { sides: sides_of(step), has_window: is_windowed(step, from), grouping: None };
-        self.clause(step, Kind::Filter, setting).map(|(function, _)| Some(function))
+        let (function, condition) = self.clause(step, Kind::Filter, setting)?;
+        if let Some(select) = select {
+            self.check_condition(step, &condition, select);
+        }
+        Some(Some(function))
     }
 
     pub(crate) fn filtered(
@@ -114,11 +115,7 @@ impl Builder<'_> {
     }
 
     /// DuckDB lets a `where` name a column of the `select`. Here that would be null, and drop all.
-    fn check_condition_against(&mut self, step: &Step, select: &Query) {
-        let setting = Setting { sides: sides_of(step), ..Setting::default() };
-        let condition =
-            step.condition.clone().map(|text| Clause { text, is_condition: true, setting });
-        let Some(Ok(condition)) = condition.map(|clause| clause.compile()) else { return };
+    fn check_condition(&mut self, step: &Step, condition: &Query, select: &Query) {
         let is_made = |name: &&str| {
             select.columns().any(|it| it == *name) && select.fields().all(|it| it != *name)
         };

@@ -11,7 +11,7 @@ use brooklet_record::fields::Field;
 use crate::builder::{Builder, Owner};
 use crate::definition::{JoinKind, Step};
 use crate::flow::{Arrival, Flow, KeyShape, Meaning};
-use crate::{KeyCheck, Operation, RowGuard};
+use crate::{Operation, RowGuard};
 
 impl Builder<'_> {
     pub(crate) fn foreign_key_join(
@@ -36,9 +36,7 @@ impl Builder<'_> {
         };
         let right = self.keyed(step, "with_key", right, with_key)?;
 
-        let left = self.settle(owner, "rows", left);
-        let left = self.then(owner, "row-key", left, Operation::Key(KeyCheck::default()));
-        self.keep_in_place(&left);
+        let left = self.rows_in_place(owner, left);
         let rows = self.then(owner, "refer", left, Operation::Refer { field: field.clone() });
         self.guard(&rows, &RowGuard::Drops);
 

@@ -21,17 +21,17 @@ impl Builder<'_> {
         let Some(kind) = step.action.as_ref()?.kind() else {
             return self.table(step, from?);
         };
-        let function = if let Some(Action::Call(_, name)) = &step.action {
+        let (function, select) = if let Some(Action::Call(_, name)) = &step.action {
             let inputs = match kind {
                 Kind::Join => vec![step.from.join(", "), step.with.clone().unwrap_or_default()],
                 _ => step.from.clone(),
             };
-            self.function(owner, kind.name(), kind, name, &step.params, inputs)
+            (self.function(owner, kind.name(), kind, name, &step.params, inputs), None)
         } else {
-            self.main_clause(step, kind, from.as_deref())
+            self.main_clause(step, kind, from.as_deref()).unzip()
         };
         // After the function, which is the one that is found by its step's name.
-        let condition = self.condition(step, from.as_deref());
+        let condition = self.condition(step, from.as_deref(), select.as_ref());
         if kind == Kind::Join && !step.location.has("with") {
             return self.refuse(owner, "join", "a join needs \"with\", its other side");
         }

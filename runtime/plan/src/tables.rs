@@ -34,6 +34,14 @@ impl Builder<'_> {
         Flow { arrival: Arrival::InOrder, ..self.then(owner, "latest", flow, latest) }
     }
 
+    /// Readies a table for a node that remembers each of its rows, where those come out.
+    pub(crate) fn rows_in_place(&mut self, owner: Owner<'_>, table: Flow) -> Flow {
+        let table = self.settle(owner, "rows", table);
+        let table = self.then(owner, "row-key", table, Operation::Key(KeyCheck::default()));
+        self.keep_in_place(&table);
+        table
+    }
+
     /// Guards the nodes where `flow` comes out.
     pub(crate) fn guard(&mut self, flow: &Flow, guard: &RowGuard) {
         for outlet in &flow.outlets {

@@ -15,7 +15,7 @@ use brooklet_record::time::Time;
 use serde_json::json;
 
 use crate::functions::{Native, json_of};
-use crate::harness::{NOW, Run, pipeline, plan, record};
+use crate::harness::{NOW, Run, functions_of, pipeline, plan, record};
 
 const TASKS: u32 = 3;
 
@@ -177,8 +177,7 @@ fn every_key_is_found_after_a_repartition_and_listings_are_bounded() {
 
 fn trial(text: &str) -> Trial {
     let plan = Arc::new(plan(text).unwrap());
-    let native = |function| Box::new(Native(Clone::clone(function))) as Box<dyn Function>;
-    let functions = plan.functions.iter().map(native).collect();
+    let functions = functions_of(&plan);
     Trial {
         plan,
         functions,

@@ -192,3 +192,12 @@ fn a_field_that_no_record_has_had_is_named_whatever_its_case() {
         [r#""out": no record has had the field "crad"; did you mean "card"?"#]
     );
 }
+
+#[test]
+fn a_where_may_name_the_bounds_of_its_inputs_windows() {
+    let steps = "[steps.counts]\nfrom = 'in'\nwindow = { tumbling = '10ms' }\nselect = 'count(*) AS n'\n\
+                 [steps.out]\nfrom = 'counts'\nwhere = 'window_start > 0'\nselect = 'window_start, n'";
+    let mut run = Run::new(&pipeline("grace = '0s'", steps));
+    run.feed(0, [1, 11].map(|time| record("k", time, json!({}))));
+    assert_eq!(run.finish().take(), [r#"k 10..20 {"window_start":10,"n":1}"#]);
+}
