@@ -63,6 +63,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot reach its database; pipelines run, but cannot be changed."
 
+      - alert: BrookletKafkaDown
+        expr: brooklet_kafka_up == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach Kafka, so its pipelines' lag is unknown."
+
       - alert: BrookletNoNodes
         expr: absent(up{job="brooklet"} == 1)
         for: 2m

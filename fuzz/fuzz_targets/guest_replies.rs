@@ -173,7 +173,7 @@ fn run(script: &Script) -> Result<(), TaskError> {
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     match run(&Script(Rc::new(Vec::from(input).into_iter().into()))) {
-        Ok(()) | Err(TaskError::Halted(_)) => {}
+        Ok(()) | Err(TaskError::Halted(_) | TaskError::StepFailed { .. }) => {}
         Err(error) => panic!("a reply broke the task: {error}"),
     }
 });

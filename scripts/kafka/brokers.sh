@@ -109,6 +109,12 @@ start_three() {
     compile Reassign.java
 }
 
+start_alone_again() {
+    require_halted kafka.pid
+    launch kafka "${java[@]}" kafka.Kafka "$dir/kafka.properties"
+    wait_for_port kafka "$(port_of kafka)"
+}
+
 run_server() {
     launch "$1" "${java[@]}" "${small[@]}" "-Djdk.net.hosts.file=$dir/$1.hosts" \
         kafka.Kafka "$dir/$1.properties"

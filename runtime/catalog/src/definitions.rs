@@ -40,7 +40,7 @@ pub(crate) fn read_window(json: &str) -> Result<Window, Error> {
 impl Catalog {
     /// True if the name is new.
     pub async fn put_topic(&self, name: &str, spec: &TopicSpec) -> Result<bool, Error> {
-        self.put(&TOPICS, name, serde_json::to_string(spec)?).await
+        self.put(&TOPICS, name, serde_json::to_string(spec)?, |_| Ok(())).await
     }
 
     pub async fn topic(&self, name: &str) -> Result<Option<TopicSpec>, Error> {
@@ -58,8 +58,15 @@ impl Catalog {
     }
 
     /// True if the name is new. Revisions keep the definition that they were deployed with.
-    pub async fn put_window(&self, name: &str, window: Window) -> Result<bool, Error> {
-        self.put(&WINDOWS, name, window.to_json().to_string()).await
+    /// `allow` is shown the window that would be replaced, with no other write in between.
+    pub async fn put_window<E: From<Error>>(
+        &self,
+        name: &str,
+        window: Window,
+        allow: impl FnOnce(Option<Window>) -> Result<(), E>,
+    ) -> Result<bool, E> {
+        let allow = |json: Option<&str>| allow(json.map(read_window).transpose()?);
+        self.put(&WINDOWS, name, window.to_json().to_string(), allow).await
     }
 
     pub async fn window(&self, name: &str) -> Result<Option<Window>, Error> {
@@ -76,18 +83,23 @@ impl Catalog {
         self.delete(&WINDOWS, name).await
     }
 
-    async fn put(&self, table: &Table, name: &str, json: String) -> Result<bool, Error> {
+    async fn put<E: From<Error>>(
+        &self,
+        table: &Table,
+        name: &str,
+        json: String,
+        allow: impl FnOnce(Option<&str>) -> Result<(), E>,
+    ) -> Result<bool, E> {
         let mut write = self.write().await?;
-        let replaced =
-            sqlx::query(table.delete).bind(name).execute(write.connection()).in_time().await?;
-        sqlx::query(table.insert)
-            .bind(name)
-            .bind(json)
-            .execute(write.connection())
-            .in_time()
-            .await?;
+        let earlier = sqlx::query_scalar(table.get).bind(name).fetch_optional(write.connection());
+        let earlier: Option<String> = earlier.in_time().await.map_err(Error::from)?;
+        allow(earlier.as_deref())?;
+        let insert = sqlx::query(table.insert).bind(name).bind(json);
+        for statement in [sqlx::query(table.delete).bind(name), insert] {
+            statement.execute(write.connection()).in_time().await.map_err(Error::from)?;
+        }
         write.commit().await?;
-        Ok(replaced.rows_affected() == 0)
+        Ok(earlier.is_none())
     }
 
     async fn get(&self, table: &Table, name: &str) -> Result<Option<String>, Error> {

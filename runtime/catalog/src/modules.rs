@@ -127,6 +127,12 @@ impl Catalog {
         rows.in_time().await?.into_iter().map(read).collect()
     }
 
+    /// Newest first.
+    pub async fn module_versions(&self, name: &str) -> Result<Vec<ModuleVersion>, Error> {
+        let query = select_versions!("WHERE m.name = $1 ORDER BY m.version DESC").bind(name);
+        query.fetch_all(&self.pool).in_time().await?.into_iter().map(read).collect()
+    }
+
     pub async fn module_names(&self) -> Result<Vec<String>, Error> {
         let query = sqlx::query_scalar("SELECT DISTINCT name FROM modules ORDER BY name");
         Ok(query.fetch_all(&self.pool).in_time().await?)

@@ -261,9 +261,15 @@ impl Catalog {
     }
 
     /// Deletes a pipeline with all its revisions, and retires its layout. False if there was none.
-    pub async fn delete_pipeline(&self, name: &str) -> Result<bool, Error> {
+    ///
+    /// # Errors
+    /// [`Error::ConcurrentChange`] if there is a `number`, and the current revision has another.
+    pub async fn delete_pipeline(&self, name: &str, number: Option<u64>) -> Result<bool, Error> {
         let mut write = self.write().await?;
         let Some(last) = current(write.connection(), name).await? else { return Ok(false) };
+        if number.is_some_and(|number| number != last.number) {
+            return Err(Error::ConcurrentChange);
+        }
         write.retire(write.change, name, &last.deployment.layout).await?;
         write.change_orders(name, |orders| orders.moving = None).await?;
         for statement in

@@ -7,6 +7,7 @@ use crate::data_dir::DataDir;
 use crate::inspect::Inspection;
 use crate::library::Library;
 use crate::schemas::Schemas;
+use crate::status::LastKnown;
 use crate::supervisor::Pools;
 
 pub struct Control {
@@ -16,6 +17,7 @@ pub struct Control {
     pub library: Library,
     pub pools: Pools,
     pub inspection: Inspection,
+    pub last_known: LastKnown,
     pub data_dir: DataDir,
     /// `HOST:PORT`, where other nodes reach this one.
     pub address: String,

@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use brooklet_catalog::{Deployment, PinnedModule, Range, Reason, Revision};
-use brooklet_plan::definition::{Draft, Pipeline, Subscription, Syntax};
+use brooklet_plan::definition::{Draft, Pipeline, Subscription, Syntax, Window};
 use brooklet_record::text::quote;
+use bytes::Bytes;
 
 use crate::blocking::blocking;
 use crate::change::revise::{self, ATTEMPTS, Candidate, Change};
 use crate::plans::{self, Prepared};
 use crate::types::LineError;
-use crate::{Control, Error, ErrorKind, schemas};
+use crate::{Control, Error, ErrorKind, Precondition, schemas, topics};
 
 pub struct Request {
     pub name: String,
@@ -21,6 +22,13 @@ pub struct Request {
     pub files: BTreeMap<String, String>,
     /// The version to use where the file names none, in place of the latest.
     pub pins: BTreeMap<String, u32>,
+    /// The definition to use for each of these windows, in place of the registered one.
+    pub windows: BTreeMap<String, Window>,
+    /// For a preview: modules that stand in for the latest of their names, and are not stored.
+    pub stand_ins: BTreeMap<String, Bytes>,
+    pub precondition: Precondition,
+    /// The [`fingerprint`] that the revision must have.
+    pub previewed: Option<String>,
     pub reset: bool,
     /// The reset may clear state whose input is gone.
     pub force: bool,
@@ -32,6 +40,11 @@ pub struct Request {
 pub async fn deploy(control: &Control, request: Request) -> Result<(Revision, bool), Error> {
     for _ in 0..ATTEMPTS {
         let candidate = check(control, &request).await?;
+        if request.previewed.as_ref().is_some_and(|it| *it != fingerprint(&candidate.deployment)) {
+            let detail = "a module or a schema that it uses has been replaced since the preview; \
+                          nothing was changed, so preview it again";
+            return Err(Error::new(ErrorKind::Stale, detail));
+        }
         let reason = Reason::Deploy { reset: request.reset && candidate.follows.is_some() };
         let (force, dropped) = (request.force, &request.drop_state);
         let change = Change { name: &request.name, candidate, reason, start: None, force, dropped };
@@ -42,19 +55,29 @@ pub async fn deploy(control: &Control, request: Request) -> Result<(Revision, bo
     Err(brooklet_catalog::Error::ConcurrentChange.into())
 }
 
+/// Stands for all that a candidate pins.
+pub fn fingerprint(candidate: &Deployment) -> String {
+    let Deployment { modules, windows, files, schemas, .. } = candidate;
+    let pinned = serde_json::to_vec(&(modules, windows, files, schemas));
+    brooklet_sandbox::sha256(&pinned.expect("a deployment is plain data"))
+}
+
 /// Pins what the file names, and plans it. It makes no revision, and changes nothing in Kafka or
 /// in the schema registry.
 pub async fn check(control: &Control, request: &Request) -> Result<Candidate, Error> {
     let (text, syntax, vars) = (request.text.clone(), request.syntax, request.vars.clone());
     let follows = control.catalog.pipeline(&request.name).await?;
+    request.precondition.check_pipeline(&request.name, follows.as_ref())?;
     let mut at_hand = follows.as_ref().map(|it| it.deployment.files.clone()).unwrap_or_default();
     at_hand.extend(request.files.clone());
     let known = control.schemas.clone();
-    let (mut draft, files) = blocking(move || {
+    let read = control.kafka(move |cluster| {
         let mut draft = Draft::read(&text, syntax, &vars);
-        schemas::resolve(&known, &mut draft, &at_hand).map(|files| (draft, files))
-    })
-    .await?;
+        let files = schemas::resolve(&known, &mut draft, &at_hand)?;
+        let topics_checked = topics::mark_mistakes(&mut draft, cluster);
+        Ok::<_, Error>((draft, files, topics_checked))
+    });
+    let (mut draft, files, topics_checked) = read.await?;
     let schemas = schemas::pinned(&mut draft.pipeline);
     let pipeline = &draft.pipeline;
     let is_named = |module: &str| {
@@ -65,7 +88,9 @@ pub async fn check(control: &Control, request: &Request) -> Result<Candidate, Er
     control.library.register_stock(is_named).await?;
     let mut known_modules = control.catalog.module_names().await?;
     known_modules.extend(brooklet_sandbox::stock::MODULES.iter().map(|(name, _)| (*name).into()));
-    let windows: BTreeMap<_, _> = control.catalog.windows(Range::ALL).await?.into_iter().collect();
+    known_modules.extend(request.stand_ins.keys().cloned());
+    let mut windows = BTreeMap::from_iter(control.catalog.windows(Range::ALL).await?);
+    windows.extend(request.windows.clone());
     let registered = |name: &str| Some((name.to_owned(), windows.get(name)?.to_json()));
     let deployment = Deployment {
         text: request.text.clone(),
@@ -82,12 +107,17 @@ pub async fn check(control: &Control, request: &Request) -> Result<Candidate, Er
 
     let mut errors = mistakes_of_request(request, pipeline, &known_modules);
     let mut modules = control.library.module_set(&deployment).await?;
+    for (name, bytes) in &request.stand_ins {
+        modules.insert(name, None, control.library.stand_in(name, bytes.clone()).await?);
+    }
     modules.set_known_names(known_modules);
     modules.set_known_windows(windows.into_keys().collect());
     let (inherits, heritage) =
         plans::inheritance(control, follows.as_ref().filter(|_| !request.reset)).await?;
     match blocking(move || Prepared::new(draft, heritage.as_ref(), modules)).await {
         Ok(prepared) if errors.is_empty() => {
+            // The mistakes that can be found without Kafka come before its silence.
+            topics_checked?;
             return Ok(Candidate { prepared, deployment, follows, inherits });
         }
         Ok(_) => {}
@@ -148,7 +178,7 @@ fn mistakes_of_request(request: &Request, file: &Pipeline, modules: &[String]) -
     let missing = missing.map(|(name, path)| {
         let message = format!(
             "the module {name:?} ({}) has not been uploaded; \
-             use `brooklet deploy`, or PUT it to /v1/modules/{name}",
+             upload it, or use `brooklet deploy`",
             quote(path.as_bytes())
         );
         at(name, message)
@@ -157,7 +187,7 @@ fn mistakes_of_request(request: &Request, file: &Pipeline, modules: &[String]) -
 }
 
 /// The first line that begins by setting `key`, or else 1.
-fn line_of_key(text: &str, key: &str) -> u32 {
+pub fn line_of_key(text: &str, key: &str) -> u32 {
     let sets_key = |line: &str| {
         let rest = line.trim_start_matches([' ', '\t', '"', '\'']).strip_prefix(key);
         rest.is_some_and(|rest| rest.trim_start_matches([' ', '"', '\'']).starts_with(['=', ':']))

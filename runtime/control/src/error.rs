@@ -15,6 +15,8 @@ pub enum ErrorKind {
     NotFound,
     /// It clashes with what there is.
     Conflict,
+    /// It was meant for something that has changed since.
+    Stale,
     /// It can be read, and has mistakes.
     Invalid,
     /// The node is doing as much of this as it may.
@@ -30,20 +32,31 @@ pub struct Error {
     pub kind: ErrorKind,
     /// What is wrong, and what to do about it.
     pub detail: String,
+    pub particulars: Box<Particulars>,
+}
+
+/// What a client may want apart from the words.
+#[derive(Debug, Default)]
+pub struct Particulars {
     /// Each mistake in a file.
     pub errors: Vec<LineError>,
     /// Why a changed pipeline cannot keep its state.
     pub conflicts: Vec<String>,
     /// The steps whose state, were it dropped, would end those conflicts.
-    pub drop_state: Box<[String]>,
+    pub drop_state: Vec<String>,
+    /// What a reset could not read again.
+    pub gone: Vec<String>,
     /// The pipelines that use what was to be deleted.
     pub used_by: Vec<String>,
 }
 
 impl Error {
     pub fn new(kind: ErrorKind, detail: impl fmt::Display) -> Error {
-        let (errors, conflicts, drop_state, used_by) = Default::default();
-        Error { kind, detail: detail.to_string(), errors, conflicts, drop_state, used_by }
+        Error::with(kind, detail, Particulars::default())
+    }
+
+    fn with(kind: ErrorKind, detail: impl fmt::Display, particulars: Particulars) -> Error {
+        Error { kind, detail: detail.to_string(), particulars: Box::new(particulars) }
     }
 
     /// `kind` is such as `module` or `registered topic`.
@@ -57,24 +70,24 @@ impl Error {
             1 => format!("{what} has a mistake"),
             count => format!("{what} has {count} mistakes"),
         };
-        Error { errors, ..Error::new(ErrorKind::Invalid, detail) }
+        Error::with(ErrorKind::Invalid, detail, Particulars { errors, ..Particulars::default() })
     }
 
     pub fn in_definition(what: &str, problems: &Problems) -> Error {
         Error::mistakes(what, problems.as_slice().iter().map(LineError::from).collect())
     }
 
-    pub(crate) fn input_is_gone(gone: &[String]) -> Error {
+    pub(crate) fn input_is_gone(gone: Vec<String>) -> Error {
         let detail = format!(
             "a reset could not read again all that the pipeline has read: {}. Results would then \
              lack those records. To reset even so, add --force (?force=true)",
             gone.join("; ")
         );
-        Error::new(ErrorKind::Conflict, detail)
+        Error::with(ErrorKind::Conflict, detail, Particulars { gone, ..Particulars::default() })
     }
 
     pub(crate) fn conflicts(revision: u64, conflicts: Vec<Conflict>) -> Error {
-        let drop_state = Box::<[String]>::from_iter(steps_to_drop(&conflicts));
+        let drop_state = Vec::from_iter(steps_to_drop(&conflicts));
         let conflicts = Vec::from_iter(conflicts.into_iter().map(|conflict| conflict.reason));
         let remedy = match &drop_state[..] {
             [] => "To clear it and read the input again, deploy with --reset (?reset=true)".into(),
@@ -88,7 +101,11 @@ impl Error {
         let reasons = conflicts.join("; ");
         let detail =
             format!("the state of revision {revision} cannot be kept: {reasons}. {remedy}");
-        Error { conflicts, drop_state, ..Error::new(ErrorKind::Conflict, detail) }
+        Error::with(
+            ErrorKind::Conflict,
+            detail,
+            Particulars { conflicts, drop_state, ..Particulars::default() },
+        )
     }
 }
 
@@ -116,7 +133,7 @@ impl From<brooklet_catalog::Error> for Error {
             Url(_) | Newer(_) | Damaged(_) => ErrorKind::Internal,
         };
         let used_by = if let InUse { users, .. } = &error { users.clone() } else { Vec::new() };
-        Error { used_by, ..Error::new(kind, error) }
+        Error::with(kind, error, Particulars { used_by, ..Particulars::default() })
     }
 }
 

@@ -17,6 +17,7 @@ pub mod library;
 mod module_set;
 mod moves;
 pub mod plans;
+mod precondition;
 pub mod retire;
 pub mod schemas;
 pub mod status;
@@ -24,7 +25,9 @@ pub mod supervisor;
 pub mod topic_formats;
 mod topics;
 pub mod types;
+pub mod usage;
 
 pub use context::Control;
-pub use error::{Error, ErrorKind};
+pub use error::{Error, ErrorKind, Particulars};
 pub use module_set::ModuleSet;
+pub use precondition::{Precondition, Tags};

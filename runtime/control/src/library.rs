@@ -117,6 +117,14 @@ impl Library {
         Ok((stored, is_new))
     }
 
+    /// Checks a module as an upload under that name would, and does not store it.
+    pub(crate) async fn stand_in(&self, name: &str, bytes: Bytes) -> Result<Module, LibraryError> {
+        match is_stock(name) {
+            true => Err(brooklet_catalog::Error::Stock(name.into()).into()),
+            false => self.compile(bytes).await,
+        }
+    }
+
     pub(crate) async fn compile(&self, bytes: Bytes) -> Result<Module, LibraryError> {
         let sandbox = self.sandbox.clone();
         Ok(blocking(move || sandbox.compile(&bytes)).await?)

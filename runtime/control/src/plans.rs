@@ -19,6 +19,7 @@ use crate::library::LibraryError;
 use crate::{Control, Error, ModuleSet, schemas};
 
 /// A plan with its modules compiled.
+#[derive(Clone)]
 pub struct Prepared {
     pub plan: Arc<Plan>,
     pub(crate) modules: ModuleSet,
@@ -44,12 +45,23 @@ pub(crate) fn layout_of(stored: &serde_json::Value) -> Result<Layout, brooklet_c
 }
 
 /// The plan of a current revision. No module is compiled for it.
-pub async fn stored(control: &Control, revision: &Revision) -> Result<Arc<Plan>, LibraryError> {
+pub(crate) async fn stored(
+    control: &Control,
+    revision: &Revision,
+) -> Result<Arc<Plan>, LibraryError> {
     let text = match control.catalog.plan(revision.id).await? {
         Some(text) => text,
         None => supply(control, revision).await?,
     };
     blocking(move || Plan::from_stored(&text)).await.map(Arc::new).map_err(LibraryError::Unusable)
+}
+
+/// The same, without reading it again if this node runs it.
+pub async fn at_hand(control: &Control, revision: &Revision) -> Result<Arc<Plan>, LibraryError> {
+    match control.pools.plan(&revision.pipeline, revision.id) {
+        Some(plan) => Ok(plan),
+        None => stored(control, revision).await,
+    }
 }
 
 /// A current revision, ready to run on this node.

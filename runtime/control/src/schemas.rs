@@ -74,9 +74,10 @@ pub(crate) fn resolve(
     at_hand: &Files,
 ) -> Result<Files, Error> {
     let mut read = |path: &str| {
-        at_hand.get(path).cloned().ok_or_else(|| {
-            format!("the file {path:?} was not sent; use `brooklet deploy`, or send it in a bundle")
-        })
+        at_hand
+            .get(path)
+            .cloned()
+            .ok_or_else(|| format!("the file {path:?} was not sent; `brooklet deploy` sends it"))
     };
     let (mut files, mut outage) = (Files::new(), None);
     draft.resolve_schemas(|used| {

@@ -6,13 +6,13 @@ use brooklet_kafka::{Cluster, StoredRecord};
 
 use crate::{Control, Error, ErrorKind, plans};
 
-/// The formats that some pipeline gives a topic, which it names. A sink's come first.
+/// The formats that some pipeline gives a topic. A sink's come first.
 pub async fn formats_of(control: &Control, topic: &str) -> Formats {
     let plans = match control.catalog.pipelines(Range::ALL).await {
         Ok(revisions) => {
             let mut plans = Vec::new();
-            for revision in revisions.iter().filter(|it| it.deployment.topics.contains(topic)) {
-                plans.extend(plans::stored(control, revision).await);
+            for revision in &revisions {
+                plans.extend(plans::at_hand(control, revision).await);
             }
             plans
         }

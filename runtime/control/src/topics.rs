@@ -1,9 +1,11 @@
 //! The topics that outlive a pipeline's generations: its sources, its sinks and its dead letters.
 
+use std::collections::BTreeMap;
+
 use brooklet_catalog::Orders;
 use brooklet_kafka::{Cluster, Error, Mark, NewTopic, Result, TopicInfo, TopicUuid, now};
 use brooklet_plan::Plan;
-use brooklet_plan::definition::{Subscription, TopicSpec};
+use brooklet_plan::definition::{Draft, Subscription, TopicSpec, TopicUse, check_topic_name};
 use brooklet_record::text::suggest;
 use brooklet_worker::Layout;
 
@@ -82,19 +84,41 @@ pub(crate) fn ensure_users_topics(layout: &Layout, cluster: &Cluster, plan: &Pla
     let existing = cluster.topics()?;
     for source in &pipeline.sources {
         let Subscription::Topic(topic) = &source.subscription else { continue };
-        if !cluster.is_embedded()
-            && !existing.contains_key(topic)
-            && !pipeline.topics.contains_key(topic)
-        {
-            let hint = suggest(topic, existing.keys().map(String::as_str));
-            let hint = if hint.contains("did you mean") { hint } else { String::new() };
-            return Err(Error::Refused(format!(
-                "source {:?}: Kafka has no topic {topic:?}; create it, or declare it under [topics]{hint}",
-                source.name
-            )));
+        if let Some(absence) = absence(topic, cluster, &existing, &pipeline.topics) {
+            return Err(Error::Refused(format!("source {:?}: {absence}", source.name)));
         }
         wanted.push(NewTopic::new(topic, &TopicSpec::default()));
     }
     wanted.extend(outputs(layout, plan));
     cluster.ensure_topics(&wanted).map(drop)
+}
+
+/// Why a source's topic will not be there to read.
+fn absence(
+    topic: &str,
+    cluster: &Cluster,
+    existing: &BTreeMap<String, u32>,
+    declared: &BTreeMap<String, TopicSpec>,
+) -> Option<String> {
+    if cluster.is_embedded() || existing.contains_key(topic) || declared.contains_key(topic) {
+        return None;
+    }
+    let hint = suggest(topic, existing.keys().chain(declared.keys()).map(String::as_str));
+    let hint = if hint.contains("did you mean") { hint } else { String::new() };
+    Some(format!("Kafka has no topic {topic:?}; create it, or declare it under [topics]{hint}"))
+}
+
+/// Marks the topics of a file that Kafka lacks, or would refuse to create. It creates none.
+pub(crate) fn mark_mistakes(draft: &mut Draft, cluster: &Cluster) -> Result<()> {
+    let (existing, declared) = (cluster.topics()?, draft.pipeline.topics.clone());
+    let is_new = |name: &String| !existing.contains_key(name) && check_topic_name(name).is_ok();
+    let new = declared.iter().filter(|(name, _)| is_new(name));
+    let mut refusals =
+        cluster.refusals(new.map(|(name, spec)| NewTopic::new(name, spec)).collect())?;
+    draft.judge_topics(|used| match used {
+        TopicUse::Read(Subscription::Topic(topic)) => absence(topic, cluster, &existing, &declared),
+        TopicUse::Declared(topic) => refusals.remove(topic),
+        TopicUse::Read(_) | TopicUse::Written(_) => None,
+    });
+    Ok(())
 }

@@ -6,6 +6,7 @@
 //! stayed set between checks would let the first partition of a new backlog make the others late.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use brooklet_plan::definition::{OnIdle, Source};
 use brooklet_record::batch::{TopicId, Topics};
@@ -32,6 +33,17 @@ impl Activity {
     pub fn watermark(self) -> Time {
         self.busy.unwrap_or(self.highest)
     }
+}
+
+/// The source partition on which a task's watermark rests.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Holder {
+    pub partition: (Arc<str>, u32),
+    /// The highest time read from it.
+    pub highest: Time,
+    /// When it last gave a usable record, or else when the task began.
+    pub active_at: Time,
+    pub is_idle: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -146,13 +158,18 @@ impl Clocks {
         self.progress = Progress { watermark, idle };
     }
 
-    /// The partition that holds the watermark back, in words.
-    pub(crate) fn holder(&self, topics: &Topics) -> Option<String> {
-        let busy = self.partitions.iter().filter(|(_, partition)| !partition.idle);
-        let ((topic, number), partition) = busy.min_by_key(|(_, partition)| partition.highest)?;
-        let silent =
-            if partition.highest == Time::NONE { ", which has given no record yet" } else { "" };
-        Some(format!("partition {number} of {}{silent}", topics.name(*topic)))
+    /// The busy partition that is furthest behind. With none, the idle one that came furthest.
+    pub(crate) fn holder(&self, topics: &Topics) -> Option<Holder> {
+        let open = || self.partitions.iter().filter(|(_, it)| it.highest != Time::END);
+        let busy = open().filter(|(_, it)| !it.idle).min_by_key(|(_, it)| it.highest);
+        let (&(topic, number), &Partition { highest, active_at, idle }) =
+            busy.or_else(|| open().max_by_key(|(_, it)| it.highest))?;
+        let partition = (topics.name(topic).clone(), number);
+        Some(Holder { partition, highest, active_at, is_idle: idle })
+    }
+
+    pub(crate) fn has_idle_partition(&self) -> bool {
+        self.partitions.values().any(|partition| partition.idle)
     }
 
     pub(crate) fn highest_times(&self) -> impl Iterator<Item = ((TopicId, u32), Time)> {

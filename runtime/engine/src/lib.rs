@@ -20,7 +20,7 @@ pub mod state;
 mod task;
 mod transfer;
 
-pub use clocks::Activity;
+pub use clocks::{Activity, Holder};
 use clocks::{Clocks, Progress};
 pub use findings::Findings;
 use findings::Tally;
@@ -30,5 +30,5 @@ use repartition::Envelope;
 pub use repartition::{Announcer, MESSAGE_FORMAT, Message};
 pub use setup::{Setup, SinkRules};
 pub use skips::{Skip, Skips};
-pub use task::{Checkpoint, Resources, Task, TaskError, name_of_task};
+pub use task::{Checkpoint, Resources, Task, TaskError};
 pub use transfer::{Division, Transfer, WriteEntry};

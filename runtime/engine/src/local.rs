@@ -164,7 +164,7 @@ impl Local {
     /// Lends the state of each task: its stage's name, its number, its watermark and its entries.
     pub fn visit_state(&mut self, mut visit: impl FnMut(&str, u32, Time, &mut dyn State)) {
         for LocalTask { stage, number, task, state, .. } in &mut self.local_tasks {
-            visit(&self.setup.plan.stages[*stage].name, *number, task.watermark().0, state);
+            visit(&self.setup.plan.stages[*stage].name, *number, task.watermark(), state);
         }
     }
 

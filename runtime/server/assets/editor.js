@@ -2,10 +2,12 @@
 // deploys comes with the preview and goes with the next change, so only what was seen is deployed.
 
 import { find, onClick, whileBusy } from "./dom.js";
-import { explain, fetchPart } from "./requests.js";
+import { discard, isChanged, restore, save } from "./draft.js";
+import { explain, fetchPart, mayPass } from "./requests.js";
 import { draw, mark } from "./sheet.js";
 
 const CHECK_AFTER_MS = 400;
+const RETRY_MS = 2000;
 
 const editor = find("#editor", HTMLElement);
 const text = find("#text", HTMLTextAreaElement);
@@ -14,7 +16,7 @@ const checks = find("#checks", HTMLElement);
 const start = find("#start-preview", HTMLButtonElement);
 const preview = find("#preview", HTMLElement);
 
-let saved = text.value;
+let isLeaving = false;
 /** Counts changes, so that an answer about an older text is ignored. */
 let version = 0;
 let isChecking = false;
@@ -22,11 +24,17 @@ let timer = 0;
 
 /** @param {string} route */
 function post(route) {
-  const query = new URLSearchParams({ pipeline: editor.dataset.pipeline ?? "" });
+  const query = new URLSearchParams({ pipeline: editor.dataset.pipeline ?? "", base: editor.dataset.revision ?? "" });
   for (const field of editor.querySelectorAll("textarea")) {
     if (field.dataset.var) query.append("var", `${field.dataset.var}=${field.value}`);
   }
   return fetchPart(`/editor/${route}?${query}`, { body: text.value });
+}
+
+/** @param {number} delay */
+function checkAfter(delay) {
+  clearTimeout(timer);
+  timer = setTimeout(check, delay);
 }
 
 /** One at a time, since a check may have to compile a module. */
@@ -34,10 +42,15 @@ async function check() {
   if (isChecking) return;
   const checked = version;
   isChecking = true;
-  const part = await post("check").catch((error) => [explain(error)]);
+  const part = await post("check").catch((error) => {
+    if (mayPass(error)) checkAfter(RETRY_MS);
+    return [explain(error)];
+  });
   isChecking = false;
   if (checked !== version) return check();
-  checks.replaceChildren(...part);
+  // The same refusal again must not take the focus from its link.
+  const isSame = part.length === checks.childNodes.length && part.every((it, index) => it.isEqualNode(checks.childNodes[index] ?? null));
+  if (!isSame) checks.replaceChildren(...part);
   checks.classList.remove("stale");
   start.disabled = !checks.querySelector("[data-passed]");
   const mistakes = [...checks.querySelectorAll("li")].filter((item) => item.dataset.line).map(({ dataset }) => ({
@@ -49,21 +62,42 @@ async function check() {
 
 async function showPreview() {
   const previewed = version;
-  const part = await post("preview").catch((error) => [explain(error)]);
+  const part = await post("preview").catch((error) => {
+    checkAfter(0);
+    return [explain(error)];
+  });
   if (previewed !== version) return;
   preview.replaceChildren(...part);
   preview.focus({ preventScroll: true });
   preview.scrollIntoView();
 }
 
-editor.addEventListener("input", () => {
+function takeChange() {
   version++;
   draw(lines, text.value);
+  document.querySelector("#base")?.replaceChildren(editor.dataset.revision ?? "");
   preview.replaceChildren();
   checks.classList.add("stale");
   start.disabled = true;
-  clearTimeout(timer);
-  timer = setTimeout(check, CHECK_AFTER_MS);
+  checkAfter(CHECK_AFTER_MS);
+  save(editor);
+}
+
+function leave() {
+  isLeaving = true;
+  discard(editor);
+}
+
+editor.addEventListener("input", takeChange);
+
+onClick("#rebase", ({ dataset }) => {
+  editor.dataset.revision = dataset.revision;
+  takeChange();
+});
+
+onClick(".discard", () => {
+  leave();
+  location.reload();
 });
 
 editor.addEventListener("keydown", (event) => {
@@ -80,10 +114,15 @@ onClick("[data-line]", ({ dataset }) => {
   lines.children[line - 1]?.scrollIntoView({ block: "center" });
 });
 
-document.addEventListener("performed", () => (saved = text.value));
+document.addEventListener("performed", leave);
+// Someone else's deployment may be why, and the checks then show it.
+document.addEventListener("refused", () => checkAfter(0));
+// Closing the tab does lose the draft.
 addEventListener("beforeunload", (event) => {
-  if (text.value !== saved) event.preventDefault();
+  if (isChanged(editor) && !isLeaving) event.preventDefault();
 });
+// Back may bring the page out of the browser's memory, with the revision that it had then.
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 
-draw(lines, text.value);
-check();
+find("#draft", HTMLElement).hidden = !restore(editor);
+takeChange();

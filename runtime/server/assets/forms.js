@@ -17,9 +17,10 @@ function text(fields, name) {
  * @param {string} collection
  * @param {FormData} fields
  * @param {BodyInit | null} body
+ * @param {HeadersInit} headers
  */
-function put(collection, fields, body) {
-  return send(`/v1/${collection}/${encodeURIComponent(text(fields, "name"))}`, { method: "PUT", body });
+function put(collection, fields, body, headers = {}) {
+  return send(`/v1/${collection}/${encodeURIComponent(text(fields, "name"))}`, { method: "PUT", headers, body });
 }
 
 /**
@@ -38,14 +39,14 @@ const SUBMIT = {
   async topic(fields) {
     const given = ["partitions", "replication"].filter((name) => text(fields, name));
     const topic = Object.fromEntries(given.map((name) => [name, Number(text(fields, name))]));
-    await put("topics", fields, JSON.stringify(topic));
-    return `Registered the topic ${text(fields, "name")}.`;
+    const { name, not_applied: differences } = await (await put("topics", fields, JSON.stringify(topic))).json();
+    return `Registered the topic ${name}.${differences ? ` Kafka already had it, and its ${differences.join("; ")}.` : ""}`;
   },
 
   async window(fields) {
-    const every = text(fields, "every") || undefined;
-    const definition = { [text(fields, "kind")]: text(fields, "size"), every };
-    await put("windows", fields, JSON.stringify(definition));
+    const given = ["every", "offset", "time_zone"].map((name) => [name, text(fields, name) || undefined]);
+    const definition = { [text(fields, "kind")]: text(fields, "size"), ...Object.fromEntries(given) };
+    await put("windows", fields, JSON.stringify(definition), { "If-None-Match": "*" });
     return `Registered the window ${text(fields, "name")}.`;
   },
 
@@ -63,14 +64,36 @@ const SUBMIT = {
  * @param {EventTarget | null} changed
  */
 function follow(form, changed) {
-  if (form.dataset.form === "window") {
-    const isHopping = find("[name=kind]", HTMLSelectElement, form).value === "hopping";
-    const every = find("[name=every]", HTMLInputElement, form);
-    every.disabled = !isHopping;
-    every.closest("label")?.toggleAttribute("hidden", !isHopping);
+  for (const label of form.querySelectorAll("label")) {
+    if (!label.dataset.kinds) continue;
+    label.hidden = !label.dataset.kinds.split(" ").includes(find("[name=kind]", HTMLSelectElement, form).value);
+    label.control?.toggleAttribute("disabled", label.hidden);
   }
   const file = changed instanceof HTMLInputElement && changed.files?.[0];
-  if (file) find("[name=name]", HTMLInputElement, form).value ||= file.name.replace(/\.wasm$/, "");
+  // A name that was meant for the file before would replace the wrong module.
+  if (file) {
+    const name = find("[name=name]", HTMLInputElement, form);
+    if (form.dataset.hadFile || !name.value) name.value = file.name.replace(/\.wasm$/, "");
+    form.dataset.hadFile = "true";
+  }
+}
+
+/**
+ * Clears what has been sent, and leaves what was typed meanwhile.
+ * @param {HTMLFormElement} form
+ * @param {FormData} sent
+ */
+function clear(form, sent) {
+  const typed = [...form.querySelectorAll("input:not([type=file]), textarea")].flatMap((field) => {
+    if (!(field instanceof HTMLInputElement || field instanceof HTMLTextAreaElement)) return [];
+    const before = String(sent.get(field.name) ?? "");
+    const isAdded = field instanceof HTMLTextAreaElement && field.value.startsWith(before);
+    return field.value === before ? [] : [{ field, value: isAdded ? field.value.slice(before.length).trimStart() : field.value }];
+  });
+  form.reset();
+  delete form.dataset.hadFile;
+  for (const { field, value } of typed) field.value = value;
+  follow(form, null);
 }
 
 document.addEventListener("change", ({ target }) => {
@@ -89,9 +112,9 @@ document.addEventListener("submit", (event) => {
   whileBusy(find("button", HTMLButtonElement, form), async () => {
     problem.replaceChildren();
     try {
-      announce(await submit(new FormData(form)));
-      form.reset();
-      follow(form, null);
+      const fields = new FormData(form);
+      announce(await submit(fields));
+      clear(form, fields);
       await refresh();
     } catch (error) {
       problem.replaceChildren(explain(error));

@@ -4,12 +4,15 @@ import { find } from "./dom.js";
 import { patch } from "./patch.js";
 
 const PATIENCE_MS = 15000;
+/** A tab that is out of sight is fetched too, for its title. */
+const HIDDEN_DELAY_MS = 5000;
 
 const main = find("main", HTMLElement);
 const toggle = find("#live", HTMLElement);
 const offline = find("#offline", HTMLElement);
 let isPaused = false;
 let latestRequest = 0;
+let timer = 0;
 
 /** Text that someone is selecting must not change under them. */
 function isSelecting() {
@@ -17,9 +20,13 @@ function isSelecting() {
   return selection?.type === "Range" && !selection.isCollapsed && main.contains(selection.anchorNode);
 }
 
-/** Nor may newer entries push out of a list the one that they have opened. */
 export function isHeld() {
-  return isPaused || isSelecting() || main.querySelector("[data-holds][open]") !== null;
+  return isPaused || isSelecting();
+}
+
+function letGo() {
+  isPaused = false;
+  document.getSelection()?.removeAllRanges();
 }
 
 /** Error pages are pages too, so the reply's status does not matter. */
@@ -31,7 +38,8 @@ async function fetchPage() {
 }
 
 function showMode() {
-  const mode = isHeld() ? "Held" : offline.hidden ? "Live" : "Offline";
+  const unlessOffline = isHeld() ? "Held" : main.querySelector("#outage") ? "Outage" : "Live";
+  const mode = offline.hidden ? unlessOffline : "Offline";
   toggle.textContent = mode;
   toggle.className = `quiet ${mode.toLowerCase()}`;
 }
@@ -45,9 +53,9 @@ export async function refresh(isWanted = () => true) {
   const fresh = page?.querySelector("main");
   offline.hidden = Boolean(fresh);
   if (fresh && fresh.dataset.script !== main.dataset.script) location.reload();
-  else if (page && fresh && isWanted()) {
-    patch(main, fresh);
+  else if (page && fresh) {
     document.title = page.title;
+    if (isWanted()) patch(main, fresh);
   }
   showMode();
 }
@@ -56,23 +64,22 @@ function refreshLater() {
   const delay = Number(main.dataset.refresh);
   toggle.hidden = !delay;
   if (!delay) return;
-  setTimeout(async () => {
-    const isInSight = !document.hidden && !document.querySelector("dialog[open]");
-    if (isInSight && !isHeld()) await refresh(() => !isHeld());
+  clearTimeout(timer);
+  timer = setTimeout(async () => {
+    await refresh(() => !isHeld());
     refreshLater();
-  }, delay);
+  }, document.hidden ? HIDDEN_DELAY_MS : delay);
 }
 
 toggle.addEventListener("click", () => {
-  isPaused = !isHeld();
-  if (!isPaused) {
-    document.getSelection()?.removeAllRanges();
-    for (const entry of main.querySelectorAll("[data-holds]")) entry.removeAttribute("open");
-  }
+  if (isHeld()) letGo();
+  else isPaused = true;
   showMode();
 });
+// Whoever acts must see what comes of it.
+document.addEventListener("performed", letGo);
 document.addEventListener("selectionchange", showMode);
-document.addEventListener("toggle", showMode, { capture: true });
+document.addEventListener("visibilitychange", refreshLater);
 showMode();
 refreshLater();
 

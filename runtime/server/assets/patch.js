@@ -28,6 +28,14 @@ function patchAttributes(shown, fresh) {
 }
 
 /**
+ * Newer entries must not push out of a list the one that the reader has opened.
+ * @param {ChildNode} node
+ */
+function removeUnlessOpen(node) {
+  if (!(node instanceof Element && node.matches("[data-holds][open]"))) node.remove();
+}
+
+/**
  * An element marked `data-keep` belongs to the reader or to a script, and is left as it is.
  * @param {Node} shown
  * @param {Node} fresh
@@ -45,9 +53,9 @@ export function patch(shown, fresh) {
     const index = unmatched.findIndex((old) => identity(old) === identity(child));
     const passed = unmatched.splice(0, index + 1);
     const match = passed.pop();
-    for (const gone of passed) gone.remove();
+    for (const gone of passed) removeUnlessOpen(gone);
     if (match) patch(match, child);
     else shown.insertBefore(child, unmatched[0] ?? null);
   }
-  for (const gone of unmatched) gone.remove();
+  for (const gone of unmatched) removeUnlessOpen(gone);
 }

@@ -38,7 +38,17 @@ let isOnHold = false;
 /** @param {number} millis */
 function instant(millis) {
   const date = new Date(millis);
-  return Number.isNaN(date.getTime()) ? `${millis} ms` : date.toISOString().replace("T", " ").slice(0, -1);
+  return Number.isNaN(date.getTime()) ? `${millis} ms` : date.toISOString().replace("T", " ").replace(/(\.000)?Z$/, "");
+}
+
+/**
+ * The end's date is left out if it is the start's.
+ * @param {{start: number, end: number}} window
+ */
+function period({ start, end }) {
+  const [from, to] = [instant(start), instant(end)];
+  const date = `${from.split(" ")[0]} `;
+  return `${from} – ${to.startsWith(date) ? to.slice(date.length) : to}`;
 }
 
 /**
@@ -56,9 +66,8 @@ function parse(data) {
 
 /** @param {Line} line */
 function cells({ key, time, value, text, base64, window }) {
-  const period = window && `${instant(window.start)} – ${instant(window.end).replace(/^\S+ /, "")}`;
   return [
-    period ?? (time === undefined ? "–" : instant(time)),
+    window ? period(window) : time === undefined ? "–" : instant(time),
     typeof key === "string" ? key : key === null ? "–" : JSON.stringify(key),
     text ?? JSON.stringify(base64 === undefined ? value : { base64 }),
   ];

@@ -16,5 +16,5 @@ pub(crate) struct App {
     pub(crate) access: Access,
     pub(crate) history: History,
     pub(crate) latest_results: Arc<LatestResults>,
-    pub(crate) readiness: Readiness,
+    pub(crate) readiness: Arc<Readiness>,
 }

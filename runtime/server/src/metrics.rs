@@ -3,7 +3,7 @@
 //! A node reports its own share, so a sum over all nodes is the cluster's. Its counters hold what
 //! it committed itself, not its tasks' totals, which would jump whenever a task moved.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
@@ -13,12 +13,12 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use brooklet_catalog::Range;
-use brooklet_control::heartbeat::{self, Member};
 use brooklet_control::status;
 use brooklet_control::types::PipelineState::{
     self, Failed, Finished, Moving, Paused, Restoring, Running, Stalled, Starting,
 };
-use brooklet_worker::{Report, TaskReport};
+use brooklet_control::types::PipelineStatus;
+use brooklet_worker::Report;
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -50,37 +50,44 @@ const COUNTERS: [Figure<u64>; 6] = [
     }),
 ];
 
-const GAUGES: [Figure<f64>; 4] = [
+/// One that is not known is left out.
+const GAUGES: [Figure<Option<f64>>; 4] = [
     ("lag_records", "Offsets that this node's tasks have yet to commit", |it| {
-        it.tasks.iter().map(|task| task.lag).sum::<u64>() as f64
+        it.tasks.iter().try_fold(0.0, |sum, task| Some(sum + task.lag?.records as f64))
     }),
     ("lag_seconds", "How far the slowest task on this node is behind its input", |it| {
-        it.tasks.iter().map(|task| task.lag_seconds).fold(0.0, f64::max)
+        it.tasks.iter().try_fold(0.0, |most, task| Some(task.lag?.seconds.max(most)))
     }),
     ("restore_remaining_records", "Changelog offsets that this node has yet to restore", |it| {
-        it.tasks.iter().filter_map(|task| task.restore_remaining).sum::<u64>() as f64
+        Some(it.tasks.iter().filter_map(|task| task.restore_remaining).sum::<u64>() as f64)
     }),
-    ("tasks", "Tasks that this node owns", |it| it.tasks.len() as f64),
+    ("tasks", "Tasks that this node owns", |it| Some(it.tasks.len() as f64)),
 ];
 
+/// What this node does for one pipeline.
+struct Share {
+    report: Report,
+    /// Otherwise a sum over the nodes would pass for the pipeline's lag, and be too low.
+    has_lag: bool,
+}
+
 pub(crate) async fn scrape(State(app): State<Arc<App>>) -> Result<impl IntoResponse, Problem> {
-    let ask = async {
-        tokio::try_join!(status::list(&app.control, Range::ALL), heartbeat::members(&app.control))
-    };
-    let heard = tokio::time::timeout(DATABASE_PATIENCE, ask).await;
-    let (listed, members) = heard.ok().and_then(Result::ok).unzip();
-    let reports = own_shares(&app, &members.unwrap_or_default());
+    let listed = tokio::time::timeout(DATABASE_PATIENCE, status::list(&app.control, Range::ALL));
+    let listed = listed.await.ok().and_then(Result::ok);
+    let shares = own_shares(&app, listed.as_deref().unwrap_or_default());
 
     let mut registry = Registry::with_prefix("brooklet");
     let version = Info::new([("version", env!("CARGO_PKG_VERSION"))]);
     registry.register("build", "This node's release", version);
     let database_up = ConstGauge::new(i64::from(listed.is_some()));
     registry.register("database_up", "Whether the database answered this scrape", database_up);
-    register_shares(&mut registry, &reports);
-    register_watermarks(&mut registry, &reports);
+    let kafka_up = ConstGauge::new(i64::from(app.readiness.latest().kafka.is_none()));
+    registry.register("kafka_up", "Whether Kafka answered this node's last check", kafka_up);
+    register_shares(&mut registry, &shares);
+    register_watermarks(&mut registry, &shares);
     let states = match listed {
         Some(listed) => listed.into_iter().map(|status| (status.name, status.state)).collect(),
-        None => reports.iter().map(|(name, report)| (name.clone(), state_here(report))).collect(),
+        None => shares.iter().map(|(name, it)| (name.clone(), state_here(&it.report))).collect(),
     };
     register_states(&mut registry, states);
 
@@ -90,52 +97,46 @@ pub(crate) async fn scrape(State(app): State<Arc<App>>) -> Result<impl IntoRespo
     Ok(([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text))
 }
 
-/// A worker that fails goes on reporting its tasks, and so does the next to take them. The one that
-/// still runs or has got furthest counts.
-fn own_shares(app: &App, members: &[Member]) -> BTreeMap<String, Report> {
-    let this_node = app.control.data_dir.node_id.as_str();
-    let work = |task: &TaskReport| task.steps.values().map(|step| step.given).sum::<u64>();
+/// A worker that fails goes on reporting its tasks, and so does the next to take them. The status
+/// says whose they are.
+fn own_shares(app: &App, listed: &[PipelineStatus]) -> BTreeMap<String, Share> {
+    let this_node = &app.control.data_dir.node_id;
     let share = |pipeline: &str, mut report: Report| {
-        let is_taken = |ours: &TaskReport| {
-            members.iter().filter(|member| member.id != this_node).any(|member| {
-                let Some(theirs) = member.reports.get(pipeline) else { return false };
-                let Report { tasks, failure, .. } = &theirs.report;
-                let same = tasks.iter().find(|it| (&it.stage, it.task) == (&ours.stage, ours.task));
-                same.is_some_and(|same| {
-                    failure.is_none() || (work(same), &*member.id) > (work(ours), this_node)
-                })
-            })
-        };
-        if report.failure.is_some() {
-            report.tasks.retain(|task| !is_taken(task));
+        let status = listed.iter().find(|status| status.name == pipeline);
+        if let Some(status) = status.filter(|_| report.failure.is_some()) {
+            let own = status.tasks.iter().filter(|task| task.node == *this_node);
+            let own = BTreeSet::from_iter(own.map(|task| (&task.stage, task.task)));
+            report.tasks.retain(|task| own.contains(&(&task.stage, task.task)));
         }
-        report
+        Share { has_lag: status.map_or(!report.tasks.is_empty(), |it| it.lag.is_some()), report }
     };
     let reports = app.control.pools.reports().into_iter();
     reports.map(|(name, it)| (name.clone(), share(&name, it.report))).collect()
 }
 
-fn register_shares(registry: &mut Registry, reports: &BTreeMap<String, Report>) {
-    let labelled = || reports.iter().map(|(name, it)| (vec![("pipeline", name.clone())], it));
+fn register_shares(registry: &mut Registry, shares: &BTreeMap<String, Share>) {
+    let labelled = || shares.iter().map(|(name, it)| (vec![("pipeline", name.clone())], it));
     for (name, help, value) in COUNTERS {
         let counters = Family::<Labels, Counter>::default();
-        for (labels, report) in labelled() {
-            counters.get_or_create(&labels).inc_by(value(report));
+        for (labels, share) in labelled() {
+            counters.get_or_create(&labels).inc_by(value(&share.report));
         }
         registry.register(name, help, counters);
     }
     for (name, help, value) in GAUGES {
         let gauges = Gauges::default();
-        for (labels, report) in labelled() {
-            gauges.get_or_create(&labels).set(value(report));
+        for (labels, share) in labelled().filter(|(_, it)| it.has_lag || !name.starts_with("lag")) {
+            if let Some(value) = value(&share.report) {
+                gauges.get_or_create(&labels).set(value);
+            }
         }
         registry.register(name, help, gauges);
     }
 }
 
-fn register_watermarks(registry: &mut Registry, reports: &BTreeMap<String, Report>) {
+fn register_watermarks(registry: &mut Registry, shares: &BTreeMap<String, Share>) {
     let mut lowest = BTreeMap::new();
-    for (pipeline, report) in reports {
+    for (pipeline, Share { report, .. }) in shares {
         for task in &report.tasks {
             let Some(watermark) = task.watermark else { continue };
             let stage = lowest.entry((pipeline, &task.stage)).or_insert(watermark);

@@ -125,6 +125,7 @@ impl Node {
             schemas: config.schemas,
             pools: Default::default(),
             inspection: Default::default(),
+            last_known: Default::default(),
             data_dir,
             address,
             peer_authorization: access.authorization(),
@@ -140,6 +141,7 @@ impl Node {
         chores.spawn(heartbeat::keep_beating(control.clone()));
         chores.spawn(retire::keep_sweeping(control.clone()));
         chores.spawn(dashboard::keep_history(control.clone(), app.history.clone()));
+        chores.spawn(app.readiness.clone().keep_checking(control.clone()));
         let tidied = control.clone();
         chores.spawn(async move { tidied.data_dir.keep_tidy().await });
         chores.spawn(register_stock_modules(app.clone()));

@@ -134,6 +134,11 @@ impl Layout {
         &self.generation
     }
 
+    /// The generation with which its state began. A move keeps it, and a reset does not.
+    pub fn origin(&self) -> &str {
+        self.ancestors.first().map_or(&self.generation, |(generation, _)| generation)
+    }
+
     pub fn changelog(&self, stage: &str) -> String {
         format!("{}.{stage}.changelog", self.group())
     }

@@ -23,4 +23,4 @@ pub use crate::driver::{Functions, Job, MoveError, Probe, StateMove, Tap, Worker
 pub use crate::layout::{Layout, internal_message_bytes};
 pub use crate::mover::{MoveOrder, MoveProgress};
 pub use crate::orders::{Orders, WrittenOff};
-pub use crate::report::{Report, TaskReport};
+pub use crate::report::{Conduct, Hold, Lag, Report, SourceClock, TaskReport};

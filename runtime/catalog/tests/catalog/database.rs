@@ -24,6 +24,10 @@ impl Database {
     pub(crate) async fn postgres() -> Database {
         let admin_url = std::env::var("BROOKLET_TEST_POSTGRES")
             .expect("BROOKLET_TEST_POSTGRES is not set; run the tests with scripts/test");
+        Database::on_server(admin_url).await
+    }
+
+    pub(crate) async fn on_server(admin_url: String) -> Database {
         let name = format!("test_{:016x}", fastrand::u64(..));
         execute(&admin_url, &format!("CREATE DATABASE {name}")).await.unwrap();
         let mut url = admin_url.parse::<AnyConnectOptions>().unwrap().database_url;

@@ -23,6 +23,10 @@ fn upload<'a>(name: &'a str, content: &'a str) -> Upload<'a> {
     Upload { name, sha256: content, bytes: content.as_bytes(), functions: &[], stock: false }
 }
 
+fn always(_: Option<Window>) -> Result<(), Error> {
+    Ok(())
+}
+
 fn tumbling(size: &str) -> Window {
     Window::from_json(&json!({ "tumbling": size }).to_string()).unwrap()
 }
@@ -52,7 +56,7 @@ pub(crate) async fn nodes_that_start_at_once_share_one_schema(database: &Databas
         let url = database.url.clone();
         nodes.spawn(async move {
             let catalog = Catalog::open(&url).await.unwrap();
-            catalog.put_window(&format!("w{node}"), tumbling("1s")).await.unwrap();
+            catalog.put_window(&format!("w{node}"), tumbling("1s"), always).await.unwrap();
         });
     }
     nodes.join_all().await;
@@ -167,7 +171,7 @@ pub(crate) async fn what_a_current_revision_uses_cannot_be_deleted(database: &Da
     let catalog = open(database).await;
     catalog.put_module(upload("m", "a")).await.unwrap();
     catalog.put_topic("t", &TopicSpec::default()).await.unwrap();
-    catalog.put_window("w", tumbling("1s")).await.unwrap();
+    catalog.put_window("w", tumbling("1s"), always).await.unwrap();
     let user = Deployment {
         modules: vec![pin("m", "a"), PinnedModule { written_version: Some(1), ..pin("m", "a") }],
         windows: [("w".into(), tumbling("1s").to_json())].into(),
@@ -187,18 +191,18 @@ pub(crate) async fn what_a_current_revision_uses_cannot_be_deleted(database: &Da
         assert!(matches!(&outcome, Err(Error::InUse { users, .. }) if users == &["p", "q"]));
     }
     catalog.deploy("p", Some(first.id), &deployment(1), PLAN, DEPLOY).await.unwrap();
-    assert!(catalog.delete_pipeline("q").await.unwrap());
+    assert!(catalog.delete_pipeline("q", None).await.unwrap());
     assert_eq!(delete_all().await.map(Result::unwrap), [true; 3]);
     assert_eq!(delete_all().await.map(Result::unwrap), [false; 3]);
 }
 
 pub(crate) async fn a_revision_keeps_what_it_was_deployed_with(database: &Database) {
     let catalog = open(database).await;
-    catalog.put_window("w", tumbling("1s")).await.unwrap();
+    catalog.put_window("w", tumbling("1s"), always).await.unwrap();
     let windows = [("w".into(), tumbling("1s").to_json())].into();
     let deployed = Deployment { windows, ..deployment(1) };
     catalog.deploy("p", None, &deployed, PLAN, DEPLOY).await.unwrap();
-    catalog.put_window("w", tumbling("1d")).await.unwrap();
+    catalog.put_window("w", tumbling("1d"), always).await.unwrap();
 
     let revision = open(database).await.pipeline("p").await.unwrap().unwrap();
     assert_eq!((revision.number, &revision.deployment), (1, &deployed));
@@ -234,7 +238,7 @@ pub(crate) async fn one_of_several_deployments_at_once_wins(database: &Database)
 pub(crate) async fn a_deployment_loses_to_a_deletion(database: &Database) {
     let catalog = open(database).await;
     let deleted = catalog.deploy("p", None, &deployment(1), PLAN, DEPLOY).await.unwrap();
-    catalog.delete_pipeline("p").await.unwrap();
+    catalog.delete_pipeline("p", None).await.unwrap();
     let namesake = catalog.deploy("p", None, &deployment(2), PLAN, DEPLOY).await.unwrap();
     assert_eq!(namesake.number, deleted.number);
     let stale = catalog.deploy("p", Some(deleted.id), &deployment(1), PLAN, DEPLOY).await;
@@ -257,7 +261,7 @@ pub(crate) async fn layouts_are_retired_by_a_reset_or_a_deletion(database: &Data
             catalog.deploy("p", previous, &deployment(generation), PLAN, DEPLOY).await.unwrap().id,
         );
     }
-    catalog.delete_pipeline("p").await.unwrap();
+    catalog.delete_pipeline("p", None).await.unwrap();
     let retired = catalog.retired_layouts().await.unwrap();
     let generations: Vec<_> = retired.iter().map(|retired| &retired.layout["generation"]).collect();
     assert_eq!(generations, [1, 2]);
@@ -314,7 +318,7 @@ pub(crate) async fn orders_outlast_a_revision_and_their_offsets_a_generation(dat
     let only_paused = Orders { serial: 5, paused: true, ..Orders::default() };
     assert_eq!(catalog.orders("p").await.unwrap(), Some(only_paused));
 
-    catalog.delete_pipeline("p").await.unwrap();
+    catalog.delete_pipeline("p", None).await.unwrap();
     assert_eq!(catalog.orders("p").await.unwrap(), None);
     catalog.deploy("p", None, &deployment(3), PLAN, DEPLOY).await.unwrap();
     assert_eq!(catalog.orders("p").await.unwrap(), Some(Orders::default()));

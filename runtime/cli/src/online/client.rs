@@ -68,6 +68,8 @@ pub(super) struct Client {
     agent: Agent,
     url: String,
     token: Option<String>,
+    /// The revision that a pipeline must be at, or 0 for none.
+    expected_revision: Option<u64>,
 }
 
 /// The parameters of a request. A name may repeat.
@@ -91,7 +93,18 @@ impl Client {
             config = config.proxy(None);
         }
         let token = token.map(|token| token.trim().to_owned()).filter(|token| !token.is_empty());
-        Client { agent: config.build().into(), url, token }
+        Client { agent: config.build().into(), url, token, expected_revision: None }
+    }
+
+    /// The same client, whose changes are refused unless the pipeline is at that revision.
+    pub(super) fn only_at(&self, expected_revision: Option<u64>) -> Client {
+        Client { expected_revision, ..self.clone() }
+    }
+
+    /// Why the node's database or Kafka does not answer.
+    pub(super) fn outage(&self) -> Option<String> {
+        let request = self.complete(self.agent.get(format!("{}/readyz", self.url)), &[]).ok()?;
+        Some(self.accept(request.call()).err()?.downcast::<Refusal>().ok()?.to_string())
     }
 
     pub(super) fn url(&self) -> &str {
@@ -196,6 +209,11 @@ impl Client {
         query: Query<'_>,
     ) -> anyhow::Result<RequestBuilder<B>> {
         let request = request.query_pairs(query.iter().cloned());
+        let request = match self.expected_revision {
+            None => request,
+            Some(0) => request.header("If-None-Match", "*"),
+            Some(revision) => request.header("If-Match", format!("\"{revision}\"")),
+        };
         match &self.token {
             None => Ok(request),
             Some(token) if token.bytes().all(|byte| byte.is_ascii_graphic()) => {

@@ -22,6 +22,9 @@ pub(crate) enum Command {
         /// Go on past input that was deleted unread, and read a topic that was truncated or made anew
         #[arg(long)]
         skip_lost: bool,
+        /// Only start again after a failure, and leave a pause in force
+        #[arg(long)]
+        keep_pause: bool,
     },
     /// Go back to an earlier revision's code and settings, and keep the state
     Rollback {
@@ -93,8 +96,8 @@ pub(super) fn run(command: Command) -> anyhow::Result<()> {
     let flag = |name, is_set: bool| (name, is_set.then(|| "true".into()));
     match command {
         Command::Pause(change) => change.make("pause", []),
-        Command::Resume { change, skip_lost } => {
-            change.make("resume", [flag("skip_lost", skip_lost)])
+        Command::Resume { change, skip_lost, keep_pause } => {
+            change.make("resume", [flag("skip_lost", skip_lost), flag("keep_pause", keep_pause)])
         }
         Command::Rollback { change, to, dropped, reset, force } => {
             let to = to.map(|revision| revision.to_string());
@@ -121,7 +124,15 @@ impl Change {
     ) -> anyhow::Result<()> {
         let given = parameters.into_iter().filter_map(|(name, value)| Some((name, value?)));
         let client = self.target.server.client();
+        let before =
+            (action == "rollback").then(|| client.pipeline(&self.target.name)).transpose()?;
         let asked = client.act(&self.target.name, action, &given.collect::<Vec<_>>())?;
+        if before.is_some_and(|before| before.revision == asked.revision) {
+            note(format_args!(
+                "Nothing changed: revision {} already has that code and those settings.",
+                asked.revision
+            ));
+        }
         self.wait.follow(&client, &asked)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::{anyhow, bail};
+use anyhow::{anyhow, bail, ensure};
 use brooklet_control::types::{LineError, PipelineStatus};
 use brooklet_plan::definition::{End, Problem};
 
@@ -25,6 +25,9 @@ pub(crate) struct Args {
     /// Reset even if input that it has read is gone from Kafka
     #[arg(long, requires = "reset")]
     force: bool,
+    /// Deploy only if the pipeline is still at this revision; with 0, only if there is none
+    #[arg(long, value_name = "REVISION")]
+    if_revision: Option<u64>,
     /// Wait until every source has reached its end, and all results are written
     #[arg(long)]
     until_finished: bool,
@@ -64,17 +67,34 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let client = args.server.client();
     // Before the build, which may take a while.
     client.check_reachable()?;
+    // Before the upload too, which would make its modules the latest.
+    if let Some(revision) = args.if_revision {
+        ensure_at(&client, &file.draft.pipeline.name, revision)?;
+    }
     let pins = upload(&client, &file.build_modules()?)?;
     let flags = [("reset", args.reset), ("force", args.force)];
     let flags =
         flags.into_iter().filter(|(_, is_set)| *is_set).map(|(name, _)| (name, "true".into()));
     let options = flags.chain(args.dropped.query());
+    let conditional = client.only_at(args.if_revision);
     let registered =
-        register(&client, &file, &pins, options).map_err(|error| explain(error, &file))?;
+        register(&conditional, &file, &pins, options).map_err(|error| explain(error, &file))?;
     match args.until_finished {
         true => args.wait.follow_to_the_end(&client, &registered),
         false => args.wait.follow(&client, &registered),
     }
+}
+
+fn ensure_at(client: &Client, name: &str, revision: u64) -> anyhow::Result<()> {
+    let current = match client.pipeline(name) {
+        Err(error) if error.downcast_ref::<Refusal>().is_some_and(|it| it.0.status == 404) => 0,
+        status => status?.revision,
+    };
+    ensure!(
+        current == revision,
+        "{name} is at revision {current}, not {revision}; nothing was changed"
+    );
+    Ok(())
 }
 
 /// Returns each module as `NAME@VERSION`.
@@ -100,7 +120,7 @@ pub(super) fn register(
 ) -> anyhow::Result<PipelineStatus> {
     let mut query = file_query(file, pins)?;
     query.extend(options);
-    client.put_pipeline(&file.draft.pipeline.name, file.body()?, &query)
+    client.put_pipeline(&file.draft.pipeline.name, file.body(&BTreeMap::new())?, &query)
 }
 
 /// The parameters that go with a file, or an error if it cannot be sent whole.

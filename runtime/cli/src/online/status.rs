@@ -1,11 +1,13 @@
 //! `brooklet status`
 
-use brooklet_control::types::{Counters, PipelineState, PipelineStatus};
+use std::collections::BTreeSet;
+
+use brooklet_control::types::{Counters, PipelineState, PipelineStatus, Rates, WaitCause};
 use brooklet_record::time::Time;
 
 use super::client::ServerArgs;
 use crate::online::values::pipeline_name;
-use crate::output::{print, print_json, printable};
+use crate::output::{note, print, print_json, printable};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -22,6 +24,9 @@ pub(crate) struct Args {
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let client = args.server.client();
+    if let Some(outage) = client.outage() {
+        note(format_args!("warning: {outage}"));
+    }
     let all = || client.get_all::<PipelineStatus>("pipelines");
     let lines = match &args.name {
         Some(name) if args.json => return Ok(print_json(&client.pipeline(name)?)?),
@@ -42,11 +47,14 @@ fn overview(pipelines: &[PipelineStatus]) -> Vec<String> {
             pipeline.name.clone(),
             pipeline.state.to_string(),
             pipeline.revision.to_string(),
-            format!("{:.0}", pipeline.rates.read_per_second),
-            format!("{:.0}", pipeline.rates.written_per_second),
-            pipeline.lag.to_string(),
-            pipeline.counters.late.to_string(),
-            pipeline.counters.failed.to_string(),
+            known(pipeline.rates.map(|it| it.read_per_second.round())),
+            known(pipeline.rates.map(|it| it.written_per_second.round())),
+            known(pipeline.lag),
+            known(pipeline.counters.map(|it| it.late)),
+            match pipeline.failed_step {
+                Some(_) => "halted".into(),
+                None => known(pipeline.counters.map(|it| it.failed)),
+            },
         ]
     });
     let mut lines = table(header, rows);
@@ -59,8 +67,8 @@ fn overview(pipelines: &[PipelineStatus]) -> Vec<String> {
 }
 
 fn in_detail(pipeline: &PipelineStatus) -> Vec<String> {
-    let PipelineStatus { name, state, revision, rates, lag, .. } = pipeline;
-    let Counters { read, written, late, failed, skipped, missed, lost } = pipeline.counters;
+    let PipelineStatus { name, state, revision, rates, counters, .. } = pipeline;
+    let Counters { skipped, missed, lost, .. } = counters.unwrap_or_default();
     let deployed = Time(pipeline.deployed_at);
     let mut lines = vec![format!("{name} is {state}: revision {revision}, deployed {deployed}")];
     let mut add = |label: &str, text: &str| lines.push(format!("  {label:<10} {text}"));
@@ -78,11 +86,26 @@ fn in_detail(pipeline: &PipelineStatus) -> Vec<String> {
     if pipeline.pause_ordered && *state != PipelineState::Paused {
         add("pausing", "it has been told to pause");
     }
-    add("read", &format!("{read} ({:.0} a second)", rates.read_per_second));
-    add("lag", &format!("{lag} ({:.1} seconds)", pipeline.lag_seconds));
-    add("written", &format!("{written} ({:.0} a second)", rates.written_per_second));
-    add("late", &format!("{late}, in the topic {}", pipeline.late_topic));
-    add("failed", &format!("{failed}, in the topic {}", pipeline.dead_letter_topic));
+    let total = |of: fn(Counters) -> u64| match pipeline.counters_are_current || counters.is_none()
+    {
+        true => known(counters.map(of)),
+        false => format!("{} when last known", known(counters.map(of))),
+    };
+    let rate = |of: fn(Rates) -> f64| {
+        rates.map(|it| format!(" ({:.0} a second)", of(it))).unwrap_or_default()
+    };
+    add("read", &(total(|it| it.read) + &rate(|it| it.read_per_second)));
+    let lag = pipeline.lag.zip(pipeline.lag_seconds);
+    add("lag", &known(lag.map(|(lag, seconds)| format!("{lag} ({seconds:.1} seconds)"))));
+    add("written", &(total(|it| it.written) + &rate(|it| it.written_per_second)));
+    add("late", &format!("{}, in the topic {}", total(|it| it.late), pipeline.late_topic));
+    if let Some(step) = &pipeline.failed_step {
+        add("halted", &format!("at {step}, by records that are not counted below"));
+    }
+    add(
+        "failed",
+        &format!("{}, in the topic {}", total(|it| it.failed), pipeline.dead_letter_topic),
+    );
     if skipped > 0 {
         add("skipped", &skipped.to_string());
     }
@@ -112,6 +135,14 @@ fn in_detail(pipeline: &PipelineStatus) -> Vec<String> {
         let (time, held) = (watermark(stage.watermark), held.unwrap_or_default());
         add("watermark", &format!("{}: {time}{held}", stage.stage));
     }
+    let mut told = BTreeSet::new();
+    let waits = pipeline.watermarks.iter().filter_map(|stage| stage.wait.as_ref());
+    for wait in
+        waits.filter(|wait| wait.cause != WaitCause::Grace && told.insert(&wait.explanation))
+    {
+        add("waiting", &wait.explanation);
+        wait.remedy.iter().for_each(|remedy| add("", remedy));
+    }
     for sink in &pipeline.sinks {
         add("sink", &format!("{} writes to {}", sink.name, sink.topic));
     }
@@ -123,7 +154,7 @@ fn in_detail(pipeline: &PipelineStatus) -> Vec<String> {
             [
                 name.clone(),
                 step.given.to_string(),
-                format!("{:.0}", step.given_per_second),
+                known(step.given_per_second.map(f64::round)),
                 step.late.to_string(),
                 step.failed.to_string(),
             ]
@@ -139,10 +170,10 @@ fn in_detail(pipeline: &PipelineStatus) -> Vec<String> {
                 task.node.clone(),
                 match task.restore_remaining {
                     Some(remaining) => format!("restoring {remaining}"),
-                    None => task.lag.to_string(),
+                    None => known(task.lag),
                 },
-                task.counters.read.to_string(),
-                task.counters.written.to_string(),
+                known(task.counters.map(|it| it.read)),
+                known(task.counters.map(|it| it.written)),
                 watermark(task.watermark),
             ]
         });
@@ -150,6 +181,10 @@ fn in_detail(pipeline: &PipelineStatus) -> Vec<String> {
         lines.extend(table(["STAGE", "TASK", "NODE", "LAG", "READ", "WRITTEN", "WATERMARK"], rows));
     }
     lines
+}
+
+fn known(figure: Option<impl ToString>) -> String {
+    figure.map_or_else(|| "unknown".into(), |figure| figure.to_string())
 }
 
 fn watermark(time: Option<i64>) -> String {

@@ -15,9 +15,7 @@ use crate::output::{note, print, print_json, printable};
 
 /// How long a pipeline that runs, but has yet to commit any of its lag, is watched for a failure.
 const PROBATION: Duration = Duration::from_secs(15);
-/// Workers that have just started report no lag until they have heard from Kafka.
-const LAG_KNOWN_AFTER: Duration = Duration::from_secs(1);
-/// So a lag that vanishes with nothing read is doubted for longer.
+/// A report of no lag may be older than the input, so one that comes with nothing read is doubted.
 const LAG_GONE_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
@@ -92,8 +90,10 @@ fn until_finished(client: &Client, mut status: PipelineStatus) -> anyhow::Result
     while !(status.state == PipelineState::Failed
         || status.state == PipelineState::Finished && status.settled)
     {
-        bar.set_length(status.counters.read + status.lag);
-        bar.set_position(status.counters.read);
+        if let Some((read, lag)) = status.read().zip(status.lag) {
+            bar.set_length(read + lag);
+            bar.set_position(read);
+        }
         if std::mem::replace(&mut shown, status.state) != status.state {
             bar.suspend(|| note(format_args!("{name} is {}{}", status.state, cause(&status))));
         }
@@ -111,20 +111,15 @@ fn first_failure(
     running: &PipelineStatus,
     timeout: Duration,
 ) -> anyhow::Result<Option<PipelineStatus>> {
-    let read = running.counters.read;
-    let doubt = if asked.lag > 0 && asked.counters.read == read {
-        LAG_GONE_AFTER
-    } else if asked.state == PipelineState::Starting {
-        LAG_KNOWN_AFTER
-    } else {
-        Duration::ZERO
-    };
-    let level_from = Cell::new(Instant::now() + doubt);
+    let read = running.read();
+    let was_behind = asked.lag > Some(0) && asked.read() == read;
+    let level_from =
+        Cell::new(Instant::now() + if was_behind { LAG_GONE_AFTER } else { Duration::ZERO });
     let is_proven = |now: &PipelineStatus| {
-        if now.lag > 0 || !now.settled {
+        if now.lag > Some(0) || !now.settled {
             level_from.set(Instant::now() + LAG_GONE_AFTER);
         }
-        now.counters.read > read || Instant::now() >= level_from.get()
+        now.read() > read || (now.lag.is_some() && Instant::now() >= level_from.get())
     };
     let last = until(client, &running.name, timeout.min(PROBATION), &Stop::default(), is_proven)?;
     Ok((last.state == PipelineState::Failed).then_some(last))
@@ -136,7 +131,7 @@ pub(super) fn headline(status: &PipelineStatus) -> String {
     match state {
         PipelineState::Running => format!("{name} is running revision {revision}"),
         PipelineState::Finished => {
-            let Counters { read, written, late, failed, .. } = status.counters;
+            let Counters { read, written, late, failed, .. } = status.counters.unwrap_or_default();
             format!(
                 "{name} has finished: {read} read, {written} written, {late} late, {failed} failed"
             )

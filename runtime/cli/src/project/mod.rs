@@ -9,6 +9,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use brooklet_control::types::Bundle;
 use brooklet_plan::definition::{Draft, Problem, Syntax};
 use brooklet_record::limits::{MODULE_BYTES, PIPELINE_FILE_BYTES};
@@ -71,11 +73,17 @@ impl PipelineFile {
     }
 
     /// The media type and the body of a request that deploys it.
-    pub(crate) fn body(&self) -> Result<(&'static str, Vec<u8>)> {
+    pub(crate) fn body(
+        &self,
+        stand_ins: &BTreeMap<String, Vec<u8>>,
+    ) -> Result<(&'static str, Vec<u8>)> {
+        let modules = BTreeMap::from_iter(
+            stand_ins.iter().map(|(name, wasm)| (name.clone(), BASE64.encode(wasm))),
+        );
         let (pipeline, files) = (self.text.clone(), self.schema_files.clone());
         Ok(match self.syntax {
-            _ if !files.is_empty() => {
-                (Bundle::MEDIA_TYPE, serde_json::to_vec(&Bundle { pipeline, files })?)
+            _ if !files.is_empty() || !modules.is_empty() => {
+                (Bundle::MEDIA_TYPE, serde_json::to_vec(&Bundle { pipeline, files, modules })?)
             }
             Syntax::Toml => ("application/toml", pipeline.into()),
             Syntax::Json => ("application/json", pipeline.into()),

@@ -125,13 +125,19 @@ fn a_failure_is_seen_reproduced_fixed_and_redriven_once() {
         (&json!(3), &json!(0))
     );
     assert_eq!((&preview["input_records"], &preview["partial"]), (&json!(6), &json!(false)));
-    // The two stored sales of shop "a", and its recent ones again: two of four, or all four.
-    let shown = ["0 the same, 2 changed", r#"{"key":"a","count":4}"#, r#"{"key":"a","count":6}"#];
+    // Of the four sales of shop "a", two count now and all would.
+    let shown = ["0 the same, 2 changed", r#"{"key":"a","count":2}"#, r#"{"key":"a","count":4}"#];
     assert_has(&exits(0, &["preview", &fixed]), &shown);
+    // A changed module is tried, and is not what the next deployment would take.
+    let tried = std::fs::read_to_string(&fixed).unwrap().replace("mine.wasm", "edited.wasm");
+    let tried = site.write("tried.toml", tried.replace("toolkit/count", "mine/tally"));
+    assert_has(&exits(0, &["preview", &tried]), &["tried to panic"]);
+    assert_eq!(node.get("modules/mine")["version"], 1);
+    assert_has(&exits(1, &["deploy", &fixed, "--if-revision", "7"]), &["is at revision 1, not 7"]);
     assert_eq!(json_of(&["logs", name])["items"].as_array().unwrap().len(), 3);
     assert_eq!((site.read("dead-letters").len(), &node.status()["revision"]), (3, &json!(1)));
 
-    exits(0, &["deploy", &fixed]);
+    exits(0, &["deploy", &fixed, "--if-revision", "1"]);
     assert_has(&exits(0, &replay), &["Sinks would get:", r#"{"key":"a","count":1}"#]);
     await_totals([2, 1]);
     for _ in 0..2 {

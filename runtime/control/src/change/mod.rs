@@ -17,18 +17,43 @@ use brooklet_record::fields::TimeReader;
 
 use self::revise::{ATTEMPTS, Candidate, Change};
 use crate::plans::{self, current, layout_of};
-use crate::{Control, Error, ErrorKind, retire, topics};
+use crate::{Control, Error, ErrorKind, Precondition, retire, topics};
 
 pub use self::history::{diff, revisions};
 
-pub async fn pause(control: &Control, name: &str) -> Result<Revision, Error> {
-    let revision = current(control, name).await?;
+/// A deployed pipeline, as its caller takes it to be.
+pub struct Target {
+    pub name: String,
+    pub precondition: Precondition,
+}
+
+impl Target {
+    async fn current(&self, control: &Control) -> Result<Revision, Error> {
+        let revision = current(control, &self.name).await?;
+        self.precondition.check_pipeline(&self.name, Some(&revision)).map(|()| revision)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Resumption {
+    /// It may go on past input that has been lost.
+    pub skip_lost: bool,
+    /// It only starts again after a failure, and a pause stays.
+    pub keep_pause: bool,
+}
+
+pub async fn pause(control: &Control, target: &Target) -> Result<Revision, Error> {
+    let revision = target.current(control).await?;
     order(control, revision, "pause", |orders| orders.paused = true).await
 }
 
 /// Ends a pause, and starts a failed pipeline again.
-pub async fn resume(control: &Control, name: &str, skip_lost: bool) -> Result<Revision, Error> {
-    let revision = current(control, name).await?;
+pub async fn resume(
+    control: &Control,
+    target: &Target,
+    Resumption { skip_lost, keep_pause }: Resumption,
+) -> Result<Revision, Error> {
+    let revision = target.current(control).await?;
     let mut write_off = None;
     if skip_lost {
         let plan = plans::stored(control, &plans::running(control, &revision).await?).await?;
@@ -38,7 +63,7 @@ pub async fn resume(control: &Control, name: &str, skip_lost: bool) -> Result<Re
         write_off = Some(ask.await?);
     }
     order(control, revision, "resume", |orders| {
-        orders.paused = false;
+        orders.paused &= keep_pause;
         orders.retries += 1;
         if let Some(write_off) = write_off {
             write_off(orders);
@@ -48,8 +73,8 @@ pub async fn resume(control: &Control, name: &str, skip_lost: bool) -> Result<Re
 }
 
 /// Has every dead letter so far put back in, but for those that already were.
-pub async fn redrive(control: &Control, name: &str) -> Result<Revision, Error> {
-    let revision = current(control, name).await?;
+pub async fn redrive(control: &Control, target: &Target) -> Result<Revision, Error> {
+    let revision = target.current(control).await?;
     let layout = layout_of(&revision.deployment.layout)?;
     let change = control.kafka(move |cluster| topics::redrive_so_far(&layout, cluster)).await?;
     // Tasks that have been drained take no letter back, and the later ones would pass it over.
@@ -82,16 +107,16 @@ async fn order(
 /// Makes a revision with the code and settings of `to`, or else of the one before the current.
 pub async fn rollback(
     control: &Control,
-    name: &str,
+    target: &Target,
     to: Option<u64>,
     (reset, force): (bool, bool),
     dropped: &BTreeSet<String>,
 ) -> Result<Revision, Error> {
     // Chosen once: if another rollback came first, "the one before" would be the one just left.
-    let target = rollback_target(control, name, to).await?;
-    let reason = Reason::Rollback { to: target.number, reset };
+    let (name, earlier) = (&*target.name, rollback_target(control, target, to).await?);
+    let reason = Reason::Rollback { to: earlier.number, reset };
     for _ in 0..ATTEMPTS {
-        let candidate = revive(control, &target, current(control, name).await?, reset).await?;
+        let candidate = revive(control, &earlier, target.current(control).await?, reset).await?;
         let change =
             Change { name, candidate, reason: reason.clone(), start: None, force, dropped };
         if let Some((revision, _)) = revise::attempt(control, change).await? {
@@ -103,10 +128,10 @@ pub async fn rollback(
 
 async fn rollback_target(
     control: &Control,
-    name: &str,
+    target: &Target,
     to: Option<u64>,
 ) -> Result<Revision, Error> {
-    let latest = current(control, name).await?.number;
+    let (name, latest) = (&target.name, target.current(control).await?.number);
     let number = to.unwrap_or(latest - 1);
     control.catalog.revision(name, number).await?.ok_or_else(|| match to {
         Some(_) => Error::new(
@@ -156,7 +181,7 @@ async fn revive(
 /// Begins a new generation, with no state, that reads from `to` or else from each source's `start`.
 pub async fn reset(
     control: &Control,
-    name: &str,
+    target: &Target,
     to: Option<Start>,
     force: bool,
 ) -> Result<Revision, Error> {
@@ -166,7 +191,7 @@ pub async fn reset(
         Start::At(time) => time.to_string(),
     });
     for _ in 0..ATTEMPTS {
-        let current = current(control, name).await?;
+        let (name, current) = (&*target.name, target.current(control).await?);
         let candidate = revive(control, &current.clone(), current, true).await?;
         let reason = Reason::Reset { to: written.clone() };
         let change =
@@ -180,9 +205,12 @@ pub async fn reset(
 
 /// Reads the `to` of a reset, which is written as a source's `start` is.
 pub fn read_start(text: &str) -> Option<Start> {
+    const A_DAY_MILLIS: u64 = 86_400_000;
     match text {
         "earliest" => Some(Start::Earliest),
         "latest" => Some(Start::Latest),
+        // Someone who writes 2026, or 202601, does not mean the first minutes of 1970.
+        _ if text.parse().is_ok_and(|millis: u64| (1..=A_DAY_MILLIS).contains(&millis)) => None,
         _ => {
             let time = TimeReader::default().read(text.as_bytes()).ok()?;
             time.is_valid().then_some(Start::At(time))
@@ -191,8 +219,14 @@ pub fn read_start(text: &str) -> Option<Start> {
 }
 
 /// Removes a pipeline and its internal topics.
-pub async fn delete(control: &Control, name: &str) -> Result<(), Error> {
-    if !control.catalog.delete_pipeline(name).await? {
+pub async fn delete(control: &Control, target: &Target) -> Result<(), Error> {
+    let name = &*target.name;
+    // Without a precondition, one that can no longer be read can still be deleted.
+    let number = match target.precondition.is_given() {
+        true => Some(target.current(control).await?.number),
+        false => None,
+    };
+    if !control.catalog.delete_pipeline(name, number).await? {
         return Err(Error::not_found("pipeline", name));
     }
     tracing::info!(pipeline = name, "pipeline deleted");

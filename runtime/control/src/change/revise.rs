@@ -46,7 +46,7 @@ pub(crate) async fn attempt(
         let (layout, plan) = (layout_of(&current.deployment.layout)?, plan.clone());
         let gone = control.kafka(move |it| gone_input::describe(&layout, it, &plan, start)).await?;
         if !gone.is_empty() {
-            return Err(Error::input_is_gone(&gone));
+            return Err(Error::input_is_gone(gone));
         }
     }
     let (mut fresh_layout, mut moving) = (None, None);

@@ -81,7 +81,9 @@ pub(crate) async fn assess(
 fn only_failed(status: &PipelineStatus, source: &str) -> bool {
     let counted = status.steps.get(source).copied().unwrap_or_default();
     let tasks = || status.tasks.iter().filter(|task| task.stage == source);
-    let is_known = tasks().count() > 0 && tasks().all(|task| task.restore_remaining.is_none());
+    let is_known = status.counters.is_some()
+        && tasks().count() > 0
+        && tasks().all(|task| task.restore_remaining.is_none());
     match status.state {
         PipelineState::Running | PipelineState::Paused | PipelineState::Finished => {
             counted.given == 0 && counted.failed > 0

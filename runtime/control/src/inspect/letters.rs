@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use brooklet_engine::Rejected;
+use brooklet_engine::{Rejected, RejectedBy};
 use brooklet_kafka::{Error as KafkaError, StoredRecord};
 use brooklet_record::RecordLine;
 use brooklet_record::batch::Row;
@@ -10,6 +10,7 @@ use brooklet_record::text::quote;
 use brooklet_worker::Layout;
 
 use crate::plans::layout_of;
+use crate::status::{self, TaskName};
 use crate::types::Page;
 use crate::types::inspect::{Letter, Origin, Redrive, Rejection};
 use crate::{Control, Error, ErrorKind};
@@ -17,15 +18,16 @@ use crate::{Control, Error, ErrorKind};
 /// A page ends early once it has this much, though it always has room for one record a partition.
 const PAGE_BYTES: usize = 4 << 20;
 
-/// What decides whether a dead letter can be redriven.
+/// How far redrives have come, by partition of the dead-letter topic.
 struct Redrives {
-    layout: Layout,
-    done_before: BTreeMap<u32, i64>,
+    ordered: BTreeMap<u32, i64>,
+    done: BTreeMap<TaskName, BTreeMap<u32, i64>>,
 }
 
 /// One of a pipeline's two topics of rejected records.
 pub(super) struct Letters {
     topic: String,
+    layout: Layout,
     /// None for late records.
     redrives: Option<Redrives>,
 }
@@ -48,23 +50,24 @@ pub async fn late(
     limit: usize,
 ) -> Result<Page<Letter>, Error> {
     let layout = layout_of(&crate::plans::current(control, pipeline).await?.deployment.layout)?;
-    Letters { topic: layout.late_topic(), redrives: None }.page(control, after, limit).await
+    Letters { topic: layout.late_topic(), layout, redrives: None }.page(control, after, limit).await
 }
 
 impl Letters {
     pub(super) async fn dead(control: &Control, pipeline: &str) -> Result<Letters, Error> {
-        let layout = layout_of(&crate::plans::current(control, pipeline).await?.deployment.layout)?;
+        let revision = crate::plans::current(control, pipeline).await?;
+        let layout = layout_of(&revision.deployment.layout)?;
+        // This brings what is known of its tasks up to date.
+        status::of_revision(control, &revision).await?;
         let (orders, topic) = (
             control.catalog.orders(pipeline).await?.unwrap_or_default(),
             layout.dead_letter_topic(),
         );
         let topic_id = control.kafka(move |cluster| cluster.topic_id(&topic)).await?;
         let is_new_topic = crate::topics::were_redrives_elsewhere(&orders, topic_id);
-        let done_before = if is_new_topic { BTreeMap::new() } else { orders.redrive_to };
-        Ok(Letters {
-            topic: layout.dead_letter_topic(),
-            redrives: Some(Redrives { layout, done_before }),
-        })
+        let ordered = if is_new_topic { BTreeMap::new() } else { orders.redrive_to };
+        let redrives = Redrives { ordered, done: control.last_known.redriven(pipeline, &layout) };
+        Ok(Letters { topic: layout.dead_letter_topic(), layout, redrives: Some(redrives) })
     }
 
     async fn page(
@@ -110,19 +113,16 @@ impl Letters {
     /// A dead letter has the name that its step has now.
     fn describe(&self, stored: &StoredRecord) -> (Letter, Option<Rejected>) {
         let mut rejected = Rejected::from_record(&stored.record);
-        let renamed = self.redrives.as_ref().zip(rejected.as_mut());
-        let is_stale = renamed.and_then(|(it, letter)| it.layout.rename_letter(letter)).is_none();
+        let before_reset =
+            rejected.as_mut().is_some_and(|it| self.layout.rename_letter(it).is_none());
         let author = rejected.as_ref().and_then(|rejected| rejected.author.as_ref());
         let obstacle = self.redrives.as_ref().and_then(|_| {
             let stale = "it is from before the pipeline was last reset, or deleted";
-            obstacle_of(rejected.as_ref()).or(is_stale.then_some(stale))
+            obstacle_of(rejected.as_ref()).or(before_reset.then_some(stale))
         });
-        let redrive = self.redrives.as_ref().map(|redrives| {
-            match redrives.done_before.get(&stored.partition) {
-                _ if obstacle.is_some() => Redrive::Impossible,
-                Some(before) if stored.offset < *before => Redrive::Done,
-                _ => Redrive::Possible,
-            }
+        let redrive = self.redrives.as_ref().map(|redrives| match obstacle {
+            Some(_) => Redrive::Impossible,
+            None => redrives.of(stored, author, &self.layout),
         });
         let foreign = || {
             let (reason, record) = (FOREIGN.into(), stored.record.clone());
@@ -137,11 +137,33 @@ impl Letters {
             written_at: stored.record.time.finite(),
             module: author.and_then(|author| author.module.clone()),
             revision: author.map(|author| author.revision),
+            before_reset,
             redrive,
             obstacle: obstacle.map(Into::into),
             rejection: rejected.as_ref().map_or_else(foreign, rejection_of),
         };
         (letter, rejected)
+    }
+}
+
+impl Redrives {
+    fn of(&self, stored: &StoredRecord, author: Option<&RejectedBy>, layout: &Layout) -> Redrive {
+        let is_past =
+            |offsets: &BTreeMap<u32, i64>| offsets.get(&stored.partition) > Some(&stored.offset);
+        // After a move it is not known here which task has taken its author's place.
+        let is_done = match author.filter(|author| author.generation == layout.generation()) {
+            Some(author) => {
+                self.done.get(&(author.stage.clone(), author.task)).is_some_and(is_past)
+            }
+            None => {
+                self.done.len() >= layout.task_count() as usize && self.done.values().all(is_past)
+            }
+        };
+        match is_past(&self.ordered) {
+            false => Redrive::Possible,
+            true if is_done => Redrive::Done,
+            true => Redrive::Ordered,
+        }
     }
 }
 

@@ -6,7 +6,7 @@ mod logs;
 mod message_pack;
 mod peers;
 mod preview;
-mod recent_input;
+mod preview_input;
 mod relay;
 mod replay;
 mod state;

@@ -1,4 +1,7 @@
-//! A candidate beside the current revision, on recent input and a copy of state.
+//! A candidate beside the current revision.
+//!
+//! The state already holds the recent input, so a run on both would count it twice. Each is tried
+//! by itself: recent input from empty state, and the state with only what is still unread.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
@@ -6,14 +9,14 @@ use std::time::Duration;
 
 use brooklet_catalog::Revision;
 use brooklet_engine::Division;
-use brooklet_engine::inspect::{Comparison, Outcome, StateCopy, compare};
+use brooklet_engine::inspect::{Comparison, Inherited, Outcome, Recent, StateCopy, compare};
 use brooklet_kafka::Cluster;
-use brooklet_plan::{Plan, Succession};
+use brooklet_plan::Plan;
 use brooklet_record::text::size;
 use brooklet_record::{Record, RecordLine};
 use brooklet_worker::Layout;
 
-use super::recent_input::recent_input;
+use super::preview_input::Sources;
 use super::{change_plan, now, trial};
 use crate::change::gone_input;
 use crate::change::revise::Candidate;
@@ -22,19 +25,16 @@ use crate::error::steps_to_drop;
 use crate::inspect::state_copy::read_state;
 use crate::library::LibraryError;
 use crate::plans::{self, Prepared, layout_of};
-use crate::types::inspect::{Difference, Preview, SinkComparison};
+use crate::types::inspect::{Difference, Preview, Runs, SinkComparison};
 use crate::{Control, Error, deploy};
 
 /// Of each source.
 pub const PREVIEW_RECORDS: usize = 1_000;
 pub const MOST_PREVIEW_RECORDS: usize = 100_000;
-/// Of each table, when there is no state to hold its rows.
-const TABLE_ROWS: usize = 100_000;
-const INPUT_BYTES: usize = 32 << 20;
 const STATE_BYTES: usize = 32 << 20;
 const STATE_TIME: Duration = Duration::from_secs(5);
 
-struct Runs {
+struct Contest {
     current: Option<Prepared>,
     candidate: Prepared,
     /// Where the state is, and how the candidate would go on with it, if it would.
@@ -49,27 +49,29 @@ pub async fn preview(
     request: deploy::Request,
     records: usize,
 ) -> Result<Preview, Error> {
-    let Candidate { prepared: candidate, follows, inherits, .. } =
+    let Candidate { prepared: candidate, follows, inherits, deployment } =
         deploy::check(control, &request).await?;
     let turn = trial::take_turn(control).await?;
     let (prefix, host) = (control.prefix.clone(), trial::Host::of(control));
-    let mut runs = Runs { current: None, candidate, inherited: None, records, prefix, host };
-    let mut preview = Preview::default();
+    let mut contest = Contest { current: None, candidate, inherited: None, records, prefix, host };
+    let mut preview =
+        Preview { fingerprint: deploy::fingerprint(&deployment), ..Preview::default() };
     if let Some(revision) = inherits.or(follows) {
         preview.revision = Some(revision.number);
-        runs.current = prepare_current(control, &revision, &mut preview).await?;
-        let (layout, plan) = (layout_of(&revision.deployment.layout)?, runs.candidate.plan.clone());
+        contest.current = prepare_current(control, &revision, &mut preview).await?;
+        let (layout, plan) =
+            (layout_of(&revision.deployment.layout)?, contest.candidate.plan.clone());
         let transition = match request.reset {
             true => None,
             false => {
-                assess(control, &revision, &runs.candidate, request.drop_state, &mut preview)
+                assess(control, &revision, &contest.candidate, request.drop_state, &mut preview)
                     .await?
             }
         };
         if let Some(transition) = transition {
-            runs.inherited = Some((layout, transition));
+            contest.inherited = Some((layout, transition));
         } else {
-            preview.notes.push("both runs began with no state, as after a reset".into());
+            preview.notes.push("no state would be kept, as after a reset".into());
             let gone =
                 control.kafka(move |it| gone_input::describe(&layout, it, &plan, None)).await?;
             preview
@@ -79,7 +81,7 @@ pub async fn preview(
     }
     control
         .kafka(move |cluster| {
-            let ran = runs.run(cluster, &mut preview);
+            let ran = contest.run(cluster, &mut preview);
             drop(turn);
             ran.map(|()| preview)
         })
@@ -125,60 +127,67 @@ async fn prepare_current(
     }
 }
 
-impl Runs {
+impl Contest {
     fn run(self, cluster: &Cluster, preview: &mut Preview) -> Result<(), Error> {
-        let mut gaps = Vec::new();
-        let (mut state, mut division) = (StateCopy::default(), None);
-        if let Some((layout, transition @ Transition { earlier, .. })) = &self.inherited {
+        let plans =
+            Vec::from_iter(self.current.iter().chain([&self.candidate]).map(|it| &*it.plan));
+        let (mut sources, mut gaps) =
+            (Sources::of(cluster, &plans, &self.prefix, self.records)?, Vec::new());
+        preview.recent = self.run_both(&sources.recent(cluster)?, [None, None], &mut gaps);
+        if let Some((layout, transition @ Transition { earlier, succession, .. })) = &self.inherited
+        {
             preview.plan =
                 Some(change_plan::describe(transition, (&self.candidate.plan, layout), cluster)?);
-            state = copy_state(cluster, layout, earlier, &mut gaps)?;
-            division = Some((earlier, layout.placements(earlier)));
+            let state = copy_state(cluster, layout, earlier, &mut gaps)?;
+            preview.state_entries = state.entries() as u64;
+            let from = Division { plan: earlier, placements: &layout.placements(earlier) };
+            let unchanged = earlier.succession(earlier, &BTreeSet::new());
+            let inherited = [&unchanged, succession].map(|it| Some((&state, from, it)));
+            preview.onward =
+                Some(self.run_both(&sources.unread(cluster, layout)?, inherited, &mut gaps));
         }
-        let plans: Vec<_> =
-            self.current.iter().chain([&self.candidate]).map(|it| &*it.plan).collect();
-        let counts = (self.records, self.inherited.is_none().then_some(TABLE_ROWS));
-        let (input, left_out) = recent_input(cluster, &plans, &self.prefix, counts, INPUT_BYTES)?;
-        gaps.extend(left_out);
-        preview.state_entries = state.entries() as u64;
-        preview.input_records = input.iter().map(|recent| recent.records.len() as u64).sum();
-        if input.is_empty() {
-            preview.notes.push("the sources' topics have no records".into());
+        if preview.recent.input_records == 0 {
+            preview.notes.push("the sources have no records".into());
         }
+        // Or silence would pass for agreement.
+        for sink in self.current.iter().flat_map(|_| &self.candidate.plan.pipeline.sinks) {
+            let mut compared =
+                preview.onward.iter().chain([&preview.recent]).flat_map(|it| &it.sinks);
+            if compared.all(|compared| compared.sink != sink.name) {
+                preview.notes.push(format!("neither run gave anything to sink {:?}", sink.name));
+            }
+        }
+        gaps.extend(sources.gaps);
+        preview.partial = !gaps.is_empty();
+        preview.notes.extend(sources.notes.into_iter().chain(gaps));
+        Ok(())
+    }
 
+    /// `states` are the current revision's and the candidate's.
+    fn run_both(
+        &self,
+        input: &[Recent],
+        states: [Option<Inherited<'_>>; 2],
+        gaps: &mut Vec<String>,
+    ) -> Runs {
         // One wall clock for both, or it would show as a difference.
         let now = now();
-        let division = division.as_ref().map(|(plan, placements)| Division { plan, placements });
-        let mut run = |prepared, succession: Option<&Succession>, name| {
-            let inherited = division.zip(succession).map(|(from, it)| (&state, from, it));
+        let mut run = |prepared: &Prepared, state, name| {
             let (summary, outcome) =
-                trial::run(prepared, &self.host, now, |trial| trial.preview(inherited, &input));
+                trial::run(prepared.clone(), &self.host, now, |it| it.preview(state, input));
             if let Some(cause) = outcome.halted.as_ref().filter(|_| outcome.is_cut_short) {
                 gaps.push(format!("{name} was stopped early: {cause}"));
             }
             (summary, outcome)
         };
-        let unchanged = division.map(|it| it.plan.succession(it.plan, &BTreeSet::new()));
-        let current = self.current.map(|it| run(it, unchanged.as_ref(), "the current revision"));
-        let plan = self.candidate.plan.clone();
-        let (summary, outcome) = run(
-            self.candidate,
-            self.inherited.as_ref().map(|(_, it)| &it.succession),
-            "the candidate",
-        );
-        preview.candidate = summary;
-        if let Some((summary, current)) = current {
-            (preview.current, preview.sinks) = (Some(summary), comparisons(&current, &outcome));
-            // Or silence would pass for agreement.
-            for sink in plan.pipeline.sinks.iter().map(|sink| &sink.name) {
-                if preview.sinks.iter().all(|compared| compared.sink != *sink) {
-                    preview.notes.push(format!("neither run gave anything to sink {sink:?}"));
-                }
-            }
+        let current = self.current.as_ref().map(|it| run(it, states[0], "the current revision"));
+        let (candidate, outcome) = run(&self.candidate, states[1], "the candidate");
+        Runs {
+            input_records: input.iter().map(|recent| recent.records.len() as u64).sum(),
+            sinks: current.as_ref().map(|(_, it)| comparisons(it, &outcome)).unwrap_or_default(),
+            current: current.map(|(summary, _)| summary),
+            candidate,
         }
-        preview.partial = !gaps.is_empty();
-        preview.notes.extend(gaps);
-        Ok(())
     }
 }
 

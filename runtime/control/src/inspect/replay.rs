@@ -1,6 +1,10 @@
 //! Running one dead letter again, for what it gives.
 
 use brooklet_catalog::Deployment;
+use brooklet_engine::Rejected;
+use brooklet_plan::Plan;
+use brooklet_plan::definition::Source;
+use brooklet_record::time::Time;
 use bytes::Bytes;
 
 use super::letters::{Letters, obstacle_of};
@@ -8,7 +12,8 @@ use super::{now, trial};
 use crate::blocking::blocking;
 use crate::plans::{self, Prepared};
 use crate::types::inspect::Replay;
-use crate::{Control, Error, ErrorKind, schemas};
+use crate::types::{PipelineStatus, TaskStatus};
+use crate::{Control, Error, ErrorKind, schemas, status};
 
 /// `at` is a partition and an offset; with none, the newest letter is taken. `module` takes the
 /// place of the one that the letter's step uses.
@@ -27,6 +32,7 @@ pub async fn replay(
             "the dead letter at offset {offset} cannot be replayed: {obstacle}"
         )));
     };
+    let status = status::of_revision(control, &revision).await?;
     let turn = trial::take_turn(control).await?;
     let mut prepared = plans::prepare(control, &revision).await?;
     if let Some(bytes) = module {
@@ -34,14 +40,33 @@ pub async fn replay(
             swap_module(control, prepared, revision.deployment, &rejected.step, bytes).await?;
     }
     let host = trial::Host::of(control);
+    let watermarks = watermarks_met(&rejected, &prepared.plan, &status);
+    let knows_lateness = status.counters_are_current;
     let run = move || {
-        let (trial, outcome) = trial::run(prepared, &host, now(), |trial| trial.replay(&rejected));
+        let (trial, outcome) =
+            trial::run(prepared, &host, now(), |trial| trial.replay(&rejected, &watermarks));
         drop(turn);
         let given = trial::first(outcome.given.iter(), |record| trial::bytes_of(record));
         let given = given.map(|record| record.row().into()).collect();
-        Replay { letter, revision: revision.number, given, trial }
+        Replay { letter, revision: revision.number, knows_lateness, given, trial }
     };
     Ok(blocking(run).await)
+}
+
+/// By source, the watermark that a redrive would meet. At the letter's own task that is the task's.
+fn watermarks_met(letter: &Rejected, plan: &Plan, status: &PipelineStatus) -> Vec<Time> {
+    let of_source = |source: &Source| {
+        let is_author = |task: &&TaskStatus| {
+            letter
+                .author
+                .as_ref()
+                .is_some_and(|it| (&it.stage, it.task) == (&task.stage, task.task))
+        };
+        let own = status.tasks.iter().filter(|task| task.stage == source.name).find(is_author);
+        let stage = status.watermarks.iter().find(|it| it.stage == source.name);
+        own.map_or(stage.and_then(|it| it.watermark), |it| it.watermark).map_or(Time::NONE, Time)
+    };
+    plan.pipeline.sources.iter().map(of_source).collect()
 }
 
 fn refusal(detail: String) -> Error {

@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use brooklet_catalog::Revision;
 use brooklet_engine::Task;
 use brooklet_engine::inspect::{Entry, EntryKind, Listing, StateOwner, stateful_steps};
 use brooklet_engine::state::State;
@@ -18,15 +17,14 @@ use super::{message_pack, require_step};
 use crate::blocking::blocking;
 use crate::heartbeat::{self, Member};
 use crate::plans::{self, layout_of};
-use crate::status::{self, Holders};
+use crate::status::{self, TaskName};
 use crate::types::inspect::{AnsweringTask, StateEntry, StateKind, StepState};
 use crate::{Control, Error, ErrorKind};
 
 /// Of one node's answer. The entry that passes it is the last.
 const ANSWER_BYTES: usize = 2 << 20;
 
-/// Each by its stage's name and its number.
-type Tasks = BTreeSet<(String, u32)>;
+type Tasks = BTreeSet<TaskName>;
 
 /// What `step` holds under `key`; or with none, its first entries.
 pub async fn state(
@@ -38,8 +36,10 @@ pub async fn state(
 ) -> Result<StepState, Error> {
     let mut answer = ask_all_owners(control, pipeline, step, key, limit).await?;
     let status = status::of_revision(control, &plans::current(control, pipeline).await?).await?;
-    let holders = Holders::among(&status.tasks);
-    answer.tasks.iter_mut().for_each(|task| holders.trace(&mut task.held_by));
+    for task in &mut answer.tasks {
+        let same = status.tasks.iter().find(|it| (&it.stage, it.task) == (&task.stage, task.task));
+        task.held_by = same.and_then(|same| same.held_by.clone());
+    }
     Ok(answer)
 }
 
@@ -95,7 +95,7 @@ async fn ask_this_node(
 ) -> Result<(StepState, Tasks), Error> {
     let revision = plans::running(control, &plans::current(control, pipeline).await?).await?;
     let (plan, layout) =
-        (plan_of(control, &revision).await?, layout_of(&revision.deployment.layout)?);
+        (plans::at_hand(control, &revision).await?, layout_of(&revision.deployment.layout)?);
     let owner = owner_of(&plan, step)?;
     let mut missing = owner.tasks(&plan, key, |stage| layout.placement_of(stage));
     let mut answer =
@@ -107,13 +107,6 @@ async fn ask_this_node(
         absorb(&mut answer, blocking(move || lookup.run(&wanted, limit)).await?, &mut missing);
     }
     Ok((answer, missing))
-}
-
-async fn plan_of(control: &Control, revision: &Revision) -> Result<Arc<Plan>, Error> {
-    match control.pools.plan(&revision.pipeline, revision.id) {
-        Some(plan) => Ok(plan),
-        None => Ok(plans::stored(control, revision).await?),
-    }
 }
 
 fn owner_of(plan: &Plan, step: &str) -> Result<StateOwner, Error> {
@@ -196,17 +189,17 @@ impl Lookup {
                 let mut room = room.lock().unwrap_or_else(PoisonError::into_inner);
                 let mut listing =
                     Listing { room: room.0, room_bytes: room.1, ..Listing::default() };
-                let (watermark, held_by) = task.watermark();
+                let watermark = task.watermark();
                 let listed = owner.list(&stage, key.as_deref(), watermark, state, &mut listing);
                 *room = (listing.room, listing.room_bytes);
-                listed.map(|()| (listing, watermark.finite(), held_by))
+                listed.map(|()| (listing, watermark.finite()))
             };
             (*id, look)
         });
         let (listings, mut answer) = (self.probe.with_tasks(looks), StepState::default());
         for ((_, (stage, number)), listed) in tasks.into_iter().zip(listings) {
             let Some(listed) = listed else { continue };
-            let (listing, watermark, held_by) = listed.map_err(|error| {
+            let (listing, watermark) = listed.map_err(|error| {
                 let detail = format!("task {number} of stage {stage:?}: {error}");
                 Error::new(ErrorKind::Internal, detail)
             })?;
@@ -215,7 +208,13 @@ impl Lookup {
                 .entries
                 .extend(listing.entries.iter().map(|it| self.describe(it, &stage, number)));
             let node = self.node.clone();
-            answer.tasks.push(AnsweringTask { stage, task: number, node, watermark, held_by });
+            answer.tasks.push(AnsweringTask {
+                stage,
+                task: number,
+                node,
+                watermark,
+                held_by: None,
+            });
         }
         Ok(answer)
     }
@@ -243,6 +242,10 @@ impl Lookup {
             stage: stage.into(),
             task,
             input: self.owner.input_of(entry).map(Into::into),
+            side: self
+                .owner
+                .is_right_side(entry)
+                .map(|it| if it { "right" } else { "left" }.into()),
             record: RecordLine::from(row),
             due_at: entry.due_at.finite(),
         }

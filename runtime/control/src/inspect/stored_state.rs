@@ -47,7 +47,7 @@ pub(crate) async fn unreadable_state(
     (candidate, succession): (&Prepared, &Succession),
 ) -> Result<Vec<Conflict>, Error> {
     let layout = layout_of(&current.deployment.layout)?;
-    let later = Prepared { plan: candidate.plan.clone(), modules: candidate.modules.clone() };
+    let later = candidate.clone();
     // By each earlier function that gives way to other code, that one.
     let heir = |(index, function): (usize, &FunctionUse)| {
         let before = function_of(&earlier.plan, succession.predecessor_of(&function.step)?)?;

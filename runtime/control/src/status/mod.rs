@@ -1,33 +1,34 @@
 //! One pipeline's status, from the reports of all live nodes.
 
+mod last_known;
 mod state;
-mod watermarks;
+mod tasks;
+mod waits;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use brooklet_catalog::{Error as CatalogError, Orders, Range, Revision};
 use brooklet_engine::{Findings, StepCounters};
-use brooklet_worker::{Report, TaskReport};
 
+pub use self::last_known::LastKnown;
+use self::last_known::Totals;
 use self::state::{Reports, Wanted};
-pub(crate) use self::watermarks::Holders;
-use self::watermarks::watermarks;
+pub(crate) use self::tasks::TaskName;
+use self::tasks::{Reported, each_once, restored};
 use crate::Control;
-use crate::heartbeat::{self, Member, RevisionReport};
+use crate::heartbeat::{self, Member};
 use crate::plans::{layout_of, pinned_modules};
 use crate::types::{
-    Counters, FailedMove, PipelineState, PipelineStatus, Rates, SinkTopic, StepStatus, TaskStatus,
+    Counters, FailedMove, PipelineState, PipelineStatus, Rates, SinkTopic, StageWatermark,
+    StepStatus, TaskStatus,
 };
-
-/// Nodes' ids and reports, freshest first.
-type Working<'a> = [(&'a str, &'a RevisionReport)];
 
 pub async fn of_revision(
     control: &Control,
     revision: &Revision,
 ) -> Result<PipelineStatus, CatalogError> {
     let orders = control.catalog.orders(&revision.pipeline).await?.unwrap_or_default();
-    status(revision, &orders, &heartbeat::members(control).await?)
+    status(&control.last_known, revision, &orders, &heartbeat::members(control).await?)
 }
 
 pub async fn list(
@@ -39,12 +40,13 @@ pub async fn list(
     let members = heartbeat::members(control).await?;
     let status_of = |revision: &Revision| {
         let orders = desired_states.remove(&revision.pipeline).map(|desired| desired.orders);
-        status(revision, &orders.unwrap_or_default(), &members)
+        status(&control.last_known, revision, &orders.unwrap_or_default(), &members)
     };
     revisions.iter().map(status_of).collect()
 }
 
 fn status(
+    last_known: &LastKnown,
     revision: &Revision,
     orders: &Orders,
     members: &[Member],
@@ -60,7 +62,8 @@ fn status(
         orders,
     };
     let reports = Reports::new(wanted, members);
-    let tasks = merge_tasks(&reports.working);
+    let tasks = each_once(&reports.working);
+    let totals = last_known.totals(revision, &layout, restored(&tasks));
     let moving = orders.moving.as_ref().map(|moving| {
         let mover = members.iter().find(|member| Some(&member.id) == moving.mover.as_ref());
         let mut said =
@@ -82,45 +85,42 @@ fn status(
         .chain(unloadable)
         .cloned()
         .chain(called_off)
-        .chain(likely_mistakes(&reports.working))
+        .chain(totals.iter().flat_map(|totals| likely_mistakes(&tasks, totals)))
         .collect();
-    let redrives = freshest_tasks(&reports.working).map(|(_, _, task)| task.redrive_remaining);
     let sinks = deployment.sinks.iter().cloned().map(|(name, topic)| SinkTopic { name, topic });
-    let total = |count: fn(&TaskStatus) -> u64| tasks.iter().map(count).sum();
-    // `sum` starts from -0.0, which is what clients would be shown for no tasks.
-    let rate = |rate: fn(&TaskStatus) -> f64| tasks.iter().map(rate).fold(0.0, |a, b| a + b);
+    let has_all = tasks.len() >= layout.task_count() as usize;
+    let lags = tasks.iter().map(|it| it.task.lag).collect::<Option<Vec<_>>>().filter(|_| has_all);
+    let rates = Rates {
+        read_per_second: sum(tasks.iter().map(|it| it.task.read_per_second)),
+        written_per_second: sum(tasks.iter().map(|it| it.task.written_per_second)),
+    };
+    let watermarks = waits::watermarks(&layout, state, restored(&tasks));
     Ok(PipelineStatus {
         name: revision.pipeline.clone(),
         state,
         cause,
+        failed_step: reports
+            .failure()
+            .filter(|_| state == PipelineState::Failed)
+            .and_then(|it| it.failed_step.clone()),
         notices: notices.into_iter().collect(),
         revision: revision.number,
         deployed_at: revision.deployed_at,
-        running_revision: tasks.iter().map(|task| task.revision).min(),
+        running_revision: tasks.iter().map(|it| it.by.revision).min(),
         moving,
         failed_move,
         pause_ordered: orders.paused,
         settled: reports.is_settled(state),
-        lag: total(|task| task.lag),
-        lag_seconds: tasks.iter().map(|task| task.lag_seconds).fold(0.0, f64::max),
-        redrive_remaining: redrives.max().unwrap_or(0),
+        lag: lags.as_ref().map(|lags| lags.iter().map(|lag| lag.records).sum()),
+        lag_seconds: lags.map(|lags| lags.iter().map(|lag| lag.seconds).fold(0.0, f64::max)),
+        redrive_remaining: tasks.iter().map(|it| it.task.redrive_remaining).max().unwrap_or(0),
         redrive_gone: orders.redrive_gone,
-        rates: Rates {
-            read_per_second: rate(|task| task.rates.read_per_second),
-            written_per_second: rate(|task| task.rates.written_per_second),
-        },
-        counters: Counters {
-            read: total(|task| task.counters.read),
-            written: total(|task| task.counters.written),
-            late: total(|task| task.counters.late),
-            failed: total(|task| task.counters.failed),
-            skipped: total(|task| task.counters.skipped),
-            missed: total(|task| task.counters.missed),
-            lost: total(|task| task.counters.lost),
-        },
-        steps: steps(&reports.working),
-        watermarks: watermarks(&tasks),
-        tasks,
+        rates: has_all.then_some(rates),
+        counters: totals.as_ref().map(|totals| totals.counters.into()),
+        counters_are_current: restored(&tasks).count() >= layout.task_count() as usize,
+        steps: totals.map(|totals| steps(totals, has_all.then_some(&tasks))).unwrap_or_default(),
+        tasks: tasks.iter().map(|task| task_status(task, &watermarks)).collect(),
+        watermarks,
         modules: pinned_modules(deployment),
         sinks: sinks.collect(),
         dead_letter_topic: layout.dead_letter_topic(),
@@ -128,67 +128,56 @@ fn status(
     })
 }
 
-/// A task that has just moved is in two reports. The first, which is the fresher, counts.
-fn freshest_tasks<'a>(
-    working: &Working<'a>,
-) -> impl Iterator<Item = (&'a str, &'a Report, &'a TaskReport)> + use<'a> {
-    let mut tasks = BTreeMap::new();
-    for &(node, RevisionReport { report, .. }) in working {
-        for task in &report.tasks {
-            tasks.entry((&task.stage, task.task)).or_insert((node, report, task));
-        }
+/// `Iterator::sum` starts from -0.0, which is what clients would be shown for none.
+fn sum(rates: impl Iterator<Item = f64>) -> f64 {
+    rates.fold(0.0, |sum, rate| sum + rate)
+}
+
+impl From<brooklet_engine::Counters> for Counters {
+    fn from(counters: brooklet_engine::Counters) -> Counters {
+        let brooklet_engine::Counters { read, written, late, failed, skipped, missed, lost } =
+            counters;
+        Counters { read, written, late, failed, skipped, missed, lost }
     }
-    tasks.into_values()
 }
 
-fn merge_tasks(working: &Working<'_>) -> Vec<TaskStatus> {
-    let tasks = freshest_tasks(working).map(|(node, report, task)| task_status(node, report, task));
-    let mut tasks = Vec::from_iter(tasks);
-    let holders = Holders::among(&tasks);
-    tasks.iter_mut().for_each(|task| holders.trace(&mut task.held_by));
-    tasks
-}
-
-fn task_status(node: &str, report: &Report, task: &TaskReport) -> TaskStatus {
-    let TaskReport { read_per_second, written_per_second, .. } = *task;
-    let brooklet_engine::Counters { read, written, late, failed, skipped, missed, lost } =
-        task.counters;
+fn task_status(
+    &Reported { node, by, task }: &Reported<'_>,
+    stages: &[StageWatermark],
+) -> TaskStatus {
+    let (read_per_second, written_per_second) = (task.read_per_second, task.written_per_second);
+    let awaited =
+        stages.iter().find(|it| it.stage == task.stage && !task.awaited_stages.is_empty());
     TaskStatus {
         stage: task.stage.clone(),
         task: task.task,
         node: node.into(),
         restore_remaining: task.restore_remaining,
-        revision: report.revision,
-        lag: task.lag,
-        lag_seconds: task.lag_seconds,
+        revision: by.revision,
+        lag: task.lag.map(|lag| lag.records),
+        lag_seconds: task.lag.map(|lag| lag.seconds),
         rates: Rates { read_per_second, written_per_second },
-        counters: Counters { read, written, late, failed, skipped, missed, lost },
+        counters: task.restore_remaining.is_none().then(|| task.counters.into()),
         watermark: task.watermark,
-        held_by: task.held_by.clone(),
+        held_by: task.hold.as_ref().and_then(waits::held_by).or_else(|| awaited?.held_by.clone()),
     }
 }
 
-fn steps(working: &Working<'_>) -> BTreeMap<String, StepStatus> {
+/// Rates need `all_tasks`.
+fn steps(totals: Totals, all_tasks: Option<&[Reported<'_>]>) -> BTreeMap<String, StepStatus> {
     let status = |(name, counters): (String, StepCounters)| {
         let StepCounters { given, late, failed, skipped, raised_timestamps, .. } = counters;
-        let rates = freshest_tasks(working).filter_map(|(_, _, it)| it.given_per_second.get(&name));
-        let given_per_second = rates.fold(0.0, |sum, rate| sum + rate);
+        let given_per_second = all_tasks.map(|tasks| {
+            sum(tasks.iter().filter_map(|it| it.task.given_per_second.get(&name).copied()))
+        });
         (name, StepStatus { given, given_per_second, late, failed, skipped, raised_timestamps })
     };
-    step_counters(working).into_iter().map(status).collect()
-}
-
-fn step_counters(working: &Working<'_>) -> BTreeMap<String, StepCounters> {
-    let mut steps = BTreeMap::<String, StepCounters>::new();
-    for (name, counters) in freshest_tasks(working).flat_map(|(_, _, task)| &task.steps) {
-        *steps.entry(name.clone()).or_default() += *counters;
-    }
-    steps
+    totals.steps.into_iter().map(status).collect()
 }
 
 /// What the records suggest is wrong with the pipeline's file.
-fn likely_mistakes(working: &Working<'_>) -> BTreeSet<String> {
+fn likely_mistakes(tasks: &[Reported<'_>], totals: &Totals) -> BTreeSet<String> {
     let mut findings = Findings::default();
-    freshest_tasks(working).for_each(|(_, _, task)| findings.add(&task.findings));
-    findings.notices(&step_counters(working))
+    restored(tasks).for_each(|task| findings.add(&task.findings));
+    findings.notices(&totals.steps)
 }

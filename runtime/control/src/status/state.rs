@@ -4,9 +4,11 @@
 //! orders it had heard, and a failure from before a deployment or a resume is not news.
 
 use brooklet_catalog::Orders;
+use brooklet_worker::Report;
 
+use super::tasks::Reported;
 use crate::heartbeat::{Member, RevisionReport};
-use crate::types::{PipelineState, TaskStatus};
+use crate::types::PipelineState;
 
 pub(super) struct Wanted<'a> {
     pub(super) pipeline: &'a str,
@@ -60,12 +62,17 @@ impl<'a> Reports<'a> {
         self.working.iter().map(|(_, said)| *said)
     }
 
+    /// The report of a node that has failed at what is wanted now.
+    pub(super) fn failure(&self) -> Option<&Report> {
+        let tried = self.all().filter(|said| self.wanted.has_been_tried(said));
+        tried.map(|said| &said.report).find(|report| report.failure.is_some())
+    }
+
     /// With its cause.
-    pub(super) fn state(&self, tasks: &[TaskStatus]) -> (PipelineState, Option<String>) {
-        let mut tried = self.all().filter(|said| self.wanted.has_been_tried(said));
+    pub(super) fn state(&self, tasks: &[Reported<'_>]) -> (PipelineState, Option<String>) {
         let nowhere = self.unloadable.first().filter(|_| self.unloadable.len() == self.node_count);
         if let Some(failure) =
-            tried.find_map(|said| said.report.failure.as_ref()).or(nowhere.copied())
+            self.failure().and_then(|it| it.failure.as_ref()).or(nowhere.copied())
         {
             return (PipelineState::Failed, Some(failure.clone()));
         }
@@ -80,7 +87,7 @@ impl<'a> Reports<'a> {
         {
             return (PipelineState::Stalled, Some(cause));
         }
-        let restoring: Vec<u64> = tasks.iter().filter_map(|task| task.restore_remaining).collect();
+        let restoring: Vec<u64> = tasks.iter().filter_map(|it| it.task.restore_remaining).collect();
         if !restoring.is_empty() {
             let (count, left) = (restoring.len(), restoring.iter().sum::<u64>());
             let cause = format!("restoring {count} of {expected} tasks; {left} records to go");
@@ -110,15 +117,14 @@ impl<'a> Reports<'a> {
 #[cfg(test)]
 mod tests {
     use PipelineState::*;
-    use brooklet_worker::{Report, TaskReport};
+    use brooklet_worker::TaskReport;
 
     use super::*;
-    use crate::status::{merge_tasks, watermarks};
+    use crate::status::tasks::each_once;
 
     /// A node that runs one task, of revision 2, whose id is 20.
     fn node(task: u32) -> RevisionReport {
-        let (watermark, held_by) = (Some(50 - i64::from(task)), Some(format!("partition {task}")));
-        let tasks = vec![TaskReport { task, watermark, held_by, ..TaskReport::default() }];
+        let tasks = vec![TaskReport { task, ..TaskReport::default() }];
         let report = Report { tasks, revision: 2, settled: true, ..Report::default() };
         RevisionReport { revision_id: 20, group: Some("g".into()), report, ..Default::default() }
     }
@@ -144,7 +150,7 @@ mod tests {
 
     fn verdict(orders: &Orders, said: &[RevisionReport]) -> (PipelineState, bool) {
         look(orders, said, |reports| {
-            let state = reports.state(&merge_tasks(&reports.working)).0;
+            let state = reports.state(&each_once(&reports.working)).0;
             (state, reports.is_settled(state))
         })
     }
@@ -154,10 +160,25 @@ mod tests {
         let before_reset = changed(2, |it| it.group = Some("earlier".into()));
         let stale = changed(0, |it| it.report.tasks.extend(node(1).report.tasks));
         let said = [node(1), before_reset, stale];
-        let tasks = look(&Orders::default(), &said, |reports| merge_tasks(&reports.working));
-        let owners: Vec<_> = tasks.iter().map(|task| (task.task, task.node.as_str())).collect();
-        assert_eq!(owners, [(0, "2"), (1, "0")]);
-        assert_eq!(watermarks(&tasks)[0].held_by.as_deref(), Some("partition 1"));
+        assert_eq!(owners(&said), ["2", "0"]);
+    }
+
+    fn owners(said: &[RevisionReport]) -> Vec<String> {
+        look(&Orders::default(), said, |reports| {
+            each_once(&reports.working).iter().map(|it| it.node.to_owned()).collect()
+        })
+    }
+
+    #[test]
+    fn of_failed_nodes_the_one_that_got_furthest_has_the_task_whoever_is_asked() {
+        let failed = |read| {
+            changed(0, |it| {
+                (it.report.failure, it.report.tasks[0].counters.read) = (Some("halt".into()), read)
+            })
+        };
+        assert_eq!(owners(&[failed(5), failed(4)]), ["0"]);
+        assert_eq!(owners(&[failed(4), failed(5)]), ["1"]);
+        assert_eq!(owners(&[failed(5), node(0)]), ["1"]);
     }
 
     #[test]

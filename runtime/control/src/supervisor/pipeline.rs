@@ -32,6 +32,7 @@ pub(super) async fn supervise(
     };
     tokio::join!(moving, running);
     control.library.journal().forget(&pipeline);
+    control.last_known.forget(&pipeline);
 }
 
 /// Carries out what is wanted, and returns once that has changed. An error ends the pipeline here.

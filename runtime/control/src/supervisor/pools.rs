@@ -227,7 +227,7 @@ impl Pools {
     }
 
     /// That revision's plan, if this node runs it.
-    pub fn plan(&self, pipeline: &str, revision_id: i64) -> Option<Arc<Plan>> {
+    pub(crate) fn plan(&self, pipeline: &str, revision_id: i64) -> Option<Arc<Plan>> {
         let pipelines = self.pipelines();
         let local = pipelines.get(pipeline).filter(|local| local.revision_id == revision_id)?;
         Some(local.running()?.revision.plan.clone())

@@ -64,6 +64,9 @@ pub struct StateEntry {
     pub task: u32,
     /// The source or step that a row or a waiting record came from.
     pub input: Option<String>,
+    /// At a join: `left` or `right`.
+    #[serde(default)]
+    pub side: Option<String>,
     /// The key and what is stored under it; with the bounds of a window or pane, and the time of
     /// a record, timer or clock. MessagePack is shown as JSON.
     #[schema(value_type = RecordSchema)]
@@ -248,6 +251,9 @@ pub struct Letter {
     /// `NAME@VERSION` of the step's module at the time.
     pub module: Option<String>,
     pub revision: Option<u64>,
+    /// The pipeline has been reset, or deleted and deployed again, since it was written.
+    #[serde(default)]
+    pub before_reset: bool,
     /// Null for a late record.
     pub redrive: Option<Redrive>,
     /// Why it cannot be redriven.
@@ -259,7 +265,8 @@ pub struct Letter {
 #[serde(rename_all = "lowercase")]
 pub enum Redrive {
     Possible,
-    /// A redrive has taken it, or is about to.
+    /// A redrive is to take it, and is not known to have yet.
+    Ordered,
     Done,
     Impossible,
 }
@@ -286,17 +293,23 @@ pub struct Replay {
     pub letter: Letter,
     /// The revision that it ran through.
     pub revision: u64,
+    /// The watermarks were known, so `trial.late` tells whether a redrive would make it late.
+    #[serde(default)]
+    pub knows_lateness: bool,
     /// The first records that the letter's step gave.
     #[schema(value_type = Vec<RecordSchema>)]
     pub given: Vec<RecordLine>,
     pub trial: Trial,
 }
 
-/// A candidate beside the current revision, on the same input and state.
+/// What deploying a candidate would do, and what it gives beside the current revision.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Preview {
     /// The current revision. Null if the pipeline is not deployed.
     pub revision: Option<u64>,
+    /// Stands for the modules, windows and schemas that it pins. A deployment takes it as `previewed`.
+    #[serde(default)]
+    pub fingerprint: String,
     /// Why a deployment would be refused.
     pub conflicts: Vec<String>,
     /// The steps whose state, were it dropped, would end those conflicts. The plan and the runs then
@@ -306,15 +319,33 @@ pub struct Preview {
     /// Null if it would begin with no state.
     #[serde(default)]
     pub plan: Option<ChangePlan>,
-    pub input_records: u64,
     pub state_entries: u64,
     /// A bound cut the copy of state, the input or a run short. The notes say which.
     pub partial: bool,
     pub notes: Vec<String>,
+    /// On recent input, from empty state.
+    #[serde(flatten)]
+    pub recent: Runs,
+    /// From a copy of the state, on input that is still unread. Null if no state would be kept.
+    #[serde(default)]
+    pub onward: Option<Runs>,
+}
+
+/// The current revision and a candidate on the same input. Each record counts once.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Runs {
+    pub input_records: u64,
     pub current: Option<Trial>,
     pub candidate: Trial,
     /// Empty if there is nothing to compare with.
     pub sinks: Vec<SinkComparison>,
+}
+
+impl Preview {
+    /// Why the candidate stopped before the end of its input, in either run.
+    pub fn candidate_halt(&self) -> Option<&str> {
+        self.onward.iter().chain([&self.recent]).find_map(|runs| runs.candidate.halted.as_deref())
+    }
 }
 
 /// What a deployment would do with the offsets and the state that there are.

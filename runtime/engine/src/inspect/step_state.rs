@@ -22,6 +22,7 @@ pub struct StateOwner {
     pub step: String,
     /// The names of that step's inputs, by side.
     inputs: Vec<String>,
+    is_join: bool,
     /// Only the rows of this side are wanted.
     table_side: Option<u16>,
     /// Each with the name of its stage.
@@ -87,6 +88,7 @@ impl StateOwner {
         (!nodes.is_empty()).then(|| StateOwner {
             step: name.into(),
             inputs,
+            is_join: step.with.is_some(),
             table_side: None,
             nodes,
         })
@@ -107,6 +109,11 @@ impl StateOwner {
     /// The name of the input that an entry came from.
     pub fn input_of(&self, entry: &Entry) -> Option<&str> {
         self.inputs.get(usize::from(entry.side?)).map(String::as_str)
+    }
+
+    /// Whether a join's entry is of its right side. None at any other step.
+    pub fn is_right_side(&self, entry: &Entry) -> Option<bool> {
+        entry.side.filter(|_| self.is_join).map(|side| side == 1)
     }
 
     /// The tasks that may have entries of `key`, by their stage's name and their number.

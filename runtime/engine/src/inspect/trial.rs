@@ -5,14 +5,15 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use brooklet_formats::Payloads;
-use brooklet_plan::{Placement, Plan, Succession};
+use brooklet_plan::{Aggregation, Node, Operation, Placement, Plan, Succession};
 use brooklet_record::Record;
 use brooklet_record::text::size;
 use brooklet_record::time::Time;
 
 use crate::function::Function;
 use crate::local::{Local, Options};
-use crate::state::space::Area;
+use crate::operators::change_entry;
+use crate::state::space::{Area, Space};
 use crate::state::{MemoryState, State};
 use crate::{Checkpoint, Division, Output, Rejected, TaskError, Transfer};
 
@@ -108,7 +109,26 @@ fn states_of(
         transfer.carry(*task, (name, value), &mut pool, &mut write)?;
     }
     transfer.finish(&mut pool, functions, now, &mut write)?;
+    for (stage, state) in plan.stages.iter().zip(&mut states) {
+        let is_total = |it: &&Node| {
+            matches!(it.operation, Operation::Aggregate(Aggregation { window: None, .. }))
+        };
+        for node in stage.nodes.iter().filter(is_total) {
+            give_totals_again(Space::named(&node.name), state, now)?;
+        }
+    }
     Ok(states)
+}
+
+/// An aggregate with no window would otherwise give only the totals that the input changes.
+fn give_totals_again(space: Space, state: &mut MemoryState, now: Time) -> Result<(), TaskError> {
+    let mut changes = Vec::new();
+    space.area(Area::Accumulator).scan(state, &[], |mut rest, _| {
+        let key = rest.bytes()?.unwrap_or_default();
+        changes.push(change_entry(space, key, (Time::NONE, Time::END), now));
+        Ok(true)
+    })?;
+    Ok(changes.iter().try_for_each(|(name, value)| state.put(name, value))?)
 }
 
 type Emit<'a> = &'a mut dyn FnMut(Output);
@@ -146,13 +166,24 @@ impl Trial {
         })
     }
 
-    /// Puts one dead letter in where it failed, on empty state, and closes every window.
-    pub fn replay(mut self, letter: &Rejected) -> Outcome {
+    /// Puts one dead letter in where it failed, on empty state, and closes every window. The
+    /// sources' `watermarks` make it as late as a redrive would.
+    pub fn replay(mut self, letter: &Rejected, watermarks: &[Time]) -> Outcome {
         // With no state there is no newer row to protect.
         let nodes = Arc::make_mut(&mut self.plan).stages.iter_mut().flat_map(|it| &mut it.nodes);
         nodes.for_each(|node| node.row_guard = None);
-        let traced = vec![letter.step.clone()];
-        self.run(None, traced, |local, emit| local.redrive(letter, emit))
+        let (traced, plan) = (vec![letter.step.clone()], self.plan.clone());
+        self.run(None, traced, |local, emit| {
+            let sources = plan.pipeline.sources.iter().zip(watermarks).enumerate();
+            for (index, (source, watermark)) in sources.filter(|(_, it)| it.1.is_valid()) {
+                let read_at =
+                    letter.origin.as_ref().filter(|it| source.subscription.matches(&it.topic));
+                let (topic, partition) = read_at.map_or(("", 0), |it| (&it.topic, it.partition));
+                let feed = local.add_partition(index, topic, partition);
+                local.advance_clock(feed, *watermark + source.grace, emit)?;
+            }
+            local.redrive(letter, emit)
+        })
     }
 
     fn run(

@@ -17,7 +17,6 @@ pub struct Announcer(BTreeMap<(usize, Route), Standing>);
 struct Standing {
     tasks: TaskSet,
     progress: Progress,
-    slowest: u32,
     /// The receiving tasks that have yet to hear this.
     untold: TaskSet,
 }
@@ -37,9 +36,6 @@ impl Announcer {
             for (stage, route, progress) in task.sendings() {
                 let first = || (task.tasks_of(stage), Standing { progress, ..Standing::default() });
                 let (_, all) = present.entry((stage, route)).or_insert_with(first);
-                if all.tasks.is_empty() || progress.watermark < all.progress.watermark {
-                    all.slowest = task.number();
-                }
                 all.progress = Progress::lowest([all.progress, progress].into_iter());
                 all.tasks.insert(task.number());
             }
@@ -62,8 +58,8 @@ impl Announcer {
     /// task's number, and whether the announcement is of the end of all input.
     pub fn tell(&mut self, mut may_tell: impl FnMut((usize, u32), bool) -> bool) -> Vec<Message> {
         let mut messages = Vec::new();
-        for (&(stage, route), Standing { tasks, progress, slowest, untold }) in &mut self.0 {
-            let envelope = Envelope { route, task: *slowest, progress: *progress };
+        for (&(stage, route), Standing { tasks, progress, untold }) in &mut self.0 {
+            let envelope = Envelope { route, task: 0, progress: *progress };
             for task in std::mem::take(untold).iter() {
                 if may_tell((stage, task), progress.watermark == Time::END) {
                     let payload = Payload::Encoded(envelope.announce(tasks));

@@ -25,15 +25,14 @@ struct Group {
     tasks: TaskSet,
     count: usize,
     progress: Progress,
-    slowest: u32,
     /// Those whose rows have since shown them to be further. An announcement always follows rows,
     /// so a checkpoint can do without these.
     ahead: BTreeMap<u32, Time>,
 }
 
 impl Group {
-    fn new(sender: u32, tasks: TaskSet, progress: Progress, slowest: u32) -> Group {
-        Group { sender, count: tasks.len(), tasks, progress, slowest, ahead: BTreeMap::new() }
+    fn new(sender: u32, tasks: TaskSet, progress: Progress) -> Group {
+        Group { sender, count: tasks.len(), tasks, progress, ahead: BTreeMap::new() }
     }
 
     /// `excepted` is one of its tasks.
@@ -55,7 +54,7 @@ impl Inbox {
     pub(crate) fn new(senders: &[Sender], placements: &[Placement]) -> Inbox {
         let all_of = |sender: &Sender| {
             let tasks = TaskSet::below(placements[sender.stage].tasks);
-            Group::new(sender.id, tasks, Progress::default(), 0)
+            Group::new(sender.id, tasks, Progress::default())
         };
         Inbox { groups: senders.iter().filter(|it| it.holds_watermark).map(all_of).collect() }
     }
@@ -64,20 +63,13 @@ impl Inbox {
         Progress::lowest(self.groups.iter().map(Group::progress))
     }
 
-    /// The id of the stage that holds the watermark back, and the number of its task.
-    pub(crate) fn holder(&self) -> Option<(u32, u32)> {
-        let busy =
-            self.groups.iter().filter(|it| !it.progress.idle && it.progress.watermark != Time::END);
-        busy.min_by_key(|group| group.progress().watermark).map(|it| (it.sender, it.slowest))
-    }
-
     /// What [`Self::hear`] needs to make it again.
     pub(crate) fn announcements(&self) -> impl Iterator<Item = (u32, TaskSet, Progress)> {
         self.groups.iter().map(|group| (group.sender, group.tasks.clone(), group.progress))
     }
 
     /// Tasks that are known to be further stay so.
-    pub(crate) fn hear(&mut self, sender: u32, tasks: &TaskSet, progress: Progress, slowest: u32) {
+    pub(crate) fn hear(&mut self, sender: u32, tasks: &TaskSet, progress: Progress) {
         let (mut taken, mut ahead) = (TaskSet::default(), BTreeMap::new());
         let is_behind =
             |it: &&mut Group| it.sender == sender && it.progress.watermark <= progress.watermark;
@@ -87,7 +79,7 @@ impl Inbox {
             ahead.extend(group.ahead.extract_if(.., |task, _| tasks.contains(*task)));
         }
         ahead.retain(|_, watermark| *watermark > progress.watermark);
-        self.groups.push(Group { ahead, ..Group::new(sender, taken, progress, slowest) });
+        self.groups.push(Group { ahead, ..Group::new(sender, taken, progress) });
         self.groups.retain(|group| group.count > 0);
     }
 

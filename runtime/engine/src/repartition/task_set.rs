@@ -74,10 +74,6 @@ impl TaskSet {
         self.0.iter().map(|byte| byte.count_ones() as usize).sum()
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     pub(crate) fn iter(&self) -> impl Iterator<Item = u32> {
         (0..8 * self.0.len() as u32).filter(|task| self.contains(*task))
     }

@@ -9,6 +9,9 @@ pub enum TaskError {
     /// The pipeline must stop until someone changes it.
     #[error("{0}")]
     Halted(String),
+    /// The same, because of the records that failed at a step.
+    #[error("step {step:?} {cause}")]
+    StepFailed { step: String, cause: String },
     #[error(transparent)]
     State(#[from] StateError),
     #[error("a repartition message is unreadable: {0}")]

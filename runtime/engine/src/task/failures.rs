@@ -39,17 +39,15 @@ impl Streak {
             }
             next = index + 1;
             self.weight = self.weight.saturating_add(if timed_out { TIME_OUT_WEIGHT } else { 1 });
-            let step = &rejected.step;
+            let stop = |cause| TaskError::StepFailed { step: rejected.step.clone(), cause };
             if policy.on_error == OnError::Halt {
-                return Err(TaskError::Halted(format!(
-                    "step {step:?} failed under on_error = \"halt\": {}",
-                    describe(&rejected)
-                )));
+                let failure = describe(&rejected);
+                return Err(stop(format!("failed under on_error = \"halt\": {failure}")));
             }
             if let Some(most) = policy.max_errors.filter(|most| self.weight >= *most) {
-                return Err(TaskError::Halted(format!(
-                    "step {step:?} reached max_errors, {most} failures in a row; the first: {}",
-                    self.first
+                let first = &self.first;
+                return Err(stop(format!(
+                    "reached max_errors, {most} failures in a row; the first: {first}"
                 )));
             }
             counters.failed += 1;

@@ -82,7 +82,7 @@ impl Task {
         let (envelope, announced) = Envelope::open(&mut message)?;
         let (index, inbox) = self.inbox_for(envelope)?;
         if let Some(tasks) = announced {
-            inbox.hear(envelope.route.sender, &tasks, envelope.progress, envelope.task);
+            inbox.hear(envelope.route.sender, &tasks, envelope.progress);
             return Ok(());
         }
         let batch = &mut arrivals.batches[index];

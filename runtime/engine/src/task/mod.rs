@@ -48,7 +48,6 @@ use crate::{Clocks, Counters, Output, Progress, Setup, StepCounters, Tally};
 
 pub use checkpoint::Checkpoint;
 pub use error::TaskError;
-pub use watermark::name_of_task;
 
 /// What a task works with, lent for one call.
 pub struct Resources<'a> {
@@ -122,7 +121,7 @@ impl Task {
             if let Operation::Inbox { senders } = &node.operation {
                 let inbox = runner.inbox.insert(Inbox::new(senders, &setup.placements));
                 for (sender, tasks, progress) in saved.senders {
-                    inbox.hear(sender, &tasks, progress, tasks.iter().next().unwrap_or(0));
+                    inbox.hear(sender, &tasks, progress);
                 }
             }
             runner.missed_through = saved.missed_through;

@@ -8,12 +8,7 @@ use brooklet_record::time::Time;
 use super::Task;
 use crate::repartition::Route;
 use crate::state::space::Space;
-use crate::{Activity, Progress};
-
-/// As [`Task::watermark`] words a task that holds another back.
-pub fn name_of_task(stage: &str, number: u32) -> String {
-    format!("task {number} of stage {stage}")
-}
+use crate::{Activity, Holder, Progress};
 
 impl Task {
     /// The partitions that have given no usable record for their source's `idle`.
@@ -87,17 +82,26 @@ impl Task {
         self.topics.find(topic).map_or(Time::NONE, |topic| self.clocks.highest((topic, partition)))
     }
 
-    /// The watermark of its input, and in words what holds that back.
-    pub fn watermark(&self) -> (Time, Option<String>) {
-        let (plan, first) = (&self.setup.plan, &self.running[0]);
-        let Some(inbox) = &first.inbox else {
-            let holder = self.clocks.holder(&self.topics).filter(|_| !self.has_input_ended());
-            return (self.clocks.progress().watermark, holder);
-        };
-        let holder = inbox.holder().and_then(|(id, task)| {
-            let stage = plan.stages.iter().find(|stage| Space::named(&stage.name).0 == id)?;
-            Some(name_of_task(&stage.name, task))
-        });
-        (inbox.progress().watermark, holder)
+    /// The watermark of its input.
+    pub fn watermark(&self) -> Time {
+        let inbox = self.running[0].inbox.as_ref();
+        inbox.map_or_else(|| self.clocks.progress(), |inbox| inbox.progress()).watermark
+    }
+
+    /// None unless it reads a source, and that has not ended.
+    pub fn holder(&self) -> Option<Holder> {
+        self.clocks.holder(&self.topics).filter(|_| !self.has_input_ended())
+    }
+
+    /// The stages whose watermarks its own waits for just now.
+    pub fn awaited_stages(&self) -> Vec<usize> {
+        let stage = &self.setup.plan.stages[self.stage];
+        match &stage.nodes[0].operation {
+            Operation::Inbox { senders } => {
+                senders.iter().filter(|it| it.holds_watermark).map(|it| it.stage).collect()
+            }
+            _ if self.clocks.has_idle_partition() => stage.clock_peers.clone(),
+            _ => Vec::new(),
+        }
     }
 }

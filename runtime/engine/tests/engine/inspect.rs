@@ -250,7 +250,7 @@ fn a_replay_puts_a_letter_in_at_its_own_step() {
     let mut run = Run::new(&text("first_only"));
     run.feed(0, [record("a", 100, 7), record("a", 200, 7)]);
     let [letter] = &run.seen.failed[..] else { panic!("{:?}", run.seen.failed) };
-    let outcome = trial(&text("collect")).replay(letter);
+    let outcome = trial(&text("collect")).replay(letter, &[]);
     let given: Vec<_> = outcome.given.iter().map(|it| json_of(it.value.as_deref())).collect();
     assert_eq!((given, outcome.written.len(), outcome.failed), (vec![json!([{"group": 7}])], 1, 0));
 }

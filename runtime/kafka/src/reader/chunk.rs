@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use brooklet_record::batch::Batch;
+use brooklet_record::time::Time;
 use bytes::{Buf, Bytes};
 
 use super::outcomes;
@@ -30,6 +31,8 @@ pub(super) struct Chunk {
     pub(super) last_epoch: Option<i32>,
     /// Compaction has removed records from among these.
     pub(super) has_holes: bool,
+    /// The offset and the time of each transaction's end that has been passed, until they are taken.
+    pub(super) markers: Vec<(i64, Time)>,
     /// Where the open batch ends, if one is open.
     open_until: Option<i64>,
     /// The first offset and the producer of each aborted transaction ahead, the nearest last.
@@ -73,6 +76,7 @@ impl Chunk {
             leader_epoch: None,
             last_epoch,
             has_holes,
+            markers: Vec::new(),
             open_until: None,
             aborts_ahead,
             aborting: BTreeSet::new(),
@@ -128,6 +132,7 @@ impl Chunk {
         }
         records.open(header, &self.stored)?;
         if header.is_control() {
+            self.markers.push((header.first_offset, Time(header.highest_time)));
             if outcomes::is_abort(records)? {
                 self.aborting.remove(&header.producer);
             }

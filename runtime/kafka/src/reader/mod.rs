@@ -15,6 +15,7 @@ use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use brooklet_record::batch::Batch;
+use brooklet_record::time::Time;
 
 use self::state::{Arrival, FetchPosition, FetchState, Shared, spawn, unreadable};
 use crate::records::Records;
@@ -39,6 +40,8 @@ pub struct Fetched {
     pub reaches_end: bool,
     /// Where the partition ended just then, committed or not.
     pub high_watermark: i64,
+    /// The offset of each transaction's end among these, and the broker's time then.
+    pub markers: Vec<(i64, Time)>,
 }
 
 /// Ends a [`Reader::read`] from another thread, or else the next one.
@@ -181,6 +184,7 @@ impl Reader {
         };
         let (offset, leader_epoch) = (chunk.next_offset, chunk.leader_epoch);
         let next = Position { offset, topic_id: *topic_id, leader_epoch };
+        let markers = std::mem::take(&mut chunk.markers);
         let (is_finished, has_holes) = (chunk.is_finished(), chunk.has_holes);
         let (keeps_turn, reaches_end) = (chunk.has_open_batch(), *reaches_end && is_finished);
         let ((topic, partition), high_watermark) = (partition.clone(), *high_watermark);
@@ -194,7 +198,16 @@ impl Reader {
         } else if !keeps_turn {
             self.turns.rotate_left(1);
         }
-        Some(Ok(Fetched { topic, partition, batch, next, has_holes, reaches_end, high_watermark }))
+        Some(Ok(Fetched {
+            topic,
+            partition,
+            batch,
+            next,
+            has_holes,
+            reaches_end,
+            high_watermark,
+            markers,
+        }))
     }
 }
 

@@ -30,7 +30,7 @@ pub(crate) struct Header {
     pub(super) checksum: u32,
     pub(super) attributes: i16,
     pub(super) first_time: i64,
-    pub(super) highest_time: i64,
+    pub(crate) highest_time: i64,
     pub(super) epoch: i16,
     pub(super) sequence: i32,
 }

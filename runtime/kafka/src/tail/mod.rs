@@ -1,17 +1,18 @@
 //! Reading a topic's committed records, outside any pipeline.
 
 mod backwards;
+mod latest;
 mod newest;
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use brooklet_record::Record;
 use brooklet_record::batch::{Row, WindowStamp, headers};
 use brooklet_record::time::Time;
 
 use crate::Mark;
-use crate::{Cluster, Error, Partition, Reader, Result};
+use crate::{Cluster, Error, Fetched, Partition, Reader, Result};
 
 pub use self::backwards::Backwards;
 pub use self::newest::LastRecords;
@@ -44,34 +45,6 @@ impl Cluster {
             if from_beginning { self.offsets(&partitions, Mark::Beginning)? } else { ends.clone() };
         Tail::new(self, starts, ends)
     }
-
-    /// About the last `count` committed records of a topic, oldest first.
-    pub fn latest(&self, topic: &str, count: usize) -> Result<Vec<StoredRecord>> {
-        /// Older records make way beyond this, however many were asked for.
-        const HELD_BYTES: usize = 32 << 20;
-        let partitions = self.partitions(topic)?;
-        let (ends, mut starts) =
-            (self.offsets(&partitions, Mark::End)?, self.offsets(&partitions, Mark::Beginning)?);
-        for (partition, start) in &mut starts {
-            // A transaction's marker takes an offset too, at worst one for each record.
-            *start = (ends[partition] - 2 * count as i64 - 8).max(*start);
-        }
-        let mut tail = Tail::new(self, starts, ends)?;
-        // An open transaction hides what follows it, so the end may not be reached.
-        let deadline = Instant::now() + Duration::from_secs(3);
-        let mut records: Vec<StoredRecord> = Vec::new();
-        while !tail.is_at_end() && Instant::now() < deadline {
-            records.extend(tail.poll(Duration::from_millis(50))?);
-            records.sort_by_key(|stored| (stored.record.time, stored.partition, stored.offset));
-            let mut bytes = 0;
-            let newest = records.iter().rev().take(count).take_while(|stored| {
-                bytes += stored.record.row().bytes();
-                bytes <= HELD_BYTES
-            });
-            records.drain(..records.len() - newest.count());
-        }
-        Ok(records)
-    }
 }
 
 impl Tail {
@@ -91,23 +64,19 @@ impl Tail {
     }
 
     pub fn poll(&mut self, wait: Duration) -> Result<Vec<StoredRecord>> {
-        let fetched = match self.reader.read(wait, 4096) {
+        Ok(self.runs(wait)?.iter().flat_map(records_of).collect())
+    }
+
+    fn runs(&mut self, wait: Duration) -> Result<Vec<Fetched>> {
+        let runs = match self.reader.read(wait, 4096) {
             Err(Error::OutOfRange { topic, partition }) => {
                 return self.catch_up((topic, partition)).map(|()| Vec::new());
             }
-            fetched => fetched?,
+            runs => runs?,
         };
-        let mut records = Vec::new();
-        for run in fetched {
-            records.extend(run.batch.rows().map(|row| StoredRecord {
-                topic: run.topic.to_string(),
-                partition: run.partition,
-                offset: row.stamp.origin.map_or(0, |origin| origin.offset),
-                record: with_window(&row),
-            }));
-            self.positions.insert((run.topic, run.partition), run.next.offset);
-        }
-        Ok(records)
+        let reached = runs.iter().map(|run| ((run.topic.clone(), run.partition), run.next.offset));
+        self.positions.extend(reached);
+        Ok(runs)
     }
 
     /// Goes on at the oldest record that retention has left.
@@ -125,6 +94,15 @@ impl Tail {
         *self = Tail::new(&self.cluster, self.positions.clone(), self.ends.clone())?;
         Ok(())
     }
+}
+
+fn records_of(run: &Fetched) -> impl Iterator<Item = StoredRecord> {
+    run.batch.rows().map(|row| StoredRecord {
+        topic: run.topic.to_string(),
+        partition: run.partition,
+        offset: row.stamp.origin.map_or(0, |origin| origin.offset),
+        record: with_window(&row),
+    })
 }
 
 /// The record, with the window that its headers tell in place of those headers.

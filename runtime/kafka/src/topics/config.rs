@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use brooklet_plan::definition::TopicSpec;
 use brooklet_record::limits::RECORD_BYTES;
 use brooklet_record::time::Span;
 use kafka_protocol::ResponseError;
@@ -14,7 +15,7 @@ use kafka_protocol::messages::{DescribeConfigsRequest, IncrementalAlterConfigsRe
 
 use crate::connection::text;
 use crate::error::RequestError;
-use crate::{Cluster, Result};
+use crate::{Cluster, Result, TopicInfo};
 
 /// Kafka's numbers for a kind of resource, and for where a setting was made.
 const TOPIC: i8 = 2;
@@ -115,6 +116,30 @@ impl Cluster {
     pub fn topic_configs(&self, names: &[String]) -> Result<BTreeMap<String, TopicConfig>> {
         let described = self.describe_configs(names)?.into_iter();
         Ok(described.map(|(name, described)| (name, described.config())).collect())
+    }
+
+    /// Each of these topics as Kafka has it, with the settings that its spec names. One that does
+    /// not exist is left out.
+    pub fn as_they_are(
+        &self,
+        specs: &[(String, TopicSpec)],
+    ) -> Result<BTreeMap<String, TopicSpec>> {
+        let names = Vec::from_iter(specs.iter().map(|(name, _)| name.clone()));
+        let with_settings = specs.iter().filter(|(_, spec)| !spec.config.is_empty());
+        let settings =
+            self.describe_configs(&Vec::from_iter(with_settings.map(|it| it.0.clone())))?;
+        let topics = self.describe(Some(&names))?;
+        let as_it_is = |(name, spec): &(String, TopicSpec)| {
+            let value_of = |setting: &String| {
+                let value = settings.get(name)?.entry(setting)?.value.as_ref()?;
+                Some((setting.clone(), value.to_string()))
+            };
+            let TopicInfo { partitions, replicas, .. } = *topics.get(name)?;
+            let (partitions, replication) = (Some(partitions), Some(replicas));
+            let config = spec.config.keys().filter_map(value_of).collect();
+            Some((name.clone(), TopicSpec { partitions, replication, config }))
+        };
+        Ok(specs.iter().filter_map(as_it_is).collect())
     }
 
     /// Lifts the retention that a topic has only because its broker does. What was set on the topic

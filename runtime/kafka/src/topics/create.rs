@@ -97,6 +97,18 @@ impl Cluster {
         Ok(existing)
     }
 
+    /// Why Kafka would refuse to create each of these that it would. None is created.
+    pub fn refusals(&self, mut topics: Vec<NewTopic>) -> Result<BTreeMap<String, String>> {
+        if self.is_embedded() {
+            return Ok(BTreeMap::new());
+        }
+        self.choose_replicas(&mut topics)?;
+        let verdicts = topics.iter().zip(self.submit(&topics, true)?);
+        Ok(verdicts
+            .filter_map(|(it, said)| Some((it.name.clone(), said.err()?.to_string())))
+            .collect())
+    }
+
     fn create_topics(&self, mut topics: Vec<NewTopic>) -> Result<()> {
         self.choose_replicas(&mut topics)?;
         let as_preferred = Vec::from_iter(topics.iter().map(NewTopic::with_first_choices));

@@ -9,6 +9,7 @@ mod source;
 mod step;
 mod table;
 mod topic;
+mod topic_uses;
 mod vars;
 mod window;
 
@@ -19,6 +20,7 @@ pub use source::{End, OnIdle, Source, Start, Subscription};
 pub use step::{Action, JoinKind, Rekey, Step, WindowUse};
 pub(crate) use table::FileLocation;
 pub use topic::TopicSpec;
+pub use topic_uses::TopicUse;
 pub use window::Window;
 
 pub use document::Syntax;

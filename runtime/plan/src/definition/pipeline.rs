@@ -38,6 +38,8 @@ pub struct Pipeline {
     /// The Cargo project or `.wasm` file behind each name, relative to the pipeline file.
     pub modules: BTreeMap<String, String>,
     pub topics: BTreeMap<String, TopicSpec>,
+    #[serde(skip)]
+    pub(crate) topic_locations: BTreeMap<String, FileLocation>,
     pub sources: Vec<Source>,
     pub steps: Vec<Step>,
     pub sinks: Vec<Sink>,
@@ -173,6 +175,12 @@ impl Pipeline {
                 .map(Some)
                 .map_err(|problem| format!("{problem}; or write \"none\"")),
         });
+        let (topics, topic_locations) =
+            read_each(&mut table, "topics", check_topic_name, |name, mut table| {
+                let (spec, location) = (TopicSpec::read(&mut table), table.location.clone());
+                table.close();
+                ((name.to_owned(), spec), (name.to_owned(), location))
+            });
         let pipeline = Pipeline {
             name: name.unwrap_or_default().into(),
             on_error: table.get("on_error", OnError::read).unwrap_or_default(),
@@ -186,11 +194,8 @@ impl Pipeline {
                 .unwrap_or(Span::seconds(7 * 24 * 3600)),
             limits: table.nested("limits", FunctionLimits::read).unwrap_or_default(),
             modules: read_modules(&mut table),
-            topics: read_each(&mut table, "topics", check_topic_name, |name, mut table| {
-                let spec = TopicSpec::read(&mut table);
-                table.close();
-                (name.to_owned(), spec)
-            }),
+            topics,
+            topic_locations,
             sources: read_each(&mut table, "sources", check_name, Source::read),
             steps: read_each(&mut table, "steps", check_name, Step::read),
             sinks: read_each(&mut table, "sinks", check_name, Sink::read),

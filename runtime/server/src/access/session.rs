@@ -1,7 +1,8 @@
 //! The dashboard's cookie: when it ends, signed with the token that was typed.
 //!
 //! Nothing is stored, so any node can check it, and changing a token ends its sessions. It does not
-//! hold the token, because a browser shows a cookie to every port of the host.
+//! hold the token, because a browser shows a cookie to every port of the host. For that reason
+//! too its name depends on the tokens: another cluster on the host must not replace it.
 
 use axum::http::header::{COOKIE, HeaderMap};
 use base64::Engine;
@@ -18,16 +19,21 @@ const NAME: &str = "brooklet_session";
 const LIFE_SECONDS: i64 = 7 * 24 * 3600;
 
 /// The `Set-Cookie` header that signs in.
-pub(super) fn begin(token: &str, now: i64, is_https: bool) -> String {
-    cookie(&signed(token, now + LIFE_SECONDS), LIFE_SECONDS, is_https)
+pub(super) fn begin(tokens: &Tokens, token: &str, now: i64, is_https: bool) -> String {
+    cookie(tokens, &signed(token, now + LIFE_SECONDS), LIFE_SECONDS, is_https)
 }
 
-pub(super) fn end(is_https: bool) -> String {
-    cookie("", 0, is_https)
+pub(super) fn end(tokens: &Tokens, is_https: bool) -> String {
+    cookie(tokens, "", 0, is_https)
 }
 
-fn cookie(value: &str, seconds: i64, is_https: bool) -> String {
-    let cookie = Cookie::build((NAME, value)).max_age(Duration::seconds(seconds)).path("/");
+fn name(tokens: &Tokens) -> String {
+    let all = String::from_iter(tokens.each().map(|(token, _)| signed(token, 0)));
+    format!("{NAME}_{:.8}", brooklet_sandbox::sha256(all.as_bytes()))
+}
+
+fn cookie(tokens: &Tokens, value: &str, seconds: i64, is_https: bool) -> String {
+    let cookie = Cookie::build((name(tokens), value)).max_age(Duration::seconds(seconds)).path("/");
     cookie.http_only(true).same_site(SameSite::Strict).secure(is_https).to_string()
 }
 
@@ -42,7 +48,8 @@ pub(super) fn viewer(tokens: &Tokens, headers: &HeaderMap, now: i64) -> Option<V
     let lines =
         headers.get_all(COOKIE).into_iter().map(|it| String::from_utf8_lossy(it.as_bytes()));
     let cookies = lines.flat_map(Cookie::split_parse).flatten();
-    cookies.filter(|cookie| cookie.name() == NAME).find_map(|cookie| {
+    let name = name(tokens);
+    cookies.filter(|cookie| cookie.name() == name).find_map(|cookie| {
         let value = cookie.value();
         let end = value.split_once('.')?.0.parse().ok().filter(|&end| now < end)?;
         let signs = |token| signed(token, end).as_bytes().ct_eq(value.as_bytes()).into();
@@ -60,7 +67,7 @@ mod tests {
     fn a_cookie_lasts_until_it_ends_or_its_token_changes() {
         let tokens = Tokens::new("write", Some("read")).unwrap();
         let seen = |value: &str, now| {
-            let line = format!("theme=é; {NAME}={value}; other=1");
+            let line = format!("theme=é; {}={value}; other=1", name(&tokens));
             viewer(
                 &tokens,
                 &HeaderMap::from_iter([(

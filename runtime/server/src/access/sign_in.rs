@@ -37,15 +37,17 @@ async fn sign_in(State(app): State<Arc<App>>, request: Request) -> Result<Respon
     let Some(tokens) = &app.access.tokens else { return Ok(onward.into_response()) };
     Ok(match tokens.matching(field(&form, "token").as_bytes()) {
         Some((token, _)) => {
-            let cookie = session::begin(token, jiff::Timestamp::now().as_second(), is_https);
+            let cookie =
+                session::begin(tokens, token, jiff::Timestamp::now().as_second(), is_https);
             ([(SET_COOKIE, cookie)], onward).into_response()
         }
         None => Redirect::to(&format!("{}&failed=true", page_before(&next))).into_response(),
     })
 }
 
-async fn sign_out(headers: HeaderMap) -> impl IntoResponse {
-    ([(SET_COOKIE, session::end(is_https(&headers)))], Redirect::to(SIGN_IN))
+async fn sign_out(State(app): State<Arc<App>>, headers: HeaderMap) -> impl IntoResponse {
+    let end = |tokens| [(SET_COOKIE, session::end(tokens, is_https(&headers)))];
+    (app.access.tokens.as_ref().map(end), Redirect::to(SIGN_IN))
 }
 
 /// A browser names the scheme that it used, whatever a proxy did with it afterwards.

@@ -6,6 +6,7 @@ use axum::Json;
 use axum::extract::{FromRequest, Request, State};
 use brooklet_catalog::Revision;
 use brooklet_control::blocking::to_the_end;
+use brooklet_control::change::Resumption;
 use brooklet_control::types::{Page, PipelineStatus, RevisionDescription};
 use brooklet_control::{change, status};
 use brooklet_record::limits::PAGE_ITEMS;
@@ -13,12 +14,13 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::Problem;
+use super::conditional::{Changed, ConditionalHeaders, Tagged};
 use super::extract::{BodyLimit, Name, Parameters};
 use crate::app::{App, AppState};
 
 const REVISIONS_A_PAGE: u32 = 20;
 
-type Answer = Result<Json<PipelineStatus>, Problem>;
+type Answer = Result<Tagged<PipelineStatus>, Problem>;
 
 pub(super) fn routes() -> OpenApiRouter<Arc<App>> {
     OpenApiRouter::new()
@@ -51,39 +53,42 @@ fn revision_number(text: &str) -> Option<u64> {
 }
 
 async fn answer(app: &App, revision: Revision) -> Answer {
-    Ok(Json(status::of_revision(&app.control, &revision).await?))
+    Ok(status::of_revision(&app.control, &revision).await?.into())
 }
 
 /// Pause a pipeline: its tasks commit, keep their state, and read nothing
 #[utoipa::path(post, path = "/v1/pipelines/{name}/pause", tag = "pipelines",
-    params(("name" = String, Path)),
+    params(("name" = String, Path), ConditionalHeaders),
     responses((status = 200, body = PipelineStatus,
         description = "Ordered. Its status is `settled` once every task has paused")))]
 async fn pause_pipeline(
     State(app): AppState,
-    Name(name): Name,
+    Changed(target): Changed,
     parameters: Parameters,
     _: NoBody,
 ) -> Answer {
     parameters.only(&[])?;
-    answer(&app, change::pause(&app.control, &name).await?).await
+    answer(&app, change::pause(&app.control, &target).await?).await
 }
 
 /// Resume a paused pipeline, or start a failed one again
 #[utoipa::path(post, path = "/v1/pipelines/{name}/resume", tag = "pipelines",
-    params(("name" = String, Path),
+    params(("name" = String, Path), ConditionalHeaders,
         ("skip_lost" = Option<bool>, Query,
-            description = "Go on past input that was deleted unread, and read a topic that was truncated or made anew")),
+            description = "Go on past input that was deleted unread, and read a topic that was truncated or made anew"),
+        ("keep_pause" = Option<bool>, Query, description = "Only start again after a failure, and leave a pause in force")),
     responses((status = 200, body = PipelineStatus,
         description = "Ordered. Its status is `settled` once every task runs")))]
 async fn resume_pipeline(
     State(app): AppState,
-    Name(name): Name,
+    Changed(target): Changed,
     parameters: Parameters,
     _: NoBody,
 ) -> Answer {
-    let skip_lost = parameters.only(&["skip_lost"])?.flag("skip_lost")?;
-    answer(&app, change::resume(&app.control, &name, skip_lost).await?).await
+    let parameters = parameters.only(&["skip_lost", "keep_pause"])?;
+    let (skip_lost, keep_pause) = (parameters.flag("skip_lost")?, parameters.flag("keep_pause")?);
+    answer(&app, change::resume(&app.control, &target, Resumption { skip_lost, keep_pause }).await?)
+        .await
 }
 
 /// Make a new revision with an earlier one's code and settings
@@ -91,7 +96,7 @@ async fn resume_pipeline(
 /// Refused with 409 if there is no earlier revision, if one of its modules has been deleted, or
 /// if it cannot keep the present state.
 #[utoipa::path(post, path = "/v1/pipelines/{name}/rollback", tag = "pipelines",
-    params(("name" = String, Path),
+    params(("name" = String, Path), ConditionalHeaders,
         ("to" = Option<u64>, Query, minimum = 1,
             description = "A revision's number. Default: the one before the current"),
         ("drop_state" = Option<Vec<String>>, Query, description = "A step whose state, or a source whose offsets, to give up"),
@@ -101,7 +106,7 @@ async fn resume_pipeline(
         description = "The new revision, or the current one if it has that code and those settings")))]
 async fn roll_back_pipeline(
     State(app): AppState,
-    Name(name): Name,
+    Changed(target): Changed,
     parameters: Parameters,
     _: NoBody,
 ) -> Answer {
@@ -110,7 +115,7 @@ async fn roll_back_pipeline(
     let to = parameters.last("to", "a revision's number", revision_number)?;
     let (reset, force) = (parameters.flag("reset")?, parameters.flag("force")?);
     to_the_end(async move {
-        answer(&app, change::rollback(&app.control, &name, to, (reset, force), &dropped).await?)
+        answer(&app, change::rollback(&app.control, &target, to, (reset, force), &dropped).await?)
             .await
     })
     .await
@@ -118,7 +123,7 @@ async fn roll_back_pipeline(
 
 /// Clear a pipeline's state, and read its input again
 #[utoipa::path(post, path = "/v1/pipelines/{name}/reset", tag = "pipelines",
-    params(("name" = String, Path),
+    params(("name" = String, Path), ConditionalHeaders,
         ("to" = Option<String>, Query, example = "2024-05-01T08:00:00Z",
             description = "`earliest`, `latest`, epoch milliseconds or an RFC 3339 time, \
                            in place of each source's `start`"),
@@ -126,33 +131,33 @@ async fn roll_back_pipeline(
     responses((status = 200, description = "The new revision", body = PipelineStatus)))]
 async fn reset_pipeline(
     State(app): AppState,
-    Name(name): Name,
+    Changed(target): Changed,
     parameters: Parameters,
     _: NoBody,
 ) -> Answer {
-    let expected = "\"earliest\", \"latest\", epoch milliseconds or an RFC 3339 time";
+    let expected = "\"earliest\", \"latest\", epoch milliseconds, or an RFC 3339 time such as 2030-01-31T08:00:00Z";
     let parameters = parameters.only(&["to", "force"])?;
     let (to, force) =
         (parameters.last("to", expected, change::read_start)?, parameters.flag("force")?);
     to_the_end(
-        async move { answer(&app, change::reset(&app.control, &name, to, force).await?).await },
+        async move { answer(&app, change::reset(&app.control, &target, to, force).await?).await },
     )
     .await
 }
 
 /// Put the dead letters so far back in at the steps where they failed, each once
 #[utoipa::path(post, path = "/v1/pipelines/{name}/dead-letters/redrive", tag = "pipelines",
-    params(("name" = String, Path)),
+    params(("name" = String, Path), ConditionalHeaders),
     responses((status = 200, body = PipelineStatus,
         description = "Ordered. It is done once the status is `settled` with no `redrive_remaining`")))]
 async fn redrive_dead_letters(
     State(app): AppState,
-    Name(name): Name,
+    Changed(target): Changed,
     parameters: Parameters,
     _: NoBody,
 ) -> Answer {
     parameters.only(&[])?;
-    answer(&app, change::redrive(&app.control, &name).await?).await
+    answer(&app, change::redrive(&app.control, &target).await?).await
 }
 
 /// List a pipeline's revisions, newest first, each with how it differs from the one before

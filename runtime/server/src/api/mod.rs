@@ -1,5 +1,6 @@
 //! The REST API.
 
+mod conditional;
 mod control;
 pub(crate) mod extract;
 mod guard;
@@ -15,6 +16,7 @@ mod windows;
 use std::sync::Arc;
 
 use axum::http::{Method, StatusCode, Uri};
+use axum::response::Response;
 use axum::routing::get;
 use axum::{Json, Router};
 use brooklet_control::types;
@@ -28,7 +30,8 @@ use utoipa_axum::routes;
 
 use crate::access::sign_in;
 use crate::app::App;
-use crate::{dashboard, metrics};
+use crate::dashboard::{self, Visit};
+use crate::metrics;
 
 pub(crate) use self::problem::Problem;
 
@@ -43,6 +46,7 @@ pub(crate) fn router(app: Arc<App>) -> Router {
     let (api, mut description) = OpenApiRouter::with_openapi(Description::openapi())
         .routes(routes!(modules::list_modules))
         .routes(routes!(modules::put_module, modules::get_module, modules::delete_module))
+        .routes(routes!(modules::list_versions))
         .routes(routes!(modules::list_functions))
         .routes(routes!(topics::list_topics))
         .routes(routes!(topics::put_topic, topics::get_topic, topics::delete_topic))
@@ -102,13 +106,14 @@ fn operations(path: &mut PathItem) -> impl Iterator<Item = &mut Operation> {
     [&mut path.get, &mut path.put, &mut path.post, &mut path.delete].into_iter().flatten()
 }
 
-async fn no_such_route(uri: Uri) -> Problem {
+async fn no_such_route(visit: Visit, uri: Uri) -> Response {
     let path = quote(uri.path().as_bytes());
-    Problem::new(StatusCode::NOT_FOUND, format!("there is no route {path}; see /openapi.json"))
+    let detail = format!("there is no route {path}; see /openapi.json");
+    visit.gone_astray(Problem::new(StatusCode::NOT_FOUND, detail))
 }
 
-async fn no_such_method(method: Method, uri: Uri) -> Problem {
+async fn no_such_method(visit: Visit, method: Method, uri: Uri) -> Response {
     let (method, path) = (quote(method.as_str().as_bytes()), quote(uri.path().as_bytes()));
     let detail = format!("{path} does not take {method}; the Allow header lists what it takes");
-    Problem::new(StatusCode::METHOD_NOT_ALLOWED, detail)
+    visit.gone_astray(Problem::new(StatusCode::METHOD_NOT_ALLOWED, detail))
 }

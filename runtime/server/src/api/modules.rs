@@ -5,7 +5,8 @@ use brooklet_catalog::Range;
 use brooklet_control::Error as ControlError;
 use brooklet_control::blocking::to_the_end;
 use brooklet_control::library::is_stock;
-use brooklet_control::types::{FunctionDescription, ModuleVersion, Page};
+use brooklet_control::types::{FunctionDescription, ModuleVersion, Page, UsedVersion};
+use brooklet_control::usage;
 use brooklet_record::limits::MODULE_BYTES;
 use tokio::sync::Semaphore;
 
@@ -22,7 +23,7 @@ pub(super) fn module_limit() -> BodyLimit {
 }
 
 /// Each upload is held in memory until it has had its turn to compile.
-static UPLOADS: Semaphore = Semaphore::const_new(4);
+pub(super) static UPLOADS: Semaphore = Semaphore::const_new(4);
 
 /// List the latest version of each module
 #[utoipa::path(get, path = "/v1/modules", tag = "modules", params(Paging),
@@ -77,6 +78,25 @@ pub(super) async fn get_module(
             None => ControlError::not_found("module", &name),
         })?;
     Ok(Json(module.into()))
+}
+
+/// List a module's versions, newest first, each with the pipelines that use it
+#[utoipa::path(get, path = "/v1/modules/{name}/versions", tag = "modules",
+    params(("name" = String, Path), Paging),
+    responses((status = 200, description = "A page", body = Page<UsedVersion>)))]
+pub(super) async fn list_versions(
+    State(app): AppState,
+    Name(name): Name,
+    paging: Paging,
+) -> Result<Json<Page<UsedVersion>>, Problem> {
+    app.control.library.register_stock(|stock| stock == name).await?;
+    let pipelines = app.control.catalog.pipelines(Range::ALL).await?;
+    let mut versions = usage::module_versions(&app.control, &name, &pipelines).await?;
+    if versions.is_empty() {
+        return Err(ControlError::not_found("module", &name).into());
+    }
+    versions.retain(|it| paging.after.parse().ok().is_none_or(|after: u32| it.version < after));
+    Ok(Json(paging.page(versions, |it| it.version.to_string())))
 }
 
 /// Delete every version of a module that no pipeline uses

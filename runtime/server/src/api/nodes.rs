@@ -11,7 +11,7 @@ use super::Problem;
 use super::extract::Paging;
 use crate::access::Viewer;
 use crate::app::AppState;
-use crate::readiness::{Troubles, troubles};
+use crate::readiness::Outages;
 
 fn describe(member: Member) -> NodeStatus {
     let Member { id, address, version, started_at, reports } = member;
@@ -44,8 +44,8 @@ pub(super) async fn healthz() -> Json<Health> {
 #[utoipa::path(get, path = "/readyz", tag = "nodes",
     responses((status = 200, description = "Both do", body = Health)))]
 pub(super) async fn readyz(State(app): AppState, viewer: Viewer) -> Result<Json<Health>, Problem> {
-    let Troubles { database, kafka, .. } =
-        to_the_end(async move { troubles(&app.control, &app.readiness).await }).await;
+    let Outages { database, kafka } =
+        to_the_end(async move { app.readiness.check(&app.control).await }).await;
     // A cause names hosts and users, which are not for strangers.
     let told = |cause: String, brief: &str| if viewer.may_read() { cause } else { brief.into() };
     let causes = [

@@ -4,15 +4,18 @@ use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use brooklet_control::blocking::to_the_end;
 use brooklet_control::types::{Bundle, Page, PipelineStatus};
 use brooklet_control::{change, deploy, plans, status};
-use brooklet_plan::definition::{Syntax, check_name};
+use brooklet_plan::definition::{Syntax, Window, check_name};
 use brooklet_record::limits::{PIPELINE_FILE_BYTES, SCHEMA_BYTES};
 use brooklet_record::text::shorten;
 
 use super::Problem;
-use super::extract::{BodyLimit, Name, Paging, Parameters, created_if};
+use super::conditional::{Changed, ConditionalHeaders, Tagged, precondition};
+use super::extract::{BodyLimit, Name, Paging, Parameters};
 use crate::app::AppState;
 
 pub(super) fn file_limit() -> BodyLimit {
@@ -36,9 +39,11 @@ pub(super) async fn list_pipelines(
 
 /// Deploy a pipeline file
 #[utoipa::path(put, path = "/v1/pipelines/{name}", tag = "pipelines",
-    params(("name" = String, Path),
+    params(("name" = String, Path), ConditionalHeaders,
         ("var" = Option<Vec<String>>, Query, description = "NAME=VALUE, over the file's `[vars]`"),
         ("pin" = Option<Vec<String>>, Query, description = "MODULE@VERSION, in place of its latest"),
+        ("pin_window" = Option<Vec<String>>, Query, description = "NAME=JSON, in place of its registered definition"),
+        ("previewed" = Option<String>, Query, description = "A preview's `fingerprint`. Refused with 412 if it would now pin anything else"),
         ("drop_state" = Option<Vec<String>>, Query, description = "A step whose state, or a source whose offsets, to give up"),
         ("reset" = Option<bool>, Query, description = "Clear state and read the input again"),
         ("force" = Option<bool>, Query, description = "Reset even if input that it has read is gone")),
@@ -52,21 +57,26 @@ pub(super) async fn put_pipeline(
     Name(name): Name,
     parameters: Parameters,
     request: Request,
-) -> Result<(StatusCode, Json<PipelineStatus>), Problem> {
-    let parameters = parameters.only(&["var", "pin", "drop_state", "reset", "force"])?;
-    let request = read_request(name, &parameters, request).await?;
+) -> Result<Tagged<PipelineStatus>, Problem> {
+    let known = ["var", "pin", "pin_window", "previewed", "drop_state", "reset", "force"];
+    let request = read_request(name, &parameters.only(&known)?, request, 0).await?;
+    if !request.stand_ins.is_empty() {
+        return Err(Problem::bad_request("only a preview's bundle may hold modules; upload them"));
+    }
     to_the_end(async move {
         let (revision, is_new) = deploy::deploy(&app.control, request).await?;
-        Ok(created_if(is_new, status::of_revision(&app.control, &revision).await?))
+        Ok(Tagged { is_new, ..status::of_revision(&app.control, &revision).await?.into() })
     })
     .await
 }
 
-/// Reads a pipeline file from the body, and the parameters of a deployment.
+/// Reads a pipeline file from the body, and the parameters of a deployment. A bundle has room for
+/// so many `module_bytes`.
 pub(crate) async fn read_request(
     name: String,
     parameters: &Parameters,
     request: Request,
+    module_bytes: usize,
 ) -> Result<deploy::Request, Problem> {
     let vars = parameters.all("var", "NAME=VALUE", |text| {
         text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()))
@@ -76,13 +86,28 @@ pub(crate) async fn read_request(
         check_name(module).ok()?;
         Some((module.to_owned(), version.parse::<u32>().ok()?))
     })?;
+    let windows =
+        parameters.all("pin_window", "NAME=JSON, with a window's definition", |text| {
+            let (name, definition) = text.split_once('=')?;
+            Some((name.to_owned(), Window::from_json(definition).ok()?))
+        })?;
+    let previewed = parameters.last("previewed", "a fingerprint", |text| Some(text.into()))?;
+    let precondition = precondition(request.headers());
     let (reset, force) = (parameters.flag("reset")?, parameters.flag("force")?);
     let drop_state = dropped_state(parameters)?;
     let media_type = media_type(&request);
-    let Bundle { pipeline: text, files } = match media_type == Bundle::MEDIA_TYPE {
-        true => read_bundle(request).await?,
+    let Bundle { pipeline: text, files, modules } = match media_type == Bundle::MEDIA_TYPE {
+        true => read_bundle(request, module_bytes).await?,
         false => Bundle { pipeline: file_limit().read_text(request).await?, ..Bundle::default() },
     };
+    let decode = |(name, base64): (String, String)| {
+        check_name(&name).map_err(Problem::bad_request)?;
+        let not_base64 =
+            |_| Problem::bad_request(format!("the bundle's module {name:?} is not base64"));
+        let bytes = BASE64.decode(base64).map_err(not_base64)?;
+        Ok::<_, Problem>((name, bytes.into()))
+    };
+    let stand_ins = modules.into_iter().map(decode).collect::<Result<_, _>>()?;
     // curl calls every body a form unless told otherwise, and no TOML file begins with a brace.
     let syntax = match &*media_type {
         "application/toml" => Syntax::Toml,
@@ -97,6 +122,10 @@ pub(crate) async fn read_request(
         files,
         vars: vars.into_iter().collect(),
         pins: pins.into_iter().collect(),
+        windows: windows.into_iter().collect(),
+        stand_ins,
+        precondition,
+        previewed,
         reset,
         force,
         drop_state,
@@ -115,9 +144,9 @@ fn media_type(request: &Request) -> String {
     header.and_then(|it| it.split(';').next()).unwrap_or_default().trim().to_ascii_lowercase()
 }
 
-async fn read_bundle(request: Request) -> Result<Bundle, Problem> {
+async fn read_bundle(request: Request, module_bytes: usize) -> Result<Bundle, Problem> {
     // Escaping may double a text.
-    let bytes = 2 * (PIPELINE_FILE_BYTES.get() + SCHEMA_BYTES.get());
+    let bytes = 2 * (PIPELINE_FILE_BYTES.get() + SCHEMA_BYTES.get() + module_bytes);
     let (what, remedy) = ("the bundle", "split the pipeline, or raise --limit schema-size");
     let body = BodyLimit { bytes, what, remedy }.read_text(request).await?;
     serde_json::from_str(&body).map_err(|error| {
@@ -132,18 +161,18 @@ async fn read_bundle(request: Request) -> Result<Bundle, Problem> {
 pub(super) async fn get_pipeline(
     State(app): AppState,
     Name(name): Name,
-) -> Result<Json<PipelineStatus>, Problem> {
+) -> Result<Tagged<PipelineStatus>, Problem> {
     let revision = plans::current(&app.control, &name).await?;
-    Ok(Json(status::of_revision(&app.control, &revision).await?))
+    Ok(status::of_revision(&app.control, &revision).await?.into())
 }
 
 /// Delete a pipeline and its internal topics; sink, dead-letter and late topics stay
 #[utoipa::path(delete, path = "/v1/pipelines/{name}", tag = "pipelines",
-    params(("name" = String, Path)), responses((status = 204, description = "Deleted")))]
+    params(("name" = String, Path), ConditionalHeaders), responses((status = 204, description = "Deleted")))]
 pub(super) async fn delete_pipeline(
     State(app): AppState,
-    Name(name): Name,
+    Changed(target): Changed,
 ) -> Result<StatusCode, Problem> {
-    to_the_end(async move { change::delete(&app.control, &name).await }).await?;
+    to_the_end(async move { change::delete(&app.control, &target).await }).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use brooklet_control::types::ProblemDetails;
-use brooklet_control::{Error as ControlError, ErrorKind};
+use brooklet_control::{Error as ControlError, ErrorKind, Particulars};
 
 pub(super) const MEDIA_TYPE: &str = "application/problem+json";
 
@@ -50,12 +50,13 @@ impl IntoResponse for Problem {
 
 impl<E: Into<ControlError>> From<E> for Problem {
     fn from(error: E) -> Problem {
-        let ControlError { kind, detail, errors, conflicts, drop_state, used_by } = error.into();
-        let drop_state = drop_state.into_vec();
+        let ControlError { kind, detail, particulars } = error.into();
+        let Particulars { errors, conflicts, drop_state, gone, used_by } = *particulars;
         let status = match kind {
             ErrorKind::Malformed => StatusCode::BAD_REQUEST,
             ErrorKind::NotFound => StatusCode::NOT_FOUND,
             ErrorKind::Conflict => StatusCode::CONFLICT,
+            ErrorKind::Stale => StatusCode::PRECONDITION_FAILED,
             ErrorKind::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
             ErrorKind::Busy => StatusCode::TOO_MANY_REQUESTS,
             ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
@@ -64,7 +65,14 @@ impl<E: Into<ControlError>> From<E> for Problem {
         let details = *Problem::new(status, detail).details;
         Problem {
             status,
-            details: Box::new(ProblemDetails { errors, conflicts, drop_state, used_by, ..details }),
+            details: Box::new(ProblemDetails {
+                errors,
+                conflicts,
+                drop_state,
+                gone,
+                used_by,
+                ..details
+            }),
         }
     }
 }

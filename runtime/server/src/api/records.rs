@@ -100,7 +100,7 @@ fn parse(line: &[u8], partitions: u32) -> Result<(Record, Option<u32>), String> 
 
 fn partition_count(cluster: &Cluster, topic: &str) -> Result<u32, Problem> {
     cluster.topics()?.get(topic).copied().ok_or_else(|| {
-        let detail = format!("Kafka has no topic {topic:?}; create it with PUT /v1/topics/{topic}");
+        let detail = format!("Kafka has no topic {topic:?}; register it to have it created");
         Problem::new(StatusCode::NOT_FOUND, detail)
     })
 }

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
@@ -13,7 +15,30 @@ const KIND: &str = "registered topic";
 
 fn describe((name, spec): (String, TopicSpec)) -> Topic {
     let TopicSpec { partitions, replication, config } = spec;
-    Topic { name, partitions: partitions.unwrap_or_default(), replication, config }
+    Topic {
+        name,
+        partitions: partitions.unwrap_or_default(),
+        replication,
+        config,
+        not_applied: Vec::new(),
+    }
+}
+
+fn not_applied(wanted: &TopicSpec, actual: &TopicSpec) -> Vec<String> {
+    let settings = |TopicSpec { partitions, replication, config }: &TopicSpec| {
+        let counts = [("partitions", partitions), ("replication", replication)].into_iter();
+        let counts =
+            counts.filter_map(|(name, count)| Some((name.to_owned(), count.as_ref()?.to_string())));
+        BTreeMap::from_iter(counts.chain(config.clone()))
+    };
+    let actual = settings(actual);
+    let differing =
+        settings(wanted).into_iter().filter(|(name, value)| actual.get(name) != Some(value));
+    let describe = |(name, value): (String, String)| match actual.get(&name) {
+        Some(actual) => format!("{name} is {actual}, not {value}"),
+        None => format!("{name} is not known to Kafka"),
+    };
+    differing.map(describe).collect()
 }
 
 /// List the registered topics
@@ -43,13 +68,18 @@ pub(super) async fn put_topic(
 ) -> Result<(StatusCode, Json<Topic>), Problem> {
     let text = BodyLimit::DEFINITION.read_text(request).await?;
     let text = if text.trim().is_empty() { "{}" } else { &text };
-    let mut spec = TopicSpec::from_json(text)
+    let wanted = TopicSpec::from_json(text)
         .map_err(|problems| ControlError::in_definition("the topic", &problems))?;
-    let (topic, wanted) = (name.clone(), spec.clone());
-    spec.partitions =
-        Some(app.control.kafka(move |cluster| cluster.ensure_topic(&topic, &wanted)).await?);
-    let is_new = app.control.catalog.put_topic(&name, &spec).await?;
-    Ok(created_if(is_new, describe((name, spec))))
+    let (topic, spec) = (name.clone(), wanted.clone());
+    let actual = app.control.kafka(move |cluster| {
+        let partitions = Some(cluster.ensure_topic(&topic, &spec)?);
+        let actual = cluster.as_they_are(&[(topic.clone(), spec)])?.remove(&topic);
+        Ok::<_, ControlError>(TopicSpec { partitions, ..actual.unwrap_or_default() })
+    });
+    let actual = actual.await?;
+    let is_new = app.control.catalog.put_topic(&name, &actual).await?;
+    let not_applied = not_applied(&wanted, &actual);
+    Ok(created_if(is_new, Topic { not_applied, ..describe((name, actual)) }))
 }
 
 /// Describe a registered topic

@@ -6,13 +6,18 @@ use brooklet_control::types::{NamedWindow, Page};
 use brooklet_plan::definition::Window;
 
 use super::Problem;
-use super::extract::{BodyLimit, Name, Paging, created_if};
+use super::conditional::{ConditionalHeaders, Tagged, precondition};
+use super::extract::{BodyLimit, Name, Paging};
 use crate::app::AppState;
 
 const KIND: &str = "registered window";
 
 fn describe((name, window): (String, Window)) -> NamedWindow {
     NamedWindow { name, definition: window.to_json() }
+}
+
+fn tag_of(window: Window) -> String {
+    format!("{:.16}", brooklet_sandbox::sha256(window.to_json().to_string().as_bytes()))
 }
 
 /// List the registered windows
@@ -28,7 +33,8 @@ pub(super) async fn list_windows(
 }
 
 /// Register a window; deployed revisions keep the definition that they had
-#[utoipa::path(put, path = "/v1/windows/{name}", tag = "windows", params(("name" = String, Path)),
+#[utoipa::path(put, path = "/v1/windows/{name}", tag = "windows",
+    params(("name" = String, Path), ConditionalHeaders),
     request_body(content = Object, content_type = "application/json",
         description = "One of `tumbling`, `hopping` (with `every`), `session`, `sliding` and `calendar`",
         example = json!({"tumbling": "1s"})),
@@ -39,11 +45,15 @@ pub(super) async fn put_window(
     State(app): AppState,
     Name(name): Name,
     request: Request,
-) -> Result<(StatusCode, Json<NamedWindow>), Problem> {
+) -> Result<Tagged<NamedWindow>, Problem> {
+    let precondition = precondition(request.headers());
     let window = Window::from_json(&BodyLimit::DEFINITION.read_text(request).await?)
         .map_err(|problems| ControlError::in_definition("the window", &problems))?;
-    let is_new = app.control.catalog.put_window(&name, window).await?;
-    Ok(created_if(is_new, describe((name, window))))
+    let allow = |earlier: Option<Window>| {
+        precondition.check("window", &name, earlier.map(|it| (tag_of(it), format!("is {it}"))))
+    };
+    let is_new = app.control.catalog.put_window(&name, window, allow).await?;
+    Ok(Tagged { tag: tag_of(window), is_new, body: describe((name, window)) })
 }
 
 /// Describe a registered window
@@ -52,14 +62,14 @@ pub(super) async fn put_window(
 pub(super) async fn get_window(
     State(app): AppState,
     Name(name): Name,
-) -> Result<Json<NamedWindow>, Problem> {
+) -> Result<Tagged<NamedWindow>, Problem> {
     let window = app
         .control
         .catalog
         .window(&name)
         .await?
         .ok_or_else(|| ControlError::not_found(KIND, &name))?;
-    Ok(Json(describe((name, window))))
+    Ok(Tagged { tag: tag_of(window), is_new: false, body: describe((name, window)) })
 }
 
 /// Delete a window that no pipeline uses

@@ -19,6 +19,7 @@ const FILES: &[(&str, &str)] = files![
     "logo.svg",
     "actions.js",
     "dom.js",
+    "draft.js",
     "editor.js",
     "forms.js",
     "live.js",

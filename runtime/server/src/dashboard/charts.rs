@@ -16,9 +16,9 @@ const HEIGHT: f64 = 100.0;
 
 type Measure = fn(&Sample) -> Option<f64>;
 
-const READ: Measure = |sample| Some(sample.read_per_second);
-const WRITTEN: Measure = |sample| Some(sample.written_per_second);
-const LAG: Measure = |sample| Some(sample.lag as f64);
+const READ: Measure = |sample| sample.read_per_second;
+const WRITTEN: Measure = |sample| sample.written_per_second;
+const LAG: Measure = |sample| sample.lag.map(|lag| lag as f64);
 const DELAY: Measure = |sample| sample.delay_seconds;
 
 #[derive(Clone, Copy)]
@@ -119,7 +119,7 @@ impl Plot<'_> {
     fn chart(&self, title: &str, unit: Unit, series: &[(&str, Measure)]) -> Markup {
         let highest = series.iter().map(|(_, measure)| self.highest(*measure)).fold(0.0, f64::max);
         let top = unit.top(highest);
-        let show = |value: Option<f64>| value.map_or_else(|| "–".into(), |it| unit.show(it));
+        let show = |value: Option<f64>| value.map_or_else(|| "unknown".into(), |it| unit.show(it));
         let column = WIDTH / POINTS as f64;
         html! {
             figure.chart {

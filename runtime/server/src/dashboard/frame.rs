@@ -6,23 +6,27 @@ use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, Path, Query};
 use axum::http::StatusCode;
-use axum::http::header::HOST;
+use axum::http::header::{ACCEPT, HOST};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
 
 use super::assets;
 use super::parts::{Icon, sentence};
+use super::records::cut;
 use crate::access::Viewer;
 use crate::api::Problem;
 use crate::app::App;
+use crate::readiness::Outages;
 
 /// A request for a page. A part of the address that cannot be read counts as absent.
-pub(super) struct Visit {
+pub(crate) struct Visit {
     pub(super) app: Arc<App>,
     pub(super) viewer: Viewer,
     /// As the browser calls this node.
     pub(super) host: String,
+    /// A browser is to show the answer.
+    wants_page: bool,
     path: String,
     segments: HashMap<String, String>,
     query: HashMap<String, String>,
@@ -39,6 +43,10 @@ impl FromRequestParts<Arc<App>> for Visit {
             app: app.clone(),
             viewer,
             host: host.unwrap_or(&app.control.address).into(),
+            wants_page: parts
+                .headers
+                .get(ACCEPT)
+                .is_some_and(|it| it.as_bytes().starts_with(b"text/html")),
             path: parts.uri.path().into(),
             segments: segments.map(|Path(segments)| segments).unwrap_or_default(),
             query: Query::try_from_uri(&parts.uri).map(|Query(query)| query).unwrap_or_default(),
@@ -86,7 +94,25 @@ impl Visit {
         }
     }
 
+    /// The answer to an address that leads nowhere: a page for a browser, and else the problem.
+    pub(crate) fn gone_astray(&self, problem: Problem) -> Response {
+        if !self.wants_page {
+            return problem.into_response();
+        }
+        let content = html! {
+            section.card.empty #trouble {
+                h1 { "Not found" }
+                p { "There is no page at " code { (cut(&self.path, 200)) } ". " a href="/" { "See all pipelines" } "." }
+            }
+        };
+        (problem.status, self.document(Page::new("Not found", Pace::Still, content)))
+            .into_response()
+    }
+
     fn document(&self, page: Page) -> Markup {
+        let outages =
+            if self.viewer.may_read() { self.app.readiness.latest() } else { Outages::default() };
+        let is_down = outages.kafka.is_some() || outages.database.is_some();
         let refresh_millis = match page.pace {
             Pace::Quick => Some(1000),
             Pace::Slow => Some(3000),
@@ -98,7 +124,7 @@ impl Visit {
                 head {
                     meta charset="utf-8";
                     meta name="viewport" content="width=device-width, initial-scale=1";
-                    title { (page.title) " · Brooklet" }
+                    title { @if is_down { "(Outage) " } (page.title) " · Brooklet" }
                     link rel="icon" href="/assets/logo.svg";
                     @for name in assets::style_sheets() {
                         link rel="stylesheet" href={ "/assets/" (name) };
@@ -116,6 +142,7 @@ impl Visit {
                          this page reconnects by itself."
                     }
                     main #content tabindex="-1" data-refresh=[refresh_millis] data-script=[page.script] {
+                        @if is_down { (banner(&outages)) }
                         (page.content)
                     }
                     div #toast role="status" {}
@@ -150,6 +177,31 @@ impl Visit {
                     @if matches!(self.viewer, Viewer::Reader | Viewer::Writer) {
                         form method="post" action="/sign-out" { button.quiet #sign-out { "Sign out" } }
                     }
+                }
+            }
+        }
+    }
+}
+
+fn banner(outages: &Outages) -> Markup {
+    let each = [
+        (
+            &outages.kafka,
+            "Kafka does not answer.",
+            "Its pipelines can neither read nor write, and go on by themselves once it does.",
+        ),
+        (
+            &outages.database,
+            "The database does not answer.",
+            "Pipelines keep running, but cannot be shown or changed.",
+        ),
+    ];
+    html! {
+        div.alert.failed #outage role="alert" {
+            @for (cause, headline, meaning) in each {
+                @if let Some(cause) = cause {
+                    p { strong { (headline) } " " (meaning) }
+                    p.muted { (sentence(cause)) }
                 }
             }
         }

@@ -17,9 +17,9 @@ const KEPT_SAMPLES: usize = 720;
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Sample {
     pub(super) at: i64,
-    pub(super) read_per_second: f64,
-    pub(super) written_per_second: f64,
-    pub(super) lag: u64,
+    pub(super) read_per_second: Option<f64>,
+    pub(super) written_per_second: Option<f64>,
+    pub(super) lag: Option<u64>,
     /// How far the slowest stream's watermark is behind the wall clock.
     pub(super) delay_seconds: Option<f64>,
 }
@@ -34,8 +34,8 @@ impl Sample {
         let slowest = streams.filter_map(|stage| stage.watermark).min();
         Sample {
             at,
-            read_per_second: status.rates.read_per_second,
-            written_per_second: status.rates.written_per_second,
+            read_per_second: status.rates.map(|it| it.read_per_second),
+            written_per_second: status.rates.map(|it| it.written_per_second),
             lag: status.lag,
             delay_seconds: slowest.map(|time| at.saturating_sub(time).max(0) as f64 / 1000.0),
         }

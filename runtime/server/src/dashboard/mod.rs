@@ -30,6 +30,7 @@ use axum::routing::{get, post};
 
 use crate::app::App;
 
+pub(crate) use self::frame::Visit;
 pub(crate) use self::history::{History, keep_history};
 pub(crate) use self::latest::LatestResults;
 

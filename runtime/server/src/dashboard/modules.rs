@@ -1,11 +1,13 @@
-//! `/modules`: the latest version of each module, with its functions.
+//! `/modules`: each module's versions and their users, and the functions of its latest.
 
 use axum::response::Response;
-use brooklet_catalog::{ModuleVersion, Range, Revision};
+use brooklet_catalog::{ModuleVersion, Range};
+use brooklet_control::types::UsedVersion;
+use brooklet_control::usage;
 use brooklet_plan::FunctionInfo;
 use maud::{Markup, html};
 
-use super::figures::{count, moment};
+use super::figures::{count, counted, moment};
 use super::frame::{Pace, Page, Visit};
 use super::parts::{heading, table, users};
 use crate::api::Problem;
@@ -19,6 +21,11 @@ async fn modules(visit: &Visit) -> Result<Page, Problem> {
     modules.sort_by_key(|module| module.stock);
     let stock = modules.iter().filter(|module| module.stock).count();
     let pipelines = visit.app.control.catalog.pipelines(Range::ALL).await?;
+    let mut cards = Vec::new();
+    for module in &modules {
+        let versions = usage::module_versions(&visit.app.control, &module.name, &pipelines).await?;
+        cards.push(card(module, &versions, visit.viewer.may_write()));
+    }
     let about = html! {
         "A module is a " code { ".wasm" } " file of functions. "
         code { "brooklet new" } " starts one, and " code { "brooklet build" } " makes the file."
@@ -26,7 +33,7 @@ async fn modules(visit: &Visit) -> Result<Page, Problem> {
     let content = html! {
         (heading("Modules", about, html! {}))
         @if visit.viewer.may_write() { (upload()) }
-        @for module in &modules { (card(module, &pipelines, visit.viewer.may_write())) }
+        @for card in cards { (card) }
         @if stock < brooklet_sandbox::stock::MODULES.len() {
             div.card.nothing #compiling { p.working { "Compiling the stock modules…" } }
         }
@@ -45,9 +52,9 @@ fn upload() -> Markup {
     }
 }
 
-fn card(module: &ModuleVersion, pipelines: &[Revision], may_write: bool) -> Markup {
+fn card(module: &ModuleVersion, versions: &[UsedVersion], may_write: bool) -> Markup {
     let name = &module.name;
-    let users = users(pipelines, |it| it.deployment.modules.iter().any(|used| used.name == *name));
+    let is_unused = versions.iter().all(|version| version.used_by.is_empty());
     let head = html! { th { "Function" } th { "Kind" } th { "Parameters" } th { "Notes" } };
     let rows = html! {
         @for function in &module.functions {
@@ -64,16 +71,11 @@ fn card(module: &ModuleVersion, pipelines: &[Revision], may_write: bool) -> Mark
             header {
                 div.row {
                     h2 { (name) }
-                    span.tag { "version " (module.version) }
+                    span.tag { "latest is version " (module.version) }
                     @if module.stock { span.tag { "stock" } }
                 }
                 div.meta {
-                    span { (count(module.size_bytes.div_ceil(1024))) " KiB" }
-                    code title={ "SHA-256 " (module.sha256) } { (format!("{:.12}", module.sha256)) }
-                    @if !module.stock { span { "Uploaded " (moment(module.uploaded_at)) " UTC" } }
-                    @if let Some(users) = users {
-                        span { "Used by " (users) }
-                    } @else if may_write && !module.stock {
+                    @if may_write && is_unused && !module.stock {
                         button.danger data-action={ "DELETE /v1/modules/" (name) }
                             data-ask={ "Delete the module " (name) "?" }
                             data-consequence="Every version is deleted. A pipeline can then no longer roll back to a revision that used one."
@@ -82,6 +84,37 @@ fn card(module: &ModuleVersion, pipelines: &[Revision], may_write: bool) -> Mark
                 }
             }
             (table(&format!("Functions of {name}"), head, rows))
+            (version_table(name, versions))
+        }
+    }
+}
+
+/// Unused old versions are folded away, since each deployment may add one.
+fn version_table(name: &str, versions: &[UsedVersion]) -> Markup {
+    let (shown, folded): (Vec<_>, Vec<_>) =
+        versions.iter().partition(|it| !it.used_by.is_empty() || it.version == versions[0].version);
+    let list = |label: &str, versions: &[&UsedVersion]| {
+        let head = html! { th { "Version" } th { "Used by" } th { "Uploaded (UTC)" } th.number { "KiB" } th { "SHA-256" } };
+        let rows = html! {
+            @for it in versions {
+                tr id={ "version-" (name) "-" (it.version) } {
+                    th scope="row" { code { (name) "@" (it.version) } }
+                    td.prose { (users(&it.used_by).unwrap_or_else(|| html! { span.muted { "no pipeline" } })) }
+                    td.muted { (moment(it.uploaded_at)) }
+                    td.number { (count(it.size_bytes.div_ceil(1024))) }
+                    td { code title=(it.sha256) { (format!("{:.12}", it.sha256)) } }
+                }
+            }
+        };
+        html! { div.versions { (table(&format!("{label} of {name}"), head, rows)) } }
+    };
+    html! {
+        (list("Versions", &shown))
+        @if !folded.is_empty() {
+            details.file {
+                summary.muted { (counted(folded.len() as u64, "unused version")) }
+                (list("Unused versions", &folded))
+            }
         }
     }
 }

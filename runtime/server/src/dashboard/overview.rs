@@ -11,10 +11,14 @@ use super::charts::{self, PERIODS};
 use super::figures::{count, counted, duration, now, rate};
 use super::frame::{Pace, Page, Visit};
 use super::history;
-use super::parts::{Icon, badge, heading, table, tile};
+use super::parts::{Icon, badge, heading, known, table, tile};
+use super::records::cut;
 use crate::access::Viewer;
 use crate::api::Problem;
 use crate::app::App;
+
+const FIGURES: [&str; 7] = ["In / s", "Out / s", "Lag", "Behind", "Late", "Failed", "Revision"];
+const REASON_BYTES: usize = 2000;
 
 pub(super) async fn page(visit: Visit) -> Response {
     visit.show(overview(&visit).await)
@@ -22,7 +26,8 @@ pub(super) async fn page(visit: Visit) -> Response {
 
 async fn overview(visit: &Visit) -> Result<Page, Problem> {
     let app = &visit.app;
-    let pipelines = status::list(&app.control, Range::ALL).await?;
+    let mut pipelines = status::list(&app.control, Range::ALL).await?;
+    pipelines.sort_by_key(|it| (it.state != PipelineState::Failed, !it.is_in_trouble()));
     let mut members = heartbeat::members(&app.control).await?;
     members.sort_by(|a, b| a.id.cmp(&b.id));
     let controls = html! {
@@ -32,6 +37,9 @@ async fn overview(visit: &Visit) -> Result<Page, Problem> {
         (heading("Pipelines", html! { "On Kafka at " code { (app.control.cluster.brokers()) } }, controls))
         @if pipelines.is_empty() {
             (first_steps(visit))
+        } @else if pipelines[0].is_in_trouble() {
+            (list(app, &pipelines))
+            (totals(&pipelines))
         } @else {
             (totals(&pipelines))
             (list(app, &pipelines))
@@ -39,9 +47,9 @@ async fn overview(visit: &Visit) -> Result<Page, Problem> {
         (nodes(app, &members, &pipelines))
     };
     // It shows in the browser's tab, so that a page left open need not be in front.
-    let title = match in_state(&pipelines, PipelineState::Failed) {
-        0 => "Pipelines".into(),
-        failed => format!("({failed} failed) Pipelines"),
+    let title = match counts_of(&pipelines, &[PipelineState::Failed, PipelineState::Stalled]) {
+        Some(counts) => format!("({counts}) Pipelines"),
+        None => "Pipelines".into(),
     };
     Ok(Page::new(&title, Pace::Quick, content))
 }
@@ -71,63 +79,83 @@ fn in_state(pipelines: &[PipelineStatus], state: PipelineState) -> usize {
     pipelines.iter().filter(|pipeline| pipeline.state == state).count()
 }
 
+/// Such as `1 failed, 2 paused`. None if no pipeline is in one of these states.
+fn counts_of(pipelines: &[PipelineStatus], states: &[PipelineState]) -> Option<String> {
+    let counts = states.iter().map(|state| (in_state(pipelines, *state), state));
+    let counts = Vec::from_iter(
+        counts.filter(|it| it.0 > 0).map(|(number, state)| format!("{number} {state}")),
+    );
+    (!counts.is_empty()).then(|| counts.join(", "))
+}
+
 fn totals(pipelines: &[PipelineStatus]) -> Markup {
-    use PipelineState::{Failed, Finished, Paused, Restoring, Running, Stalled, Starting};
+    use PipelineState::{Failed, Finished, Moving, Paused, Restoring, Running, Stalled, Starting};
     let running = format!("{} of {}", in_state(pipelines, Running), pipelines.len());
-    let others = [Failed, Stalled, Paused, Restoring, Starting, Finished]
-        .map(|it| (in_state(pipelines, it), it));
-    let others = others.iter().filter(|(number, _)| *number > 0);
-    let others: Vec<_> = others.map(|(number, state)| format!("{number} {state}")).collect();
-    let others = if others.is_empty() { "none has failed".into() } else { others.join(", ") };
-    let read: f64 = pipelines.iter().map(|pipeline| pipeline.rates.read_per_second).sum();
-    let written: f64 = pipelines.iter().map(|pipeline| pipeline.rates.written_per_second).sum();
-    let lag = pipelines.iter().map(|pipeline| pipeline.lag).sum();
+    let others =
+        counts_of(pipelines, &[Failed, Stalled, Paused, Moving, Restoring, Starting, Finished]);
+    let total = |label,
+                 unit,
+                 figure: fn(&PipelineStatus) -> Option<f64>,
+                 show: fn(f64) -> String| {
+        let unknown = pipelines.iter().filter(|it| figure(it).is_none()).count() as u64;
+        let sum = pipelines.iter().filter_map(figure).reduce(|a, b| a + b);
+        let note = html! { (unit) @if unknown > 0 && sum.is_some() { ", without " (counted(unknown, "unknown pipeline")) } };
+        tile(label, known(sum, show), note, false)
+    };
     html! {
         dl.tiles #totals {
-            (tile("Running", &running, html! { (others) }, in_state(pipelines, Failed) + in_state(pipelines, Stalled) > 0))
-            (tile("In", &rate(read), html! { "records a second" }, false))
-            (tile("Out", &rate(written), html! { "records a second" }, false))
-            (tile("Lag", &count(lag), html! { "records still to read" }, false))
+            (tile("Running", running, html! { (others.as_deref().unwrap_or("none has failed")) }, pipelines.iter().any(PipelineStatus::is_in_trouble)))
+            (total("In", "records a second", |it| Some(it.rates?.read_per_second), rate))
+            (total("Out", "records a second", |it| Some(it.rates?.written_per_second), rate))
+            (total("Lag", "records still to read", |it| Some(it.lag? as f64), |lag| count(lag as u64)))
         }
     }
 }
 
 fn list(app: &App, pipelines: &[PipelineStatus]) -> Markup {
-    let (period, millis) = PERIODS[0];
     let head = html! {
         th { "Pipeline" }
         th { "State" }
-        th.roomy { "Input, last " (period) }
-        @for label in ["In / s", "Out / s", "Lag", "Behind", "Late", "Failed", "Revision"] {
-            th.number { (label) }
-        }
+        th.roomy { "Input, last " (PERIODS[0].0) }
+        @for label in FIGURES { th.number { (label) } }
     };
-    let rows = html! {
-        @for pipeline in pipelines {
-            @let (path, counters) = (format!("/pipelines/{}", pipeline.name), pipeline.counters);
-            tr id={ "pipeline-" (pipeline.name) } {
-                th scope="row" {
-                    a href=(path) { (pipeline.name) }
-                    @if let Some(why) = pipeline.cause.as_ref().or(pipeline.notices.first()) {
-                        p.why.text title=(why) { (why) }
-                    }
-                }
-                td { (badge(pipeline.state)) }
-                td.roomy { (charts::trend(&history::leading_to(&app.control, &app.history, pipeline, millis), millis)) }
-                td.number { (rate(pipeline.rates.read_per_second)) }
-                td.number { (rate(pipeline.rates.written_per_second)) }
-                td.number { (count(pipeline.lag)) }
-                td.number { (duration(pipeline.lag_seconds)) }
-                @for (number, tab) in [(counters.late, "late"), (counters.failed, "dead-letters")] {
-                    td.number {
-                        @if number == 0 { "0" } @else { a.alarming href={ (path) "/" (tab) } { (count(number)) } }
-                    }
-                }
-                td.number { (pipeline.revision) }
-            }
-        }
-    };
+    let rows = html! { @for pipeline in pipelines { (row(app, pipeline)) } };
     html! { section.card #pipelines { (table("Pipelines", head, rows)) } }
+}
+
+fn row(app: &App, pipeline: &PipelineStatus) -> Markup {
+    let PipelineStatus { name, rates, counters, .. } = pipeline;
+    let (path, millis) = (format!("/pipelines/{name}"), PERIODS[0].1);
+    let rejected = |number: Option<u64>, tab| match number {
+        Some(number @ 1..) => html! { a.alarming href={ (path) "/" (tab) } { (count(number)) } },
+        _ => known(number, count),
+    };
+    let figures = [
+        known(rates.map(|it| it.read_per_second), rate),
+        known(rates.map(|it| it.written_per_second), rate),
+        known(pipeline.lag, count),
+        known(pipeline.lag_seconds, duration),
+        rejected(counters.map(|it| it.late), "late"),
+        match pipeline.failed_step {
+            Some(_) => html! { a.alarming href=(path) { "halted" } },
+            None => rejected(counters.map(|it| it.failed), "dead-letters"),
+        },
+        html! { (pipeline.revision) },
+    ];
+    html! {
+        tr.troubled[pipeline.is_in_trouble()] id={ "pipeline-" (name) } {
+            th scope="row" {
+                a href=(path) { (name) }
+                @for why in pipeline.cause.iter().chain(&pipeline.notices) {
+                    // A guest's backtrace is for the pipeline's own page.
+                    p.why { (cut(why.split("\n  at ").next().unwrap_or_default(), REASON_BYTES)) }
+                }
+            }
+            td.state { (badge(pipeline.state)) }
+            td.roomy { (charts::trend(&history::leading_to(&app.control, &app.history, pipeline, millis), millis)) }
+            @for (label, figure) in FIGURES.iter().zip(figures) { td.number data-label=(label) { (figure) } }
+        }
+    }
 }
 
 fn nodes(app: &App, members: &[Member], pipelines: &[PipelineStatus]) -> Markup {
@@ -149,7 +177,7 @@ fn nodes(app: &App, members: &[Member], pipelines: &[PipelineStatus]) -> Markup 
                 td { (member.version) }
                 td.number { (duration(((now() - member.started_at).max(0) / 1000) as f64)) }
                 td.number { (count(tasks().count() as u64)) }
-                td.number { (rate(tasks().map(|task| task.rates.read_per_second).sum())) }
+                td.number { (rate(tasks().fold(0.0, |sum, task| sum + task.rates.read_per_second))) }
             }
         }
     };

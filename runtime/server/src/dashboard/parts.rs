@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 
-use brooklet_catalog::Revision;
 use brooklet_control::types::PipelineState;
 use maud::{Markup, Render, html};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -44,12 +43,26 @@ pub(super) fn badge(state: PipelineState) -> Markup {
     html! { span class={ "badge " (state) } { (state) } }
 }
 
-pub(super) fn tile(label: &str, value: &str, note: Markup, is_alarming: bool) -> Markup {
+pub(super) fn tile(label: &str, value: impl Render, note: Markup, is_alarming: bool) -> Markup {
     html! {
         div.tile {
             dt { (label) }
             dd.value.alarming[is_alarming] { (value) }
             dd.note { (note) }
+        }
+    }
+}
+
+/// A figure that may not be known.
+pub(super) fn known<T>(figure: Option<T>, show: impl FnOnce(T) -> String) -> Markup {
+    html! { @match figure { Some(figure) => (show(figure)), None => span.unknown { "unknown" }, } }
+}
+
+/// A message whose settings and commands are between backquotes.
+pub(super) fn with_code(message: &str) -> Markup {
+    html! {
+        @for (index, piece) in sentence(message).split('`').enumerate() {
+            @if index % 2 == 1 { code { (piece) } } @else { (piece) }
         }
     }
 }
@@ -97,9 +110,9 @@ pub(super) fn encoded(text: &str) -> String {
     utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
 }
 
-/// Links to the pipelines whose current revisions use something. None if none does.
-pub(super) fn users(pipelines: &[Revision], uses: impl Fn(&Revision) -> bool) -> Option<Markup> {
-    let names: Vec<_> = pipelines.iter().filter(|it| uses(it)).map(|it| &it.pipeline).collect();
+/// Links to the pipelines that use something. None if none does.
+pub(super) fn users<'a>(names: impl IntoIterator<Item = &'a String>) -> Option<Markup> {
+    let names = Vec::from_iter(names);
     (!names.is_empty()).then(|| {
         html! {
             @for (index, name) in names.iter().enumerate() {

@@ -17,7 +17,7 @@ pub(super) struct Table {
     has_windows: bool,
     /// Empty if the values are shown whole.
     fields: Vec<String>,
-    /// Newest first.
+    /// The last written first.
     rows: Vec<Row>,
 }
 
@@ -40,9 +40,8 @@ enum Cell {
 
 impl Table {
     pub(super) fn new(records: &[StoredRecord]) -> Table {
-        let mut records: Vec<_> =
+        let records: Vec<_> =
             records.iter().rev().map(|it| (&it.record, fields_of(&it.record))).collect();
-        records.sort_by_key(|&(record, _)| (std::cmp::Reverse(record.time), &record.key));
         let mut fields: Vec<String> = Vec::new();
         for name in records.iter().flat_map(|(_, object)| object.iter().flat_map(Map::keys)) {
             if fields.len() <= FIELD_COLUMNS && !fields.contains(name) {
@@ -98,8 +97,8 @@ fn fields_of(record: &Record) -> Option<Map<String, Value>> {
     let mut fields: Map<String, Value> = serde_json::from_slice(record.value.as_ref()?).ok()?;
     fields.retain(|name, value| match (name.as_str(), record.window) {
         ("key", _) => value.as_str().map(str::as_bytes) != record.key.as_deref(),
-        ("windowStart", Some(window)) => *value != window.start.0,
-        ("windowEnd", Some(window)) => *value != window.end.0,
+        ("windowStart" | "window_start", Some(window)) => *value != window.start.0,
+        ("windowEnd" | "window_end", Some(window)) => *value != window.end.0,
         _ => true,
     });
     Some(fields)

@@ -1,11 +1,11 @@
-//! `/topics`: those that are registered or that a pipeline names, and the latest records of each.
+//! `/topics`: those that are registered or that a pipeline uses, and the latest records of each.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use axum::response::Response;
-use brooklet_catalog::{Range, Revision};
-use brooklet_control::Error as ControlError;
+use brooklet_catalog::Range;
+use brooklet_control::{Error as ControlError, usage};
 use brooklet_plan::definition::{TopicSpec, check_topic_name};
 use maud::{Markup, html};
 
@@ -28,28 +28,39 @@ pub(super) async fn topic_page(visit: Visit) -> Response {
 async fn list(visit: &Visit) -> Result<Page, Problem> {
     let registered = visit.app.control.catalog.topics(Range::ALL).await?;
     let pipelines = visit.app.control.catalog.pipelines(Range::ALL).await?;
-    let in_kafka =
-        tokio::time::timeout(KAFKA_PATIENCE, visit.app.control.kafka(|it| it.topics())).await;
-    let in_kafka = in_kafka.ok().and_then(Result::ok);
+    let specs = registered.clone();
+    let ask =
+        visit.app.control.kafka(move |it| Some((it.topics().ok()?, it.as_they_are(&specs).ok()?)));
+    let (in_kafka, actual) = tokio::time::timeout(KAFKA_PATIENCE, ask).await.ok().flatten().unzip();
     let partitions = |name: &str| {
         html! {
             @match in_kafka.as_ref().map(|topics| topics.get(name)) {
                 Some(Some(partitions)) => (partitions),
                 Some(None) => span.tag.warning { "not in Kafka" },
-                None => span.muted title="Kafka did not answer" { "unknown" },
+                None => span.unknown title="Kafka did not answer" { "unknown" },
             }
         }
     };
-    let named = pipelines.iter().flat_map(|it| &it.deployment.topics).map(|name| (name, None));
-    let topics: BTreeMap<_, _> =
-        named.chain(registered.iter().map(|(name, spec)| (name, Some(spec)))).collect();
+    let mut topics =
+        usage::topic_users(&visit.app.control, &pipelines, &in_kafka.clone().unwrap_or_default())
+            .await?;
+    topics.extend(Vec::from_iter(
+        registered
+            .iter()
+            .filter(|it| !topics.contains_key(&it.0))
+            .map(|it| (it.0.clone(), BTreeSet::new())),
+    ));
+    let registration = |name: &String| match registered.iter().any(|it| it.0 == *name) {
+        true => settings(actual.as_ref().and_then(|actual| actual.get(name))),
+        false => "not registered".into(),
+    };
     let may_write = visit.viewer.may_write();
     let head = html! {
         th { "Topic" } th.number { "Partitions" } th { "Used by" } th { "Registration" }
         th { span.unseen { "Actions" } }
     };
-    let rows = html! { @for (name, spec) in &topics { (row(name, *spec, partitions(name), &pipelines, may_write)) } };
-    let about = html! { "The topics that pipelines name, and those registered here. Open one to see its records." };
+    let rows = html! { @for (name, users) in &topics { (row(name, &registration(name), partitions(name), users, may_write)) } };
+    let about = html! { "The topics that pipelines use, and those registered here. Open one to see its records." };
     let content = html! {
         (heading("Topics", about, html! {}))
         @if may_write { (register()) }
@@ -81,18 +92,18 @@ fn register() -> Markup {
 
 fn row(
     name: &str,
-    spec: Option<&TopicSpec>,
+    registration: &str,
     partitions: Markup,
-    pipelines: &[Revision],
+    pipelines: &BTreeSet<String>,
     may_write: bool,
 ) -> Markup {
-    let users = users(pipelines, |it| it.deployment.topics.contains(name));
+    let users = users(pipelines);
     html! {
         tr id={ "topic-" (name) } {
             th scope="row" { a href={ "/topics/" (name) } { (name) } }
             td.number { (partitions) }
             td { @match &users { Some(users) => (users), None => span.muted { "–" }, } }
-            td.prose.muted { (spec.map_or_else(|| "only named by a pipeline".into(), settings)) }
+            td.prose.muted { (registration) }
             td.number {
                 @if may_write && users.is_none() {
                     button.danger data-action={ "DELETE /v1/topics/" (name) }
@@ -105,7 +116,9 @@ fn row(
     }
 }
 
-fn settings(spec: &TopicSpec) -> String {
+/// Those that Kafka has now, if it has told.
+fn settings(spec: Option<&TopicSpec>) -> String {
+    let Some(spec) = spec else { return "registered".into() };
     let replication = spec.replication.map(|copies| format!("replication {copies}"));
     let config = spec.config.iter().map(|(name, value)| format!("{name} = {value}"));
     ["registered".into()]
@@ -130,7 +143,7 @@ async fn topic(visit: &Visit) -> Result<Page, Problem> {
     let content = html! {
         div.heading #heading { div { p.crumbs { a href="/topics" { "Topics" } " /" } h1 { (name) } } }
         section.card #records {
-            header { h2 { "Latest records" } p.meta { "Committed only, newest first" } }
+            header { h2 { "Latest records" } p.meta { "Committed only, the last written first" } }
             (results::show("Latest records", latest.as_deref(), nothing("No records yet", advice)))
         }
         @if visit.viewer.may_write() {

@@ -22,7 +22,7 @@ async fn windows(visit: &Visit) -> Result<Page, Problem> {
     };
     let rows = html! {
         @for (name, window) in &windows {
-            @let users = users(&pipelines, |it| it.deployment.windows.contains_key(name));
+            @let users = users(pipelines.iter().filter(|it| it.deployment.windows.contains_key(name)).map(|it| &it.pipeline));
             tr id={ "window-" (name) } {
                 th scope="row" { (name) }
                 td { span.tag.accent { (window) } }
@@ -67,11 +67,18 @@ fn register() -> Markup {
             label {
                 "Kind"
                 select name="kind" {
-                    @for kind in ["tumbling", "hopping", "sliding", "session"] { option { (kind) } }
+                    @for kind in ["tumbling", "hopping", "sliding", "session", "calendar"] { option { (kind) } }
                 }
             }
-            label { "Size, or a session's gap" input name="size" required autocomplete="off" placeholder="1m"; }
-            label hidden { "Every" input name="every" required disabled autocomplete="off" placeholder="10s"; }
+            // Each is shown for the kinds that it lists. The one named "size" is the kind's own value.
+            label data-kinds="tumbling hopping sliding session" { "Size, or a session's gap" input name="size" required autocomplete="off" placeholder="1m"; }
+            label data-kinds="calendar" hidden {
+                "Period"
+                select name="size" disabled { @for period in ["day", "week", "month", "quarter", "year"] { option { (period) } } }
+            }
+            label data-kinds="hopping" hidden { "Every" input name="every" required disabled autocomplete="off" placeholder="10s"; }
+            label data-kinds="tumbling hopping" { "Offset (optional)" input name="offset" autocomplete="off" placeholder="6h"; }
+            label data-kinds="calendar" hidden { "Time zone (optional)" input name="time_zone" disabled autocomplete="off" placeholder="Europe/Berlin"; }
             button.primary { "Register" }
             div role="alert" {}
         }

@@ -112,6 +112,30 @@ impl Browser {
         RUNTIME.block_on(self.client.goto(url)).unwrap();
     }
 
+    pub(crate) fn reload(&self) {
+        RUNTIME.block_on(self.client.refresh()).unwrap();
+    }
+
+    pub(crate) fn back(&self) {
+        RUNTIME.block_on(self.client.back()).unwrap();
+    }
+
+    /// What a field holds.
+    #[track_caller]
+    pub(crate) fn value_of(&self, selector: &str) -> String {
+        self.find(selector);
+        let value = self.run(&format!("return document.querySelector({}).value", json!(selector)));
+        value.as_str().unwrap().into()
+    }
+
+    /// Presses a button, agrees to its question, and waits for these words of success.
+    #[track_caller]
+    pub(crate) fn confirm(&self, button: &str, done: &str) {
+        self.press_enter_on(button);
+        self.press_enter_on("#proceed");
+        self.await_text("#toast", done);
+    }
+
     /// Waits for it to be visible and enabled.
     #[track_caller]
     fn find(&self, selector: &str) -> Element {
@@ -174,6 +198,23 @@ impl Browser {
             json!(selector)
         );
         eventually(|| self.run(&script).as_str().unwrap().to_owned(), |text| text.contains(words))
+    }
+
+    /// Takes the whole page wide and narrow, light and dark. None may be wider than its screen.
+    #[track_caller]
+    pub(crate) fn gallery(&self, name: &str) {
+        for (shape, width) in [("narrow", 390), ("wide", 1280)] {
+            self.emulate(width, 700, "light");
+            let size = self.run(
+                "const it = document.documentElement; return [it.scrollWidth, it.scrollHeight]",
+            );
+            assert!(size[0].as_u64() <= Some(width.into()), "{name} is {size} on a {shape} screen");
+            for scheme in ["dark", "light"] {
+                self.emulate(width, size[1].as_u64().unwrap().min(2400) as u32, scheme);
+                self.screenshot(&format!("{name}-{shape}-{scheme}"));
+            }
+        }
+        self.emulate(1280, 1000, "light");
     }
 
     /// Kept under `target/tmp/screenshots`, for people to look at.

@@ -32,9 +32,13 @@ impl World {
     pub(crate) fn on(database: Database) -> World {
         let brokers = std::env::var("BROOKLET_TEST_BROKERS")
             .expect("BROOKLET_TEST_BROKERS is not set; run the tests with scripts/test");
+        World::with(database, &brokers)
+    }
+
+    pub(crate) fn with(database: Database, brokers: &str) -> World {
         World {
             database,
-            cluster: Cluster::connect(&brokers, Default::default()).unwrap(),
+            cluster: Cluster::connect(brokers, Default::default()).unwrap(),
             id: format!("t{:08x}", fastrand::u32(..)),
             folder: tempfile::tempdir().unwrap(),
         }
@@ -58,6 +62,11 @@ impl World {
     /// All nodes of a world share its database, so they are one cluster.
     pub(crate) fn start(&self, node: &str) -> TestNode {
         TestNode::start(self.config(node))
+    }
+
+    /// The pages are opened on the first, and others act through the second.
+    pub(crate) fn start_two(&self) -> (TestNode, TestNode) {
+        (self.start("a"), self.start("b"))
     }
 
     /// A node that demands [`TOKEN`] or [`READ_TOKEN`]. Its own methods show the first.

@@ -210,9 +210,10 @@ fn previews_write_nothing_and_mistakes_are_named() {
 
     node.put(PIPELINE, &file).expect(201);
     node.await_counts(&world.topic("out"), &[3]);
-    // The open window has its stored record, and that record again.
+    // The state holds the open window's record, which must not count a second time.
     let same = preview("", &file).expect(200);
-    assert_eq!((counts(&same), &same["sinks"][0]["same"]), (vec![json!(3), json!(2)], &json!(2)));
+    assert_eq!((counts(&same), &same["sinks"][0]["same"]), (vec![json!(3), json!(1)], &json!(2)));
+    assert_eq!(counts(&same["onward"]), [1]);
     let silent_sink = format!(
         "{file}\n[steps.none]\nfrom = 'count'\nfilter = 'toolkit/where'\nparams = {{ field = 'count', above = 9 }}"
     )

@@ -15,3 +15,6 @@ mod pipelines;
 mod refusals;
 mod registry;
 mod relay;
+#[allow(dead_code, reason = "the command line's tests use the rest")]
+#[path = "../../../cli/tests/cluster/harness/services.rs"]
+mod services;

@@ -15,6 +15,8 @@ pub(crate) enum WorkerError {
     Restartable(String),
     /// The pipeline fails until someone changes something.
     Fatal(String),
+    /// The same, because of the records that failed at a step.
+    StepFailed { step: String, cause: String },
 }
 
 pub(crate) type Result<T = (), E = WorkerError> = std::result::Result<T, E>;
@@ -48,7 +50,10 @@ impl From<brooklet_store::Error> for WorkerError {
 
 impl From<TaskError> for WorkerError {
     fn from(error: TaskError) -> WorkerError {
-        match error {
+        match &error {
+            TaskError::StepFailed { step, .. } => {
+                WorkerError::StepFailed { step: step.clone(), cause: error.to_string() }
+            }
             TaskError::State(StateError::Store(_)) => WorkerError::Restartable(error.to_string()),
             _ => WorkerError::Fatal(error.to_string()),
         }

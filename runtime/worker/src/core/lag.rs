@@ -6,9 +6,10 @@ use std::time::Duration;
 use brooklet_kafka::{Partition, Position};
 use brooklet_record::time::Time;
 
+use super::hold::HoldWatch;
 use super::protocol::{Now, Offsets};
 use super::task::ActiveTask;
-use crate::TaskReport;
+use crate::{Lag, TaskReport};
 
 /// Rates are taken over this long, which is several commits.
 const RATE_WINDOW: Duration = Duration::from_secs(5);
@@ -24,6 +25,7 @@ pub(super) struct TaskFigures {
     /// Records before those offsets that it had yet to handle.
     waiting: u64,
     history: VecDeque<(Duration, Totals)>,
+    pub(super) hold: HoldWatch,
     pub(super) report: TaskReport,
 }
 
@@ -41,6 +43,7 @@ impl TaskFigures {
             source_ends: Offsets::new(),
             waiting: 0,
             history: VecDeque::new(),
+            hold: HoldWatch::default(),
             report,
         }
     }
@@ -68,7 +71,6 @@ impl TaskFigures {
         let step_rates = checkpoint.steps.iter().map(|(step, counters)| {
             (step.clone(), rate(counters.given, earlier.given.get(step).copied().unwrap_or(0)))
         });
-        let (watermark, held_by) = active.task.watermark();
         self.report = TaskReport {
             finished: active.committed.finished,
             entries: active.committed.entries,
@@ -78,8 +80,7 @@ impl TaskFigures {
             read_per_second: rate(read, earlier.read),
             written_per_second: rate(written, earlier.written),
             given_per_second: step_rates.collect(),
-            watermark: watermark.finite(),
-            held_by,
+            watermark: active.task.watermark().finite(),
             ..std::mem::take(&mut self.report)
         };
     }
@@ -98,7 +99,8 @@ impl TaskFigures {
                 _ => {}
             }
         }
-        self.report.lag = offsets;
-        self.report.lag_seconds = (now - oldest).to_duration().as_secs_f64();
+        let seconds = (now - oldest).to_duration().as_secs_f64();
+        let is_known = self.positions.keys().all(|partition| ends.contains_key(partition));
+        self.report.lag = is_known.then_some(Lag { records: offsets, seconds });
     }
 }

@@ -24,6 +24,7 @@ mod error;
 mod exchange;
 mod finishing;
 mod gaps;
+mod hold;
 mod idleness;
 mod input;
 mod interval;

@@ -33,13 +33,14 @@ impl Scaling {
     ) -> Option<Step> {
         let Report { failure, paused, tasks, .. } = report;
         let slots = BTreeSet::from_iter(tasks.iter().map(|task| task.task));
-        let lag: u64 = tasks.iter().map(|task| task.lag).sum();
+        let lags = || tasks.iter().filter_map(|task| task.lag);
+        let lag: u64 = lags().map(|lag| lag.records).sum();
         let rate: f64 = tasks.iter().map(|task| task.read_per_second).sum();
         let is_working =
             failure.is_none() && !paused && tasks.iter().all(|it| it.restore_remaining.is_none());
         let is_behind = is_working
             && lag as f64 > rate * BEHIND_SECONDS
-            && tasks.iter().any(|task| task.lag_seconds > BEHIND_FOR.as_secs_f64());
+            && lags().any(|lag| lag.seconds > BEHIND_FOR.as_secs_f64());
         *(if is_behind { &mut self.behind_at } else { &mut self.keeping_up_at }) = uptime;
         if uptime > self.keeping_up_at + BEHIND_FOR && workers < most.min(slots.len()) {
             self.keeping_up_at = uptime;

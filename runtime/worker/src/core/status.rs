@@ -6,6 +6,7 @@ use std::time::Duration;
 use brooklet_kafka::{Partition, TopicUuid};
 use brooklet_record::fields::Spelling;
 
+use super::hold::{BLOCKED_AFTER, Blocked};
 use super::interval::Interval;
 use super::lag::TaskFigures;
 use super::outbox::Outbox;
@@ -15,9 +16,6 @@ use super::revision::TaskId;
 use super::tasks::Tasks;
 use crate::{Report, TaskReport};
 
-/// Longer than a worker's transaction can last, and a broker take to abort it.
-const BLOCKED_AFTER: Duration = Duration::from_secs(25);
-
 #[derive(Default)]
 pub(super) struct Status {
     pub(super) interval: Interval<250>,
@@ -26,8 +24,9 @@ pub(super) struct Status {
     /// Where the inputs end, as fetches have told, or else as was asked.
     ends: Offsets,
     ends_interval: Interval<1_000>,
-    /// The offset at which each partition stands that an open transaction blocks, and since when.
-    blocked: BTreeMap<Partition, (i64, Duration)>,
+    /// Those whose ends were last asked for.
+    asked: BTreeSet<Partition>,
+    blocked: Blocked,
     /// Why it cannot fetch, or is not in its group.
     pub(super) trouble: Option<String>,
     pub(super) reads_are_throttled: bool,
@@ -44,19 +43,22 @@ impl Status {
         if let Ok(Some(answer)) = requests.take_answer(Purpose::Lag) {
             self.ends.extend(answer.ends);
         }
-        let is_new = untold.iter().any(|partition| !self.ends.contains_key(partition));
+        // An end that is not being followed would make the lag look smaller than it is.
+        if requests.trouble.is_some() || self.trouble.is_some() {
+            self.ends.clear();
+        }
         let may_ask = !untold.is_empty() && !requests.is_asking(Purpose::Lag);
-        if may_ask && (self.ends_interval.is_due(now) || is_new) {
-            untold.iter().for_each(|it| _ = self.ends.entry(it.clone()).or_insert(0));
-            requests.ask(
-                Purpose::Lag,
-                Query { ends: untold.into_iter().collect(), ..Query::default() },
-            );
+        if may_ask && (self.ends_interval.is_due(now) || !untold.is_subset(&self.asked)) {
+            let ends = untold.iter().cloned().collect();
+            requests.ask(Purpose::Lag, Query { ends, ..Query::default() });
+            self.asked = untold;
         }
     }
 
     /// The tasks that a failed worker had, with the lag that they have by now.
     pub(super) fn stopped_tasks(&mut self, requests: &mut Requests, now: Now) -> Vec<TaskReport> {
+        // It fetches nothing now, so only its look-ups tell whether Kafka answers.
+        self.trouble = None;
         let inputs = self.figures.values().flat_map(|figures| figures.positions.keys());
         self.follow_ends(inputs.cloned().collect(), requests, now);
         let stopped = |figures: &mut TaskFigures| {
@@ -92,13 +94,19 @@ impl Status {
             let mut figures = figures.unwrap_or_else(|| TaskFigures::new(named(active.id), now));
             figures.follow(active, now);
             figures.measure(&self.ends, now.wall);
+            let report = &mut figures.report;
+            report.hold = figures.hold.follow(active, &tasks.revision.plan, &self.blocked, now);
+            let awaited = active.task.awaited_stages().into_iter();
+            report.awaited_stages =
+                awaited.map(|it| tasks.revision.stage_name(it).into()).collect();
+            report.redriven = active.committed.redriven.clone();
+            if TopicUuid::differ(active.committed.redriven_in, tasks.orders.redrive_in) {
+                report.redriven.clear();
+            }
             let to_look_at = tasks.orders.redrive_to.iter().map(|(partition, end)| {
-                let is_same =
-                    !TopicUuid::differ(active.committed.redriven_in, tasks.orders.redrive_in);
-                let reached = active.committed.redriven.get(partition).filter(|_| is_same);
-                (end - reached.unwrap_or(&0)).max(0).unsigned_abs()
+                (end - report.redriven.get(partition).unwrap_or(&0)).max(0).unsigned_abs()
             });
-            figures.report.redrive_remaining = to_look_at.sum();
+            report.redrive_remaining = to_look_at.sum();
             self.figures.insert(active.changelog.clone(), figures);
         }
         let restoring = tasks.restoring.iter().map(|(id, task)| TaskReport {

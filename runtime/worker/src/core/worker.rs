@@ -33,7 +33,8 @@ enum Life {
     BackingOff(Duration, Option<String>),
     Connecting,
     Running(Box<Session>),
-    Failed(String),
+    /// Why, and at which step.
+    Failed(String, Option<String>),
     Stopped,
 }
 
@@ -178,11 +179,12 @@ impl Worker {
                 });
                 self.requests.push(Request::Sleep(left.min(NAP)));
             }
-            Life::Failed(cause) if self.followed.0 == self.directions.attempt => {
+            Life::Failed(cause, step) if self.followed.0 == self.directions.attempt => {
                 let (failure, revision) = (Some(cause.clone()), self.directions.revision.number);
+                let failed_step = step.clone();
                 let tasks = self.status.stopped_tasks(&mut self.requests, now);
                 self.followed.1 = self.directions.serial;
-                self.publish(Report { failure, revision, tasks, ..Report::default() });
+                self.publish(Report { failure, failed_step, revision, tasks, ..Report::default() });
                 self.requests.push(Request::Sleep(NAP));
             }
             _ => {
@@ -327,11 +329,14 @@ impl Worker {
                 self.end_session(Life::BackingOff(until, Some(cause)), now);
             }
             // If a new revision or new orders have come meanwhile, it tries again at once.
-            WorkerError::Fatal(cause) => {
-                tracing::error!("the pipeline has failed: {cause}");
-                self.end_session(Life::Failed(cause), now);
-            }
+            WorkerError::Fatal(cause) => self.fail(cause, None, now),
+            WorkerError::StepFailed { step, cause } => self.fail(cause, Some(step), now),
         }
+    }
+
+    fn fail(&mut self, cause: String, step: Option<String>, now: Now) {
+        tracing::error!("the pipeline has failed: {cause}");
+        self.end_session(Life::Failed(cause, step), now);
     }
 
     /// Saves what is committed, and ends an open transaction, which would hold up readers until it

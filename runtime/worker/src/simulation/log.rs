@@ -114,6 +114,7 @@ impl Log {
                 .any(|at| self.entries(partition)[at as usize].is_compacted),
             reaches_end: next_offset >= stable,
             high_watermark: self.end(partition),
+            markers: Vec::new(),
         }
     }
 

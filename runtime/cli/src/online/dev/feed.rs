@@ -196,14 +196,14 @@ impl Pace<'_> {
             let status = self.client.pipeline(&self.pipeline)?;
             if status.state == PipelineState::Finished {
                 break;
-            } else if status.lag > 0 || status.state != PipelineState::Running {
+            } else if status.lag != Some(0) || status.state != PipelineState::Running {
                 last_behind = Instant::now();
-            } else if status.counters.read >= self.sent {
+            } else if status.read() >= Some(self.sent) {
                 break;
             } else if last_behind.elapsed() > Duration::from_secs(5) {
                 // A report of no lag may be older than the last write, but not for this long. So a
                 // reset has begun the count again.
-                self.sent = status.counters.read;
+                self.sent = status.read().unwrap_or(0);
                 break;
             }
         }

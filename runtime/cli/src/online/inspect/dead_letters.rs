@@ -119,8 +119,12 @@ fn describe(letter: &Letter) -> String {
         let module = letter.module.as_deref().map(|it| format!(", module {}", printable(it)));
         lines.push(format!("  code     revision {revision}{}", module.unwrap_or_default()));
     }
+    if letter.before_reset && letter.redrive.is_none() {
+        lines.push("  note     it is from before the pipeline was last reset".into());
+    }
     lines.extend(letter.redrive.map(|redrive| match redrive {
         Redrive::Possible => "  redrive  possible".into(),
+        Redrive::Ordered => "  redrive  ordered, and not yet done".into(),
         Redrive::Done => "  redrive  done".into(),
         Redrive::Impossible => {
             format!(
@@ -154,11 +158,19 @@ fn replay(args: &ReplayArgs) -> anyhow::Result<()> {
     if replay.trial.failed > 0 || replay.trial.halted.is_some() {
         bail!("it failed again");
     }
+    if replay.trial.late > 0 {
+        bail!("it no longer fails, but its window has closed, so a redrive would make it late");
+    }
+    if !replay.knows_lateness {
+        note(
+            "note: whether it would be late is not known while the pipeline's tasks are not running",
+        );
+    }
     Ok(())
 }
 
 fn describe_replay(replay: &Replay, has_module: bool) -> Vec<String> {
-    let Replay { letter, revision, given, trial } = replay;
+    let Replay { letter, revision, given, trial, .. } = replay;
     let module = if has_module { ", with the given module" } else { "" };
     let mut lines =
         vec![format!("Replayed offset {} through revision {revision}{module}.", letter.offset)];
@@ -181,7 +193,7 @@ fn describe_replay(replay: &Replay, has_module: bool) -> Vec<String> {
 
 fn redrive(args: &RedriveArgs) -> anyhow::Result<()> {
     let (client, name) = (args.target.server.client(), &args.target.name);
-    let failed_before = client.pipeline(name)?.counters.failed;
+    let failed_before = client.pipeline(name)?.counters.map(|it| it.failed);
     client.act(name, "dead-letters/redrive", &[])?;
     let is_done = |status: &PipelineStatus| status.settled && status.redrive_remaining == 0;
     let status = wait::until(&client, name, args.timeout.to_duration(), &Stop::default(), |it| {
@@ -212,7 +224,10 @@ fn redrive(args: &RedriveArgs) -> anyhow::Result<()> {
     if !args.json {
         print(outcome)?;
     }
-    let failed = status.counters.failed.saturating_sub(failed_before);
+    let failed = status
+        .counters
+        .zip(failed_before)
+        .map_or(0, |(now, before)| now.failed.saturating_sub(before));
     if failed > 0 {
         let failed = counted(failed as usize, "record");
         note(format_args!(

@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::bail;
-use brooklet_control::types::inspect::{ChangePlan, PlannedPart, Preview, SinkComparison, Trial};
+use brooklet_control::types::inspect::{
+    ChangePlan, PlannedPart, Preview, Runs, SinkComparison, Trial,
+};
 
 use super::show;
 use crate::online::client::ServerArgs;
-use crate::online::deploy::{DropArgs, explain, file_query, remedy, upload};
+use crate::online::deploy::{DropArgs, explain, file_query, remedy};
 use crate::online::status::table;
 use crate::output::{counted, note, print, print_json, printable};
 use crate::project::{PipelineFile, VarArgs};
@@ -24,7 +26,7 @@ pub(crate) struct Args {
     records: Option<u32>,
     #[command(flatten)]
     dropped: DropArgs,
-    /// Begin both runs with no state, as `deploy --reset` would
+    /// Take it that no state is kept, as after `deploy --reset`
     #[arg(long)]
     reset: bool,
     /// Print the answer as JSON
@@ -40,12 +42,12 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let file = PipelineFile::load(&args.pipeline, &args.vars.vars)?;
     let client = args.server.client();
     client.check_reachable()?;
-    let mut query = file_query(&file, &upload(&client, &file.build_modules()?)?)?;
+    let mut query = file_query(&file, &[])?;
     query.extend(args.reset.then(|| ("reset", "true".into())));
     query.extend(args.dropped.query());
     query.extend(args.records.map(|records| ("records", records.to_string())));
     let path = format!("pipelines/{}/preview", file.draft.pipeline.name);
-    let (media_type, body) = file.body()?;
+    let (media_type, body) = file.body(&file.build_modules()?)?;
     let answer = client.post_bytes(&path, &query, media_type, &body);
     let preview: Preview = answer.map_err(|error| explain(error, &file))?;
     if args.json {
@@ -59,7 +61,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
         let remedy = remedy("Deploy", &preview.drop_state);
         bail!("deploying this would be refused:\n  {}\n{remedy}", conflicts.join("\n  "));
     }
-    if let Some(cause) = &preview.candidate.halted {
+    if let Some(cause) = preview.candidate_halt() {
         bail!("the candidate did not get through its input: {}", show::text(cause));
     }
     Ok(())
@@ -81,39 +83,58 @@ fn describe_plan(plan: &ChangePlan) -> Vec<String> {
 }
 
 fn describe(preview: &Preview) -> Vec<String> {
-    let (input, entries) =
-        (counted(preview.input_records as usize, "record"), preview.state_entries);
+    let records = |runs: &Runs| counted(runs.input_records as usize, "record");
     let partial = if preview.partial { " (partial)" } else { "" };
     let mut lines = preview.plan.as_ref().map(describe_plan).unwrap_or_default();
-    lines.extend([
-        format!("Ran on {input}; state entries copied: {entries}{partial}."),
-        String::new(),
-    ]);
+    let heading =
+        format!("Ran on {} of recent input, from empty state{partial}.", records(&preview.recent));
+    lines.extend(
+        [heading, String::new()]
+            .into_iter()
+            .chain(describe_runs(&preview.recent, preview.revision)),
+    );
+    if let Some(onward) =
+        preview.onward.as_ref().filter(|it| preview.state_entries + it.input_records > 0)
+    {
+        let (unread, entries) = (records(onward), preview.state_entries);
+        let heading = format!(
+            "Ran on from where it is, with {unread} still unread; state entries copied: {entries}."
+        );
+        lines.extend([String::new(), heading, String::new()]);
+        lines.extend(describe_runs(onward, preview.revision));
+    }
+    lines
+}
+
+fn describe_runs(runs: &Runs, revision: Option<u64>) -> Vec<String> {
     let row = |(name, trial): (String, &Trial)| {
         [name, trial.written.to_string(), trial.late.to_string(), trial.failed.to_string()]
     };
-    let current = preview.revision.map(|it| format!("revision {it}")).zip(preview.current.as_ref());
-    let runs = current.into_iter().chain([("candidate".into(), &preview.candidate)]);
-    lines.extend(table(["", "WRITTEN", "LATE", "FAILED"], runs.map(row)));
+    let current = revision.map(|it| format!("revision {it}")).zip(runs.current.as_ref());
+    let both = current.into_iter().chain([("candidate".into(), &runs.candidate)]);
+    let mut lines = table(["", "WRITTEN", "LATE", "FAILED"], both.map(row));
     let mut section = |heading: String, body: Vec<String>| {
         lines.extend([String::new(), heading].into_iter().chain(body));
     };
-    if preview.current.is_none() && preview.candidate.written > 0 {
-        section("The candidate wrote:".into(), show::outputs(&preview.candidate));
+    if runs.current.is_none() && runs.candidate.written > 0 {
+        section("The candidate wrote:".into(), show::outputs(&runs.candidate));
     }
-    for sink in &preview.sinks {
+    for sink in &runs.sinks {
         let SinkComparison { sink: name, same, changed, added, removed, .. } = sink;
         let counts =
             format!("{same} the same, {changed} changed, {added} added, {removed} removed");
         section(format!("Sink {}: {counts}", printable(name)), differences(sink));
     }
-    if let Some(cause) = preview.current.as_ref().and_then(|current| current.halted.as_ref()) {
-        section(format!("The current revision stopped: {}", show::text(cause)), Vec::new());
+    if let Some(cause) = runs.current.as_ref().and_then(|current| current.halted.as_ref()) {
+        section(format!("The current revision halts: {}", show::text(cause)), Vec::new());
     }
-    if preview.candidate.failed > 0 {
+    if let Some(cause) = &runs.candidate.halted {
+        section(format!("The candidate halts: {}", show::text(cause)), Vec::new());
+    }
+    if runs.candidate.failed > 0 {
         section(
             "The candidate's failures:".into(),
-            show::failures(&preview.candidate, SHOWN_FAILURES),
+            show::failures(&runs.candidate, SHOWN_FAILURES),
         );
     }
     lines

@@ -90,6 +90,8 @@ fn row(entry: &StateEntry) -> [String; 5] {
         (Some(input), kind) => format!("{}, from {}", kind.name(), printable(input)),
         (None, kind) => kind.name().into(),
     };
+    let kind =
+        entry.side.as_ref().map_or(kind.clone(), |side| format!("{kind} ({})", printable(side)));
     let payload = entry.kind.has_payload().then(|| show::text(&entry.record.payload_text()));
     let key = show::text(&entry.record.key_text());
     [key, kind, show::when(&entry.record), show::time(entry.due_at), payload.unwrap_or_default()]

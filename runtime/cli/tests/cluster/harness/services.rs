@@ -1,8 +1,8 @@
-//! A Kafka and a Postgres of one test's own, which it may set up differently or break.
+//! A Kafka and a Postgres of one test's own, which it may set up differently or break. The server's
+//! tests use this file too.
 
+use std::path::Path;
 use std::process::Command;
-
-use super::{repository, run};
 
 pub(crate) struct Services {
     pub(crate) brokers: String,
@@ -17,6 +17,11 @@ impl Services {
         Services::start("scripts/secure-services", "1")
     }
 
+    #[allow(dead_code, reason = "only the server's tests use it")]
+    pub(crate) fn one_broker() -> Services {
+        Services::start("scripts/services", "1")
+    }
+
     pub(crate) fn three_brokers() -> Services {
         Services::start("scripts/services", "3")
     }
@@ -25,7 +30,7 @@ impl Services {
         let (brokers, postgres, folder) =
             (String::new(), String::new(), tempfile::tempdir().unwrap());
         let mut services = Services { brokers, postgres, script, folder };
-        let said = run(services.command(&["up"]).env("BROOKLET_KAFKA_BROKERS", broker_count), "");
+        let said = run(services.command(&["up"]).env("BROOKLET_KAFKA_BROKERS", broker_count));
         // The shell's quoting puts a backslash before each comma.
         let setting =
             |name| said.split_once(name).unwrap().1.lines().next().unwrap().replace('\\', "");
@@ -35,7 +40,8 @@ impl Services {
     }
 
     fn command(&self, args: &[&str]) -> Command {
-        let mut script = Command::new(repository().join(self.script));
+        let mut script =
+            Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(self.script));
         let ports = ["KAFKA", "CONTROLLER", "POSTGRES"];
         script.envs(ports.map(|service| (format!("BROOKLET_{service}_PORT"), "free")));
         script.env("BROOKLET_SERVICES_DIR", self.folder.path()).args(args);
@@ -45,7 +51,7 @@ impl Services {
     /// Such as `freeze` and `broker-2`.
     #[track_caller]
     pub(crate) fn order(&self, command: &str, server: &str) {
-        run(&mut self.command(&[command, server]), "");
+        run(&mut self.command(&[command, server]));
     }
 
     pub(crate) fn path(&self, name: &str) -> String {
@@ -58,6 +64,13 @@ impl Services {
         std::fs::write(&path, contents).unwrap();
         path
     }
+}
+
+#[track_caller]
+fn run(script: &mut Command) -> String {
+    let output = script.output().unwrap();
+    assert!(output.status.success(), "{script:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
 }
 
 impl Drop for Services {

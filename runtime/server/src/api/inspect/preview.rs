@@ -3,9 +3,11 @@ use axum::extract::{Request, State};
 use brooklet_control::inspect::{self, MOST_PREVIEW_RECORDS, PREVIEW_RECORDS};
 use brooklet_control::types::Bundle;
 use brooklet_control::types::inspect::Preview;
+use brooklet_record::limits::MODULE_BYTES;
 
 use crate::api::Problem;
 use crate::api::extract::{Name, Parameters};
+use crate::api::modules::UPLOADS;
 use crate::api::pipelines::read_request;
 use crate::app::AppState;
 
@@ -15,7 +17,7 @@ use crate::app::AppState;
         ("var" = Option<Vec<String>>, Query, description = "NAME=VALUE, over the file's `[vars]`"),
         ("pin" = Option<Vec<String>>, Query, description = "MODULE@VERSION, in place of its latest"),
         ("drop_state" = Option<Vec<String>>, Query, description = "A step whose state, or a source whose offsets, to give up"),
-        ("reset" = Option<bool>, Query, description = "Begin both runs with no state"),
+        ("reset" = Option<bool>, Query, description = "Take it that no state is kept"),
         ("records" = Option<u32>, Query, minimum = 1, maximum = 100000,
             description = "How many recent records of each source. Default: 1,000")),
     request_body(content((String = "application/toml"), (Object = "application/json"),
@@ -32,6 +34,7 @@ pub(super) async fn preview_pipeline(
     let records = parameters.last("records", &expected, |text| {
         text.parse().ok().filter(|records| (1..=MOST_PREVIEW_RECORDS).contains(records))
     })?;
-    let request = read_request(name, &parameters, request).await?;
+    let _turn = UPLOADS.acquire().await;
+    let request = read_request(name, &parameters, request, MODULE_BYTES.get()).await?;
     Ok(Json(inspect::preview(&app.control, request, records.unwrap_or(PREVIEW_RECORDS)).await?))
 }

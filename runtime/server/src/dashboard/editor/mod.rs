@@ -1,6 +1,7 @@
 //! The pipeline editor. `editor.js` posts the text as it changes, and shows what comes back.
 
 mod check;
+mod outcome;
 mod preview;
 
 use axum::response::Response;
@@ -57,11 +58,15 @@ pub(super) fn of(visit: &Visit, current: Option<&Revision>) -> Page {
                 h1 { (title) }
             }
         }
-        div.workbench #editor data-pipeline=[name] {
+        div.alert.row #draft role="status" hidden {
+            "This is your draft, which has not been deployed."
+            button.discard type="button" { "Discard it" }
+        }
+        div.workbench #editor data-pipeline=[name] data-revision=[current.map(|it| it.number)] {
             section.card {
                 header {
                     h2 #file-title { "Pipeline file" }
-                    p.meta { @if let Some(current) = current { "From revision " (current.number) } @else { "An example to start from" } }
+                    p.meta { @if let Some(current) = current { "From revision " span #base { (current.number) } } @else { "An example to start from" } }
                 }
                 div.sheet {
                     div #lines aria-hidden="true" {}

@@ -5,6 +5,7 @@ mod layout;
 use std::collections::HashMap;
 
 use brooklet_control::types::PipelineStatus;
+use brooklet_formats::{Encoding, Format, Formats};
 use brooklet_plan::definition::{Action, Pipeline, Step, WindowUse};
 use maud::{Markup, html};
 
@@ -30,7 +31,7 @@ pub(super) struct Part<'a> {
     pub(super) role: Role,
     /// Such as `filter`, or a window such as `tumbling 1s`.
     pub(super) kind: String,
-    /// Its topic or function.
+    /// Its topic, or its function and clauses.
     pub(super) detail: String,
     /// Each as `NAME` or `NAME.OUTPUT`.
     inputs: Vec<&'a str>,
@@ -40,32 +41,50 @@ pub(super) fn parts(pipeline: &Pipeline) -> Vec<Part<'_>> {
     let sources = pipeline.sources.iter().map(|source| Part {
         name: &source.name,
         role: Role::Source,
-        kind: if source.table { "source · table" } else { "source" }.into(),
+        kind: with_formats(if source.table { "source · table" } else { "source" }, &source.formats),
         detail: source.subscription.as_str().into(),
         inputs: Vec::new(),
     });
     let sinks = pipeline.sinks.iter().map(|sink| Part {
         name: &sink.name,
         role: Role::Sink,
-        kind: "sink".into(),
+        kind: with_formats("sink", &sink.formats),
         detail: sink.topic.clone(),
         inputs: sink.from.iter().map(String::as_str).collect(),
     });
     sources.chain(pipeline.steps.iter().map(step_part)).chain(sinks).collect()
 }
 
-fn step_part(step: &Step) -> Part<'_> {
-    let (kind, detail) = match &step.action {
-        Some(Action::Call(kind, function)) => (kind.name(), function.to_string()),
-        Some(Action::Sql(kind)) => {
-            let text = step.select.as_ref().or(step.condition.as_ref()).map_or("", String::as_str);
-            (kind.name(), Vec::from_iter(text.split_whitespace()).join(" "))
-        }
-        _ => ("table", "the latest row of each key".into()),
+fn with_formats(kind: &str, formats: &Formats) -> String {
+    let named = |encoding: &Encoding| {
+        Some(encoding.format()).filter(|it| *it != Format::Json).map(Format::name)
     };
+    let key = named(&formats.key)
+        .filter(|key| Some(*key) != named(&formats.value))
+        .map(|key| format!("{key} keys"));
+    let words = [
+        Some(kind),
+        named(&formats.value),
+        key.as_deref(),
+        formats.is_debezium.then_some("debezium"),
+    ];
+    Vec::from_iter(words.into_iter().flatten()).join(" · ")
+}
+
+fn step_part(step: &Step) -> Part<'_> {
+    let (kind, function) = match &step.action {
+        Some(Action::Call(kind, function)) => (kind.name(), Some(function.to_string())),
+        Some(Action::Sql(kind)) => (kind.name(), None),
+        _ => ("table", Some("the latest row of each key".into())),
+    };
+    let clauses = [("select", &step.select), ("where", &step.condition)].into_iter();
+    let clauses =
+        clauses.filter_map(|(word, text)| Some(format!("{word} {}", text.as_ref()?.trim())));
+    let detail = Vec::from_iter(function.into_iter().chain(clauses)).join("\n");
     let kind = match &step.window {
         Some(WindowUse::Inline(window)) => window.to_string(),
         Some(WindowUse::Registered(name)) => format!("{kind} · {name}"),
+        None if step.foreign_key.is_some() => format!("{kind} · foreign key"),
         None => kind.into(),
     };
     let inputs = step.from.iter().chain(&step.with).map(String::as_str).collect();
@@ -138,12 +157,14 @@ pub(super) fn draw(pipeline: &Pipeline, status: Option<&PipelineStatus>) -> Mark
 
 /// A step's records are counted over all its outputs, so only a sink can tell the rate of one.
 fn rate(edge: &Edge, edges: &[Edge], parts: &[Part], status: &PipelineStatus) -> Option<f64> {
-    let given = |part: &Part| status.steps.get(part.name).map_or(0.0, |it| it.given_per_second);
+    let given = |part: &Part| {
+        status.steps.get(part.name).map_or(status.rates.and(Some(0.0)), |it| it.given_per_second)
+    };
     let (from, to) = (&parts[edge.from], &parts[edge.to]);
     if edges.iter().any(|other| other.from == edge.from && other.output.is_some()) {
-        (to.role == Role::Sink && to.inputs.len() == 1).then(|| given(to))
+        (to.role == Role::Sink && to.inputs.len() == 1).then(|| given(to))?
     } else {
-        Some(given(from))
+        given(from)
     }
 }
 
@@ -161,17 +182,21 @@ fn curve(route: &[Point]) -> String {
 fn draw_box(part: &Part, status: Option<&PipelineStatus>) -> Markup {
     let counts = status.and_then(|status| status.steps.get(part.name)).copied().unwrap_or_default();
     let rejected = [(counts.failed, "failed"), (counts.late, "late")];
+    let has_halted = status.is_some_and(|status| status.failed_step.as_deref() == Some(part.name));
     let content = html! {
         span.kind { (part.kind) }
         span.name {
             strong { (part.name) }
-            @if let Some((number, word)) = rejected.into_iter().find(|(number, _)| *number > 0) {
+            @if has_halted {
+                span.tag.bad { "halted" }
+            } @else if let Some((number, word)) = rejected.into_iter().find(|(number, _)| *number > 0) {
                 span.tag.warning { (compact(number as f64)) " " (word) }
             }
         }
         span.detail { (part.detail) }
     };
     let class = match part.role {
+        _ if has_halted => "box halted",
         Role::Source => "box source",
         Role::Step => "box",
         Role::Sink => "box sink",

@@ -4,8 +4,8 @@ use brooklet_control::types::PipelineState;
 use maud::{Markup, html};
 
 use super::subject::Subject;
-use crate::dashboard::figures::counted;
-use crate::dashboard::parts::{Icon, sentence, warnings};
+use crate::dashboard::figures::{count, counted};
+use crate::dashboard::parts::{Icon, known, sentence, warnings};
 
 pub(super) fn buttons(subject: &Subject) -> Markup {
     let name = subject.name();
@@ -24,10 +24,10 @@ pub(super) fn buttons(subject: &Subject) -> Markup {
             }
             button.danger #reset data-action=(subject.post("reset")) data-ask={ "Reset " (name) "?" }
                 data-consequence="All of its state is cleared, and its input is read again. What it has written stays, so its sinks may get those results a second time."
-                data-fields="to force name" data-name=(name) data-done={ "Reset " (name) "." } { "Reset" }
+                data-if-match=(subject.tag()) data-fields="to force name" data-name=(name) data-done={ "Reset " (name) "." } { "Reset" }
             button.danger #delete data-action={ "DELETE /v1/pipelines/" (name) } data-ask={ "Delete " (name) "?" }
                 data-consequence="Its state, revisions and internal topics are removed for good. Its sink, dead-letter and late topics stay."
-                data-fields="name" data-name=(name) data-done={ "Deleted " (name) "." } data-then="/" { "Delete" }
+                data-if-match=(subject.tag()) data-fields="name" data-name=(name) data-done={ "Deleted " (name) "." } data-then="/" { "Delete" }
         }
     }
 }
@@ -62,7 +62,11 @@ pub(super) fn alerts(subject: &Subject) -> Markup {
             }
             @if status.redrive_remaining > 0 {
                 div.alert {
-                    p { strong { "Redriving. " } "At most " (counted(status.redrive_remaining, "dead letter")) " to go." }
+                    @if status.state == PipelineState::Running {
+                        p { strong { "Redriving. " } "At most " (counted(status.redrive_remaining, "dead letter")) " to go." }
+                    } @else {
+                        p { strong { "A redrive is ordered. " } "It goes on once the pipeline is running." }
+                    }
                 }
             }
             @if status.redrive_gone > 0 {
@@ -70,7 +74,19 @@ pub(super) fn alerts(subject: &Subject) -> Markup {
                     p { strong { "Dead letters are gone. " } "The last redrive found " (counted(status.redrive_gone, "offset")) " deleted." }
                 }
             }
+            @if let Some(read) = status.read().filter(|_| subject.is_unfinished_backfill()) {
+                (backfill(read, status.lag))
+            }
             (warnings(&status.notices))
+        }
+    }
+}
+
+fn backfill(read: u64, lag: Option<u64>) -> Markup {
+    html! {
+        div.alert #backfill {
+            p { strong { "Backfill. " } (counted(read, "record")) " read, and " (known(lag, count)) " to go before its end." }
+            @if let Some(lag) = lag { progress aria-label="The backfill" value=(read) max=((read + lag).max(1)) {} }
         }
     }
 }
@@ -82,12 +98,13 @@ fn failed(subject: &Subject, cause: &str) -> Markup {
             strong { "This pipeline has stopped." }
             p.cause tabindex="0" { (cause) }
             p { "Mend the cause and deploy the change, or roll back. If the cause lay outside the pipeline, try again." }
+            @if subject.status.pause_ordered { p { "It has also been told to pause, and stays paused until you resume it." } }
             @if subject.visit.viewer.may_write() {
                 div.row {
-                    button #retry data-action=(subject.post("resume"))
+                    button #retry data-action=(subject.post("resume?keep_pause=true"))
                         data-done={ "Starting " (name) " again." } { "Try again" }
                     @if cause.contains("--skip-lost") {
-                        button.danger data-action=(subject.post("resume?skip_lost=true"))
+                        button.danger data-action=(subject.post("resume?keep_pause=true&skip_lost=true"))
                             data-ask="Go on without the lost input?"
                             data-consequence="Records were deleted before they were read. It goes on with what its topics have now, and results will lack the rest."
                             data-done={ "Starting " (name) " again." } { "Skip the lost input" }

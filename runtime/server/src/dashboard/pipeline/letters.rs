@@ -1,6 +1,7 @@
 //! Dead letters and late records.
 
 use brooklet_control::inspect;
+use brooklet_control::types::PipelineState;
 use brooklet_control::types::inspect::{Letter, Redrive};
 use maud::{Markup, html};
 
@@ -62,6 +63,7 @@ pub(super) async fn tab(subject: &Subject<'_>, kind: Kind) -> Result<Markup, Pro
 }
 
 fn redrive(subject: &Subject) -> Markup {
+    let is_running = subject.status.state == PipelineState::Running;
     html! {
         button.primary #redrive data-action=(subject.post("dead-letters/redrive"))
             data-ask="Redrive the dead letters?"
@@ -70,13 +72,19 @@ fn redrive(subject: &Subject) -> Markup {
                 (subject.status.revision)
                 ". One that fails again becomes a new dead letter, and one whose window has closed is late."
             }
-            data-done="The dead letters are going back in." { (Icon::Undo) "Redrive" }
+            data-if-match=(subject.tag())
+            data-done=(if is_running { "The dead letters are going back in." } else { "The redrive is ordered, and begins once the pipeline is running." })
+            { (Icon::Undo) "Redrive" }
     }
 }
 
 fn none(subject: &Subject, kind: Kind) -> Markup {
     match kind {
-        Kind::Dead if subject.status.counters.failed > 0 => nothing(
+        Kind::Dead if subject.status.failed_step.is_some() => nothing(
+            "No dead letters",
+            html! { "The records that halted the pipeline are still in its input, and are read again when it starts." },
+        ),
+        Kind::Dead if subject.status.counters.is_some_and(|it| it.failed > 0) => nothing(
             "No dead letters",
             html! { "Records have failed, but " code { "on_error" } " skipped them, or the topic no longer keeps them." },
         ),
@@ -101,8 +109,10 @@ fn entry(subject: &Subject, letter: &Letter, may_replay: bool) -> Markup {
                 @if let Some(step) = &rejection.step { strong { (cut(step, 100)) } }
                 @if !rejection.record.key.is_null() { code { (cut(&rejection.record.key_text(), 24)) } }
                 span.text { (cut(&headline, HEADLINE_BYTES)) }
+                @if letter.before_reset { span.tag { "from before a reset" } }
                 @match letter.redrive {
                     Some(Redrive::Possible) => span.tag.warning { "waiting" },
+                    Some(Redrive::Ordered) => span.tag.accent { "redrive ordered" },
                     Some(Redrive::Done) => span.tag.good { "redriven" },
                     Some(Redrive::Impossible) => span.tag { "cannot be redriven" },
                     None => {},

@@ -31,7 +31,7 @@ pub(super) async fn tab(subject: &Subject<'_>) -> Result<Markup, Problem> {
         section.card #logs {
             header {
                 h2 { "Functions' logs" }
-                form #log-filter data-keep data-instant {
+                form #log-filter data-instant {
                     select name="step" aria-label="Step" {
                         option value="" { "All steps" }
                         (step_options(&steps, step))

@@ -14,7 +14,7 @@ mod waiting;
 
 use axum::response::Response;
 use brooklet_control::blocking::blocking;
-use brooklet_control::{Error as ControlError, status};
+use brooklet_control::{Error as ControlError, plans, status};
 use brooklet_plan::definition::Draft;
 use maud::{Markup, html};
 
@@ -38,7 +38,7 @@ async fn pipeline(visit: &Visit) -> Result<Page, Problem> {
         return Ok(editor::of(visit, Some(&revision)));
     }
     let status = status::of_revision(&visit.app.control, &revision).await?;
-    let plan = visit.app.control.pools.plan(&revision.pipeline, revision.id);
+    let plan = plans::at_hand(&visit.app.control, &revision).await.ok();
     let file = match &plan {
         Some(plan) => plan.pipeline.clone(),
         None => {
@@ -86,7 +86,7 @@ fn heading(subject: &Subject) -> Markup {
 }
 
 fn tabs(subject: &Subject, chosen: &str) -> Markup {
-    let counters = subject.status.counters;
+    let counters = subject.status.counters.unwrap_or_default();
     let tabs = [
         ("", "Summary", 0),
         ("tasks", "Tasks", 0),

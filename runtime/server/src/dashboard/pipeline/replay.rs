@@ -17,17 +17,25 @@ pub(in crate::dashboard) async fn replay(visit: Visit) -> Result<Markup, Problem
     let place = partition.zip(offset);
     let place =
         place.ok_or_else(|| Problem::bad_request("give a dead letter's partition and offset"))?;
-    let Replay { revision, given, trial, .. } =
+    let Replay { revision, knows_lateness, given, trial, .. } =
         inspect::replay(&visit.app.control, &name, Some(place), None).await?;
     let records = if given.is_empty() { &trial.outputs } else { &given };
     Ok(html! {
         @if trial.failed > 0 || trial.halted.is_some() {
             div.alert.failed { strong { "It fails under revision " (revision) " too." } (trial::failures(&trial)) }
+        } @else if trial.late > 0 {
+            div.alert.warning {
+                p {
+                    strong { "A redrive would make it late. " }
+                    "It no longer fails under revision " (revision) ", but its window has closed. Only a reset would count it there."
+                }
+            }
         } @else {
-            div.alert.good {
+            div.alert.good[knows_lateness] {
                 p {
                     strong { "It passes under revision " (revision) ". " }
                     "On empty state, it gives " (counted(records.len() as u64, "record")) "."
+                    @if !knows_lateness { " Whether it would be late is not known while the pipeline's tasks are not running." }
                 }
             }
         }

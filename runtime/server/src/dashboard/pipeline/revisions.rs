@@ -42,8 +42,10 @@ fn card(subject: &Subject, revision: &RevisionDescription) -> Markup {
                     @if subject.visit.viewer.may_write() && !is_current {
                         button.roll-back data-action=(subject.post(&format!("rollback?to={number}")))
                             data-ask={ "Roll back to revision " (number) "?" }
-                            data-consequence="A new revision takes its code and settings. The state, and what has been written, stay as they are."
-                            data-fields="drop_state reset force" data-done={ "Rolled back to revision " (number) "." }
+                            data-consequence="A new revision takes its code and settings. What has been written stays, and so does all state that you do not give up below."
+                            data-if-match=(subject.tag()) data-fields="drop_state reset force" data-name=(subject.name())
+                            data-done={ "Rolled back to revision " (number) "." }
+                            data-unchanged={ "Nothing changed: revision " (subject.tag()) " already has the code and settings of " (number) "." }
                             { (Icon::Undo) "Roll back" }
                     }
                 }

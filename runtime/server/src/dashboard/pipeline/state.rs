@@ -17,7 +17,7 @@ pub(super) async fn tab(subject: &Subject<'_>) -> Result<Markup, Problem> {
     let app = &subject.visit.app;
     let plan = match &subject.plan {
         Some(plan) => plan.clone(),
-        None => plans::stored(&app.control, &subject.revision).await?,
+        None => plans::at_hand(&app.control, &subject.revision).await?,
     };
     let steps = stateful_steps(&plan);
     let Some(step) = subject.chosen_step(&steps).or(steps.first().copied()) else {
@@ -30,11 +30,11 @@ pub(super) async fn tab(subject: &Subject<'_>) -> Result<Markup, Problem> {
     let state =
         inspect::state(&app.control, subject.name(), step, key.map(str::as_bytes), ENTRIES).await;
     Ok(html! {
-        form.card.padded.fields #look-up data-keep data-instant aria-label="Look up a key" {
+        form.card.padded.fields #look-up data-instant aria-label="Look up a key" {
             label { "Step" select name="step" { (step_options(&steps, Some(step))) } }
             label.wide {
                 "Key"
-                input type="search" name="key" value=[key] autocomplete="off" placeholder="Empty for the first keys";
+                input type="search" name="key" data-keep value=[key] autocomplete="off" placeholder="Empty for the first keys";
             }
             button.primary { "Look up" }
         }
@@ -68,6 +68,7 @@ fn entries(state: &StepState, is_of_key: bool) -> Markup {
                 }
                 td {
                     span.tag.accent { (entry.kind.name()) }
+                    @if let Some(side) = &entry.side { " " span.tag { (side) " side" } }
                     @if let Some(input) = &entry.input { span.muted { " from " (input) } }
                 }
                 @if has_times { td.when { (records::when(record)) } }
@@ -88,6 +89,9 @@ fn entries(state: &StepState, is_of_key: bool) -> Markup {
             }
             @match (state.entries.is_empty(), is_of_key) {
                 (false, _) => (table("State", head, rows)),
+                _ if !state.unanswered.is_empty() => (nothing("What it holds is not known", html! {
+                    @if state.tasks.is_empty() { "No task has answered." } @else { "The tasks that answered hold nothing, and others have not answered." }
+                })),
                 (true, true) => (nothing("Nothing is held for this key", html! {
                     "A key is its exact text, with no quotes. A window's state goes when it closes."
                 })),

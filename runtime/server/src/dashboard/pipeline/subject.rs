@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use brooklet_catalog::Revision;
-use brooklet_control::types::PipelineStatus;
+use brooklet_control::types::{PipelineState, PipelineStatus};
 use brooklet_control::{Error as ControlError, plans};
 use brooklet_plan::Plan;
-use brooklet_plan::definition::{Pipeline, check_name};
+use brooklet_plan::definition::{End, Pipeline, check_name};
 use maud::{Markup, html};
 
 use super::super::frame::Visit;
@@ -17,7 +17,7 @@ pub(super) struct Subject<'a> {
     pub(super) visit: &'a Visit,
     pub(super) revision: Revision,
     pub(super) status: PipelineStatus,
-    /// None unless this node has loaded the revision.
+    /// None if the revision cannot be planned.
     pub(super) plan: Option<Arc<Plan>>,
     pub(super) file: Pipeline,
 }
@@ -34,6 +34,16 @@ impl Subject<'_> {
     /// For a button's `data-action`.
     pub(super) fn post(&self, action: &str) -> String {
         format!("POST /v1/pipelines/{}/{action}", self.name())
+    }
+
+    /// For a button's `data-if-match`: it acts on the revision that the page shows, or not at all.
+    pub(super) fn tag(&self) -> u64 {
+        self.revision.number
+    }
+
+    pub(super) fn is_unfinished_backfill(&self) -> bool {
+        self.status.state != PipelineState::Finished
+            && self.file.sources.iter().all(|it| it.end != End::Never)
     }
 
     /// Sources first.
@@ -55,5 +65,5 @@ pub(super) async fn current(visit: &Visit) -> Result<Revision, Problem> {
 }
 
 pub(super) fn step_options(steps: &[&str], chosen: Option<&str>) -> Markup {
-    html! { @for step in steps { option selected[chosen == Some(*step)] { (step) } } }
+    html! { @for step in steps { option id={ "step-" (step) } selected[chosen == Some(*step)] { (step) } } }
 }

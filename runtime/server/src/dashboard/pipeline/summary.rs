@@ -7,7 +7,7 @@ use super::subject::Subject;
 use super::waiting;
 use crate::dashboard::charts::{self, PERIODS};
 use crate::dashboard::figures::{count, duration, rate};
-use crate::dashboard::parts::tile;
+use crate::dashboard::parts::{known, tile};
 use crate::dashboard::{graph, history, latest, results};
 
 /// Each costs a read of Kafka every second. The graph links to the topics of the rest.
@@ -42,24 +42,47 @@ pub(super) async fn tab(subject: &Subject<'_>) -> Markup {
 }
 
 fn figures(subject: &Subject) -> Markup {
-    let PipelineStatus { rates, counters, lag, lag_seconds, .. } = subject.status;
-    let a_second = |total| html! { "a second · " (count(total)) " in all" };
+    let PipelineStatus { rates, counters, counters_are_current, lag, lag_seconds, .. } =
+        subject.status;
+    let last_known = if counters_are_current { "" } else { ", when last known" };
+    let flow = |label, per_second: Option<f64>, total: Option<u64>| {
+        let note = html! { "a second" @if let Some(total) = total { " · " (count(total)) " in all" (last_known) } };
+        tile(label, known(per_second, rate), note, false)
+    };
     let behind = html! {
-        @if lag == 0 { "up to date" } @else { "records · " (duration(lag_seconds)) " behind" }
+        @match lag.zip(lag_seconds) {
+            None => "not every task can tell",
+            Some((0, _)) => "up to date",
+            Some((_, seconds)) => { "records · " (duration(seconds)) " behind" },
+        }
     };
-    let see = |number: u64, tab: &str, words: &str| {
-        html! { @if number == 0 { "none so far" } @else { a href=(subject.path(tab)) { (words) } } }
+    let rejected = |label, number: Option<u64>, tab, words| {
+        let note = html! {
+            @match number {
+                None => "not every task has told",
+                Some(0) => { @if counters_are_current { "none so far" } @else { "when last known" } },
+                Some(_) => a href=(subject.path(tab)) { (words) },
+            }
+        };
+        tile(label, known(number, count), note, number > Some(0))
     };
-    let (late, failed) = (counters.late, counters.failed);
+    let failed = counters.map(|it| it.failed);
     html! {
         dl.tiles #figures {
-            (tile("In", &rate(rates.read_per_second), a_second(counters.read), false))
-            (tile("Out", &rate(rates.written_per_second), a_second(counters.written), false))
-            (tile("Lag", &count(lag), behind, false))
-            (tile("Late", &count(late), see(late, "late", "See late records"), late > 0))
-            (tile("Failed", &count(failed), see(failed, "dead-letters", "See dead letters"), failed > 0))
-            @if counters.lost > 0 {
-                (tile("Lost", &count(counters.lost), html! { "removed before they were read" }, true))
+            (flow("In", rates.map(|it| it.read_per_second), counters.map(|it| it.read)))
+            (flow("Out", rates.map(|it| it.written_per_second), counters.map(|it| it.written)))
+            (tile("Lag", known(lag, count), behind, false))
+            (rejected("Late", counters.map(|it| it.late), "late", "See late records"))
+            @if let Some(step) = &subject.status.failed_step {
+                (tile("Failed", "halted", html! {
+                    "at " (step)
+                    @if let Some(failed @ 1..) = failed { " · " a href=(subject.path("dead-letters")) { (count(failed)) " before" } }
+                }, true))
+            } @else {
+                (rejected("Failed", failed, "dead-letters", "See dead letters"))
+            }
+            @if let Some(lost @ 1..) = counters.map(|it| it.lost) {
+                (tile("Lost", count(lost), html! { "removed before they were read" }, true))
             }
         }
     }
@@ -91,7 +114,7 @@ fn recent_past(subject: &Subject) -> Markup {
 }
 
 fn no_results(subject: &Subject) -> Markup {
-    let PipelineStatus { state, counters, .. } = subject.status;
+    let (state, counters) = (subject.status.state, subject.status.counters.unwrap_or_default());
     let input = subject.file.sources.first().map_or("TOPIC", |it| it.subscription.as_str());
     html! {
         div.nothing {

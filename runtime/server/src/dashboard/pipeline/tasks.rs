@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use super::subject::Subject;
 use crate::dashboard::figures::{count, duration, instant, rate};
 use crate::dashboard::graph;
-use crate::dashboard::parts::{nothing, table};
+use crate::dashboard::parts::{known, nothing, table};
 
 pub(super) fn tab(subject: &Subject) -> Markup {
     html! { (tasks(&subject.status)) (steps(subject)) }
@@ -34,14 +34,15 @@ fn tasks(status: &PipelineStatus) -> Markup {
                         (_, Some(left)) => { "restoring, " (count(left)) " to go" },
                         (PipelineState::Paused, None) => "paused",
                         (PipelineState::Finished, None) => "finished",
+                        (PipelineState::Stalled, None) => "stalled",
                         (_, None) => "running",
                     }
                 }
                 td.number { (task.revision) }
                 td.number { (rate(task.rates.read_per_second)) }
                 td.number { (rate(task.rates.written_per_second)) }
-                td.number { (count(task.lag)) }
-                td.number { (duration(task.lag_seconds)) }
+                td.number { (known(task.lag, count)) }
+                td.number { (known(task.lag_seconds, duration)) }
                 td.when { (task.watermark.map_or_else(|| "–".into(), instant)) }
                 td.prose.muted { (task.held_by.as_deref().unwrap_or("–")) }
             }
@@ -60,22 +61,28 @@ fn tasks(status: &PipelineStatus) -> Markup {
 }
 
 fn steps(subject: &Subject) -> Markup {
+    let status = &subject.status;
     let head = html! {
         th { "Name" }
         th { "Kind" }
-        th { "Function or topic" }
+        th { "Topic, function or SQL" }
         @for label in ["Out / s", "Out", "Late", "Failed"] { th.number { (label) } }
     };
     let rows = html! {
         @for part in graph::parts(&subject.file) {
-            @let counts = subject.status.steps.get(part.name).copied().unwrap_or_default();
+            @let counts = status.counters.map(|_| status.steps.get(part.name).copied().unwrap_or_default());
             tr {
-                th scope="row" { (part.name) }
+                th scope="row" {
+                    (part.name)
+                    @if status.failed_step.as_deref() == Some(part.name) { " " span.tag.bad { "halted" } }
+                }
                 td.muted { (part.kind) }
-                td.text { code { (part.detail) } }
-                td.number { (rate(counts.given_per_second)) }
-                td.number { (count(counts.given)) }
-                @for number in [counts.late, counts.failed] { td.number.alarming[number > 0] { (count(number)) } }
+                td.clauses { code { (part.detail) } }
+                td.number { (known(status.rates.and(counts).map(|it| it.given_per_second.unwrap_or(0.0)), rate)) }
+                td.number { (known(counts.map(|it| it.given), count)) }
+                @for number in [counts.map(|it| it.late), counts.map(|it| it.failed)] {
+                    td.number.alarming[number > Some(0)] { (known(number, count)) }
+                }
             }
         }
     };

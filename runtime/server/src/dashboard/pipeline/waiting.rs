@@ -1,13 +1,14 @@
 //! Answers "why is there no result yet?" for each window step.
 
 use brooklet_catalog::Deployment;
-use brooklet_control::types::{PipelineState, PipelineStatus, StageWatermark};
+use brooklet_control::types::{PipelineState, PipelineStatus, Wait};
 use brooklet_plan::Plan;
-use brooklet_plan::definition::{OnIdle, Source, Step, Window, WindowUse};
+use brooklet_plan::definition::{Step, Window, WindowUse};
 use brooklet_record::time::Time;
 use maud::{Markup, html};
 
 use crate::dashboard::figures::instant;
+use crate::dashboard::parts::{sentence, with_code};
 
 pub(super) fn section(plan: &Plan, deployment: &Deployment, status: &PipelineStatus) -> Markup {
     let explain = |step: &Step| {
@@ -15,18 +16,28 @@ pub(super) fn section(plan: &Plan, deployment: &Deployment, status: &PipelineSta
             WindowUse::Inline(window) => *window,
             WindowUse::Registered(name) => deployment.window(name).ok()??,
         };
-        let index = plan.stages.iter().position(|it| it.steps().any(|name| name == step.name))?;
-        let progress = status.watermarks.iter().find(|it| it.stage == plan.stages[index].name);
+        let stage = plan.stages.iter().find(|it| it.steps().any(|name| name == step.name))?;
+        let progress = status.watermarks.iter().find(|it| it.stage == stage.name);
+        let is_new = status.counters_are_current
+            && status.steps.get(&step.name).is_none_or(|it| it.given == 0);
+        // A key's own clock closes its windows, and the watermark matters only for `ttl`.
+        let wait = progress
+            .and_then(|it| it.wait.as_ref())
+            .filter(|_| !step.clock_by_key || step.ttl.is_some());
         Some(html! {
-            li {
+            li id={ "waiting-" (step.name) } {
                 div.row { h3 { (step.name) } span.tag.accent { (window) } }
-                p { (next_result(step, window, progress)) }
-                p.muted {
-                    @if let Some(held_by) = progress.and_then(|it| it.held_by.as_ref()) {
-                        "Held back by " (held_by) ". "
+                p {
+                    @match progress.and_then(|it| it.watermark) {
+                        _ if step.clock_by_key => (by_key(step)),
+                        Some(watermark) => (next_result(window, watermark)),
+                        None if is_new => "No window can close yet.",
+                        None => "The watermark is not known just now.",
                     }
-                    @let stage = &plan.stages[index];
-                    (rule(plan.source_of(stage.follows.first().copied().filter(|_| stage.is_in_place).unwrap_or(index))))
+                }
+                @if let Some(Wait { explanation, remedy, .. }) = wait {
+                    p { (sentence(explanation)) }
+                    @if let Some(remedy) = remedy { p.muted { (with_code(remedy)) } }
                 }
             }
         })
@@ -37,22 +48,23 @@ pub(super) fn section(plan: &Plan, deployment: &Deployment, status: &PipelineSta
             section.card #waiting {
                 header { h2 { "What the windows are waiting for" } }
                 ul.items { @for step in steps { (step) } }
-                @if matches!(status.state, PipelineState::Paused | PipelineState::Failed) {
-                    footer { "No window closes while the pipeline is " (status.state) "." }
-                }
             }
         }
     }
 }
 
-fn next_result(step: &Step, window: Window, progress: Option<&StageWatermark>) -> Markup {
-    let time = |millis| html! { strong { (instant(millis)) " UTC" } };
-    if step.clock_by_key {
-        return html! { "Each key's windows close when that key sends a later record." };
+fn by_key(step: &Step) -> Markup {
+    html! {
+        "Each key's windows close when that key sends a later record. "
+        @match step.ttl {
+            Some(ttl) => { "A silent key's close once the watermark has moved " (ttl) "." },
+            None => { "A silent key keeps its last window open; set " code { "ttl" } " on the step to close it." },
+        }
     }
-    let Some(watermark) = progress.and_then(|progress| progress.watermark) else {
-        return html! { "No window can close yet: the watermark is waiting for first records." };
-    };
+}
+
+fn next_result(window: Window, watermark: i64) -> Markup {
+    let time = |millis| html! { strong { (instant(millis)) " UTC" } };
     html! {
         "The watermark is at " (time(watermark)) ". "
         @match window {
@@ -65,22 +77,4 @@ fn next_result(step: &Step, window: Window, progress: Option<&StageWatermark>) -
             },
         }
     }
-}
-
-/// `source` is absent behind a repartition, where several may feed the step.
-fn rule(source: Option<&Source>) -> String {
-    let Some(source) = source else {
-        return "The watermark is the latest time on the slowest input partition, less its grace."
-            .into();
-    };
-    let (grace, idle) = (source.grace, source.idle);
-    let when_quiet = match source.on_idle {
-        OnIdle::Skip => format!("A partition that is quiet for {idle} is passed over."),
-        OnIdle::Advance => format!("Once all are quiet for {idle}, it follows the wall clock."),
-        OnIdle::Wait => "It waits for a quiet partition however long that takes.".into(),
-    };
-    format!(
-        "The watermark is the latest time on the slowest partition, less a grace of {grace}. \
-         {when_quiet}"
-    )
 }

@@ -21,12 +21,6 @@ topics."{input}".partitions = 1
     )
 }
 
-fn confirm(browser: &Browser, button: &str, done: &str) {
-    browser.press_enter_on(button);
-    browser.press_enter_on("#proceed");
-    browser.await_text("#toast", done);
-}
-
 fn upload(browser: &Browser) {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("faulty.wasm");
@@ -35,7 +29,7 @@ fn upload(browser: &Browser) {
     browser.type_into("#upload [name=file]", file.to_str().unwrap());
     browser.press_enter_on("#upload button");
     browser.await_text("#module-faulty", "faulty/obey\tmap");
-    browser.screenshot("modules");
+    browser.gallery("modules");
 }
 
 fn deploy(browser: &Browser, world: &World) {
@@ -47,7 +41,7 @@ fn deploy(browser: &Browser, world: &World) {
     assert_eq!(browser.count("#lines > [data-mistake]"), 1);
     assert_eq!(browser.count("#lines > [data-mistake*=obay]:nth-child(2)"), 1);
     assert_eq!(browser.count("#start-preview:enabled, #deploy"), 0);
-    browser.screenshot("editor");
+    browser.gallery("editor");
     browser.paste_into("#text", &totals(world, "obey"));
     browser.press_enter_on("#start-preview");
     browser.await_text("#preview", "no input to try it on");
@@ -101,10 +95,11 @@ fn a_fault_is_found_mended_and_rolled_back() {
     browser.await_text("#graph", "1 failed");
     browser.follow("/pipelines/totals/logs");
     assert_shown_as_text(&browser, "#logs");
+    browser.gallery("logs");
     look_up(&browser, 1);
     replay(&browser, "It fails under revision 1 too");
     browser.await_text(".letter .facts", "faulty@1");
-    browser.screenshot("dead-letters");
+    browser.gallery("dead-letters");
 
     browser.follow("/pipelines/totals/edit");
     browser.await_text("#checks", "No mistakes");
@@ -113,31 +108,31 @@ fn a_fault_is_found_mended_and_rolled_back() {
     browser.press_enter_on("#start-preview");
     browser.await_text("#changes .added", "faulty/identity");
     assert_shown_as_text(&browser, ".differences");
-    browser.screenshot("preview");
+    browser.gallery("preview");
     assert_eq!(status(&node, "revision"), 1);
     browser.press_enter_on("#deploy");
     browser.await_text("#heading", "Revision 2");
     node.await_status("totals", |status| status["settled"] == true);
 
     replay(&browser, "It passes under revision 2");
-    confirm(&browser, "#redrive", "going back in");
+    browser.confirm("#redrive", "going back in");
     browser.await_text(".letter summary .good", "redriven");
     look_up(&browser, 2);
 
     browser.follow("/pipelines/totals/revisions");
-    confirm(&browser, "#revision-1 .roll-back", "Rolled back to revision 1");
+    browser.confirm("#revision-1 .roll-back", "Rolled back to revision 1");
     browser.await_text("#revision-3", "rollback to 1");
     browser.await_text("#revision-3 .added", "faulty/obey");
     browser.press_enter_on("#revision-3 summary");
     assert_shown_as_text(&browser, "#revision-3 pre");
-    browser.screenshot("revisions");
+    browser.gallery("revisions");
 
     browser.press_enter_on("#pause");
     browser.press_enter_on("#cancel");
     assert_eq!(status(&node, "pause_ordered"), false);
-    confirm(&browser, "#pause", "Pausing");
+    browser.confirm("#pause", "Pausing");
     browser.await_text("#heading .badge", "Paused");
-    confirm(&browser, "#pause", "Resuming");
+    browser.confirm("#pause", "Resuming");
     browser.await_text("#heading .badge", "Running");
 
     browser.press_enter_on("#reset");

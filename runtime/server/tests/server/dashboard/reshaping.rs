@@ -35,6 +35,7 @@ fn the_editor_shows_what_becomes_of_the_state_before_anything_moves() {
     browser.follow("/pipelines/counts/revisions");
     browser.press_enter_on("#revision-1 .roll-back");
     browser.type_into("#confirm [name=drop_state]", "another");
+    browser.type_into("#typed-name", "counts");
     browser.screenshot("rollback");
     browser.press_enter_on("#proceed");
     node.await_status("counts", |status| status["running_revision"] == 3);

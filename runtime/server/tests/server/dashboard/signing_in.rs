@@ -1,10 +1,11 @@
 //! A node with tokens, and what each of them is shown.
 
+use brooklet_server::{NodeConfig, Tokens};
 use serde_json::json;
 
 use super::{HOSTILE, NO_COMPLAINTS, assert_shown_as_text};
 use crate::browser::Browser;
-use crate::harness::{READ_TOKEN, TOKEN, World};
+use crate::harness::{READ_TOKEN, TEN_SECONDS, TOKEN, TestNode, World};
 
 const WRITE_CONTROLS: &str =
     "[data-action], [data-form], [data-show], #text, a[href='/editor'], a[href$='/edit']";
@@ -22,7 +23,7 @@ fn the_full_token_may_write_and_the_read_token_is_offered_nothing() {
     browser.open(&node.url("/windows"));
     sign_in(&browser, "neither-of-the-tokens");
     browser.await_text("#sign-in", "That is neither");
-    browser.screenshot("sign-in");
+    browser.gallery("sign-in");
     sign_in(&browser, TOKEN);
 
     browser.await_text("#windows", "No windows are registered");
@@ -32,6 +33,12 @@ fn the_full_token_may_write_and_the_read_token_is_offered_nothing() {
     browser.type_into("#register [name=every]", "10s");
     browser.press_enter_on("#register button");
     browser.await_text("#window-often", "hopping 1m every 10s");
+    browser.type_into("#register [name=name]", "berlin");
+    browser.type_into("#register [name=kind]", "calendar");
+    browser.type_into("#register [name=time_zone]", "Europe/Berlin");
+    browser.press_enter_on("#register button");
+    browser.await_text("#window-berlin", "by the clocks of Europe/Berlin");
+    browser.gallery("windows");
 
     let topic = world.topic("in");
     browser.follow("/topics");
@@ -84,4 +91,31 @@ fn the_full_token_may_write_and_the_read_token_is_offered_nothing() {
     // Signing out in another tab ends this one's too.
     browser.run("fetch('/sign-out', { method: 'POST' })");
     browser.await_text("h1", "Sign in");
+}
+
+#[test]
+fn a_draft_outlasts_a_lapsed_sign_in_and_another_cluster_on_the_host_signs_nobody_out() {
+    const OTHER_TOKEN: &str = "other+token/0123456789";
+    let (browser, world, elsewhere) = (Browser::start(), World::new(), World::new());
+    let (node, _second) = (world.start_guarded("a"), world.start_guarded("b"));
+    let tokens = Some(Tokens::new(OTHER_TOKEN, None).unwrap());
+    let other = TestNode::start(NodeConfig { tokens, ..elsewhere.config("a") });
+    for (node, token) in [(&node, TOKEN), (&other, OTHER_TOKEN)] {
+        browser.open(&node.url("/"));
+        sign_in(&browser, token);
+        browser.await_text("main", "No pipelines yet");
+    }
+    browser.open(&node.url("/editor"));
+    browser.await_text("#checks", "No mistakes");
+
+    browser.run("return fetch('/sign-out', { method: 'POST' }).then(() => null)");
+    let file = world.counting(TEN_SECONDS);
+    browser.paste_into("#text", &file);
+    browser.await_text("#checks", "Your sign-in has lapsed");
+    browser.press_enter_on("#checks .sign-in");
+    sign_in(&browser, TOKEN);
+    browser.await_text("#checks", "No mistakes");
+    assert_eq!(browser.value_of("#text"), file);
+    browser.open(&other.url("/"));
+    browser.await_text("main", "No pipelines yet");
 }

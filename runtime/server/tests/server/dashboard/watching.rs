@@ -51,7 +51,7 @@ fn results_appear_live_without_disturbing_the_reader() {
     browser.await_text("#pipelines tbody tr:first-child", "counts");
     assert_eq!(browser.run("return document.activeElement.textContent"), "sensors");
     browser.await_text("#nodes", "this node");
-    browser.screenshot("overview");
+    browser.gallery("overview");
 
     browser.press_enter_on("#pipeline-sensors a");
     browser.await_text("#sink-metrics", "Nothing has been read");
@@ -61,7 +61,7 @@ fn results_appear_live_without_disturbing_the_reader() {
     let table = browser.await_text("#sink-metrics", "sensor-23\t2\t47\t23.25\t23.75\t23.5");
     assert!(table.contains("count\tsum\tmin\tmax\tavg"), "{table}");
     browser.await_text("#waiting", ":01.500 UTC. The next window closes when it reaches");
-    browser.await_text("#waiting", "Held back by partition");
+    browser.await_text("#waiting", &format!("of {}", world.topic("readings")));
     let boxes = "return [...document.querySelectorAll('#graph .box')]
                      .sort((a, b) => a.getBoundingClientRect().x - b.getBoundingClientRect().x)
                      .map((box) => box.querySelector('strong').innerText)";
@@ -87,12 +87,7 @@ fn results_appear_live_without_disturbing_the_reader() {
     eventually(first_rate, |rate| *rate > 0.0);
     assert_eq!(browser.run("return document.documentElement.scrollWidth > innerWidth"), false);
     browser.run("document.activeElement.blur(); scrollTo(0, 0)");
-    for (name, width, scheme) in
-        [("narrow", 390, "dark"), ("dark", 1280, "dark"), ("light", 1280, "light")]
-    {
-        browser.emulate(width, 1250, scheme);
-        browser.screenshot(&format!("pipeline-{name}"));
-    }
+    browser.gallery("pipeline");
     browser.press_enter_on("#live");
     browser.await_text("#live", "Held");
     browser.press_enter_on("#live");
@@ -111,6 +106,7 @@ fn results_appear_live_without_disturbing_the_reader() {
     browser.follow("/pipelines/sensors/tasks");
     browser.await_text("#steps tbody tr:nth-child(2)", "sensor-aggregator/summary");
     assert_eq!(browser.count("#tasks tbody tr"), 4);
+    browser.gallery("tasks");
     assert_eq!(browser.complaints(), NO_COMPLAINTS);
 
     let listen = node.address;
