@@ -58,7 +58,7 @@ impl Script {
     }
 
     fn crash(&self) -> Crash {
-        Crash { reason: "crashed".into(), timed_out: self.byte() >= 128 }
+        Crash { timed_out: self.byte() >= 128, ..Crash::new("crashed".into()) }
     }
 
     fn spoil_outputs(&self, mut reply: Outputs) -> Result<Outputs, Crash> {

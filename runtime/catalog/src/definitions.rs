@@ -1,6 +1,9 @@
 //! Registered topics and windows: each a name with a JSON document.
 
 use brooklet_plan::definition::{TopicSpec, Window};
+use sqlx::Any;
+use sqlx::any::AnyArguments;
+use sqlx::query::Query;
 
 use crate::time_out::InTime;
 use crate::{Catalog, Error, Kind, Range};
@@ -25,7 +28,7 @@ const WINDOWS: Table = Table {
     kind: Kind::Window,
     get: "SELECT definition FROM windows WHERE name = $1",
     list: "SELECT name, definition FROM windows WHERE name > $1 ORDER BY name LIMIT $2",
-    insert: "INSERT INTO windows (name, definition) VALUES ($1, $2)",
+    insert: "INSERT INTO windows (name, definition, owner) VALUES ($1, $2, $3)",
     delete: "DELETE FROM windows WHERE name = $1",
 };
 
@@ -40,7 +43,8 @@ pub(crate) fn read_window(json: &str) -> Result<Window, Error> {
 impl Catalog {
     /// True if the name is new.
     pub async fn put_topic(&self, name: &str, spec: &TopicSpec) -> Result<bool, Error> {
-        self.put(&TOPICS, name, serde_json::to_string(spec)?, |_| Ok(())).await
+        let insert = sqlx::query(TOPICS.insert).bind(name).bind(serde_json::to_string(spec)?);
+        self.put(&TOPICS, name, insert, |_| Ok(())).await
     }
 
     pub async fn topic(&self, name: &str) -> Result<Option<TopicSpec>, Error> {
@@ -63,10 +67,20 @@ impl Catalog {
         &self,
         name: &str,
         window: Window,
+        owner: Option<&str>,
         allow: impl FnOnce(Option<Window>) -> Result<(), E>,
     ) -> Result<bool, E> {
         let allow = |json: Option<&str>| allow(json.map(read_window).transpose()?);
-        self.put(&WINDOWS, name, window.to_json().to_string(), allow).await
+        let insert = sqlx::query(WINDOWS.insert).bind(name).bind(window.to_json().to_string());
+        self.put(&WINDOWS, name, insert.bind(owner), allow).await
+    }
+
+    /// Each window's name, with the scoped token that last put it.
+    pub async fn window_owners(&self) -> Result<Vec<(String, Option<String>)>, Error> {
+        Ok(sqlx::query_as("SELECT name, owner FROM windows")
+            .fetch_all(&self.pool)
+            .in_time()
+            .await?)
     }
 
     pub async fn window(&self, name: &str) -> Result<Option<Window>, Error> {
@@ -87,14 +101,13 @@ impl Catalog {
         &self,
         table: &Table,
         name: &str,
-        json: String,
+        insert: Query<'_, Any, AnyArguments>,
         allow: impl FnOnce(Option<&str>) -> Result<(), E>,
     ) -> Result<bool, E> {
         let mut write = self.write().await?;
         let earlier = sqlx::query_scalar(table.get).bind(name).fetch_optional(write.connection());
         let earlier: Option<String> = earlier.in_time().await.map_err(Error::from)?;
         allow(earlier.as_deref())?;
-        let insert = sqlx::query(table.insert).bind(name).bind(json);
         for statement in [sqlx::query(table.delete).bind(name), insert] {
             statement.execute(write.connection()).in_time().await.map_err(Error::from)?;
         }

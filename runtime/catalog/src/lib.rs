@@ -3,6 +3,7 @@
 //! Both databases run the same statements. Every write begins by raising one counter, so writers
 //! take turns, and a follower learns from a single number whether anything changed.
 
+mod audit;
 mod changes;
 mod connect;
 mod definitions;
@@ -14,8 +15,10 @@ mod nodes;
 mod orders;
 mod pipelines;
 mod time_out;
+mod tokens;
 mod tunnel;
 
+pub use audit::{Act, AuditEntry};
 pub use changes::Changes;
 pub use connect::Catalog;
 pub use desired::{DesiredState, FailedMove, Move, Orders};
@@ -23,6 +26,7 @@ pub use error::{Error, Kind};
 pub use modules::{ModuleVersion, Upload};
 pub use nodes::{Heartbeat, LiveNode};
 pub use pipelines::{Deployment, PinnedModule, PinnedSchema, Reason, RetiredLayout, Revision};
+pub use tokens::{Scope, Token};
 
 /// Part of a list in order of name: at most `limit` items, from the first name past `after`.
 #[derive(Clone, Copy, Debug)]

@@ -14,6 +14,8 @@ pub struct ModuleVersion {
     pub sha256: String,
     pub size_bytes: u64,
     pub stock: bool,
+    /// The scoped token that uploaded it.
+    pub owner: Option<String>,
     pub uploaded_at: i64,
     pub functions: Vec<FunctionInfo>,
 }
@@ -26,14 +28,15 @@ pub struct Upload<'a> {
     pub bytes: &'a [u8],
     pub functions: &'a [FunctionInfo],
     pub stock: bool,
+    pub owner: Option<&'a str>,
 }
 
-type Row = (String, i64, String, i64, i64, i64, String);
+type Row = (String, i64, String, i64, i64, i64, String, Option<String>);
 
 macro_rules! select_versions {
     ($rest:literal) => {
         sqlx::query_as::<_, Row>(concat!(
-            "SELECT m.name, m.version, m.sha256, b.size, m.stock, m.uploaded_at, b.functions
+            "SELECT m.name, m.version, m.sha256, b.size, m.stock, m.uploaded_at, b.functions, m.owner
              FROM modules m JOIN module_bytes b ON b.sha256 = m.sha256 ",
             $rest
         ))
@@ -41,13 +44,14 @@ macro_rules! select_versions {
 }
 
 fn read(row: Row) -> Result<ModuleVersion, Error> {
-    let (name, version, sha256, size, stock, uploaded_at, functions) = row;
+    let (name, version, sha256, size, stock, uploaded_at, functions, owner) = row;
     Ok(ModuleVersion {
         name,
         version: unsigned(version)?,
         sha256,
         size_bytes: unsigned(size)?,
         stock: stock != 0,
+        owner,
         uploaded_at,
         functions: serde_json::from_str(&functions)?,
     })
@@ -82,13 +86,14 @@ impl Catalog {
         .in_time()
         .await?;
         sqlx::query(
-            "INSERT INTO modules (name, version, sha256, stock, uploaded_at)
-             VALUES ($1, $2, $3, $4, (SELECT now FROM clock))",
+            "INSERT INTO modules (name, version, sha256, stock, owner, uploaded_at)
+             VALUES ($1, $2, $3, $4, $5, (SELECT now FROM clock))",
         )
         .bind(upload.name)
         .bind(version)
         .bind(upload.sha256)
         .bind(i64::from(upload.stock))
+        .bind(upload.owner)
         .execute(write.connection())
         .in_time()
         .await?;
@@ -133,8 +138,12 @@ impl Catalog {
         query.fetch_all(&self.pool).in_time().await?.into_iter().map(read).collect()
     }
 
-    pub async fn module_names(&self) -> Result<Vec<String>, Error> {
-        let query = sqlx::query_scalar("SELECT DISTINCT name FROM modules ORDER BY name");
+    /// The owner of each name's latest version.
+    pub async fn module_owners(&self) -> Result<Vec<(String, Option<String>)>, Error> {
+        let query = sqlx::query_as(
+            "SELECT name, owner FROM modules m
+             WHERE version = (SELECT MAX(version) FROM modules WHERE name = m.name) ORDER BY name",
+        );
         Ok(query.fetch_all(&self.pool).in_time().await?)
     }
 

@@ -46,13 +46,19 @@ impl Catalog {
         plan: &str,
     ) -> Result<(), Error> {
         let mut write = self.write_move(revision, Some(moving)).await?;
-        let Revision { id, pipeline, deployment, reason, deployed_at, .. } = revision;
+        let Revision { id, pipeline, deployment, reason, deployed_at, author, .. } = revision;
         let layout = moving.target.clone().ok_or(Error::ConcurrentChange)?;
         // This frees its number, until the row can go.
         let set_aside = sqlx::query("UPDATE revisions SET number = 0 WHERE id = $1").bind(id);
         set_aside.execute(write.connection()).in_time().await?;
         write
-            .insert_revision(pipeline, &Deployment { layout, ..deployment.clone() }, plan, reason)
+            .insert_revision(
+                pipeline,
+                &Deployment { layout, ..deployment.clone() },
+                plan,
+                reason,
+                author.as_deref(),
+            )
             .await?;
         let keep_date = sqlx::query("UPDATE revisions SET deployed_at = $1 WHERE id = $2");
         keep_date
@@ -81,7 +87,9 @@ impl Catalog {
             let running = by_id(write.connection(), moving.from).await?;
             let (running, plan) = running.zip(plan).ok_or(sqlx::Error::RowNotFound)?;
             let reason = Reason::Rollback { to: running.number, reset: false };
-            write.insert_revision(&revision.pipeline, &running.deployment, &plan, &reason).await?;
+            write
+                .insert_revision(&revision.pipeline, &running.deployment, &plan, &reason, None)
+                .await?;
         }
         let failed = FailedMove { revision: revision.number, cause };
         let call_off =

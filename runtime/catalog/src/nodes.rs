@@ -11,6 +11,8 @@ use crate::{Catalog, Error};
 pub struct Heartbeat {
     pub id: String,
     pub address: String,
+    /// The SHA-256 of the certificate that it serves HTTPS with.
+    pub certificate: Option<String>,
     /// The node's release.
     pub version: String,
     pub started_at: i64,
@@ -25,6 +27,8 @@ pub struct LiveNode {
     pub seen_at: i64,
 }
 
+type Row = (String, String, Option<String>, String, i64, String, i64);
+
 fn millis(duration: Duration) -> i64 {
     i64::try_from(duration.as_millis()).unwrap_or(i64::MAX)
 }
@@ -32,17 +36,19 @@ fn millis(duration: Duration) -> i64 {
 impl Catalog {
     pub async fn beat(&self, heartbeat: &Heartbeat) -> Result<(), Error> {
         sqlx::query(
-            "INSERT INTO nodes (id, address, version, started_at, reports, seen_at)
-             VALUES ($1, $2, $3, $4, $5, (SELECT now FROM clock))
+            "INSERT INTO nodes (id, address, version, started_at, reports, certificate, seen_at)
+             VALUES ($1, $2, $3, $4, $5, $6, (SELECT now FROM clock))
              ON CONFLICT (id) DO UPDATE SET address = excluded.address,
                  version = excluded.version, started_at = excluded.started_at,
-                 reports = excluded.reports, seen_at = excluded.seen_at",
+                 certificate = excluded.certificate, reports = excluded.reports,
+                 seen_at = excluded.seen_at",
         )
         .bind(&heartbeat.id)
         .bind(&heartbeat.address)
         .bind(&heartbeat.version)
         .bind(heartbeat.started_at)
         .bind(heartbeat.reports.to_string())
+        .bind(&heartbeat.certificate)
         .execute(&self.pool)
         .in_time()
         .await?;
@@ -51,8 +57,8 @@ impl Catalog {
 
     /// The nodes whose last heartbeat is younger than `age`, in order of id.
     pub async fn live_nodes(&self, age: Duration) -> Result<Vec<LiveNode>, Error> {
-        let rows: Vec<(String, String, String, i64, String, i64)> = sqlx::query_as(
-            "SELECT id, address, version, started_at, reports, seen_at FROM nodes
+        let rows: Vec<Row> = sqlx::query_as(
+            "SELECT id, address, certificate, version, started_at, reports, seen_at FROM nodes
              WHERE seen_at > (SELECT now FROM clock) - $1 ORDER BY id",
         )
         .bind(millis(age))
@@ -60,9 +66,9 @@ impl Catalog {
         .in_time()
         .await?;
         let mut nodes = Vec::new();
-        for (id, address, version, started_at, reports, seen_at) in rows {
+        for (id, address, certificate, version, started_at, reports, seen_at) in rows {
             let reports = serde_json::from_str(&reports)?;
-            let heartbeat = Heartbeat { id, address, version, started_at, reports };
+            let heartbeat = Heartbeat { id, address, certificate, version, started_at, reports };
             nodes.push(LiveNode { heartbeat, seen_at });
         }
         Ok(nodes)

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use brooklet_formats::SchemaText;
+use brooklet_plan::Globs;
 use brooklet_plan::definition::{Syntax, Window};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -33,6 +34,9 @@ pub struct Deployment {
     /// By source or sink, and then `key` or `value`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub schemas: BTreeMap<String, PinnedSchema>,
+    /// All that its patterns may read, once a scoped token has deployed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patterns_within: Option<Globs>,
     /// The topics that it names.
     pub topics: BTreeSet<String>,
     /// Each sink's name and topic, so that a status need not read the file.
@@ -82,6 +86,8 @@ pub struct Revision {
     /// Counts from 1 within its pipeline.
     pub number: u64,
     pub deployed_at: i64,
+    /// The name of the token that made it. None if release 0.1.0 did, or a node by itself.
+    pub author: Option<String>,
     pub reason: Reason,
     pub deployment: Deployment,
 }
@@ -102,6 +108,10 @@ impl Deployment {
         self.windows.get(name).map(|json| read_window(&json.to_string())).transpose()
     }
 
+    pub fn is_using(&self, kind: Kind, name: &str) -> bool {
+        self.uses().contains(&(kind, name))
+    }
+
     fn uses(&self) -> Vec<(Kind, &str)> {
         let modules = self.modules.iter().map(|module| (Kind::Module, module.name.as_str()));
         let windows = self.windows.keys().map(|name| (Kind::Window, name.as_str()));
@@ -119,12 +129,13 @@ impl Reason {
     }
 }
 
-type Row = (i64, String, i64, i64, i64, String, String);
+type Row = (i64, String, i64, i64, i64, String, String, Option<String>);
 
 macro_rules! select_revisions {
     ($rest:literal) => {
         sqlx::query_as::<_, Row>(concat!(
-            "SELECT r.id, r.pipeline, r.number, r.deployed_at, r.format, r.deployment, r.reason
+            "SELECT r.id, r.pipeline, r.number, r.deployed_at, r.format, r.deployment, r.reason,
+                    r.author
              FROM revisions r ",
             $rest
         ))
@@ -132,12 +143,20 @@ macro_rules! select_revisions {
 }
 
 fn read(row: Row) -> Result<Revision, Error> {
-    let (id, pipeline, number, deployed_at, format, deployment, reason) = row;
+    let (id, pipeline, number, deployed_at, format, deployment, reason, author) = row;
     if format > FORMAT {
         return Err(Error::Newer(format!("the pipeline {pipeline:?} has format {format}")));
     }
     let (deployment, reason) = (serde_json::from_str(&deployment)?, serde_json::from_str(&reason)?);
-    Ok(Revision { id, pipeline, number: unsigned(number)?, deployed_at, reason, deployment })
+    Ok(Revision {
+        id,
+        pipeline,
+        number: unsigned(number)?,
+        deployed_at,
+        author,
+        reason,
+        deployment,
+    })
 }
 
 pub(crate) async fn current(
@@ -170,7 +189,7 @@ impl Catalog {
         previous: Option<i64>,
         deployment: &Deployment,
         plan: &str,
-        (reason, moving): (&Reason, Option<Move>),
+        (reason, author, moving): (&Reason, &str, Option<Move>),
     ) -> Result<Revision, Error> {
         let mut write = self.write().await?;
         let earlier = current(write.connection(), name).await?;
@@ -180,7 +199,7 @@ impl Catalog {
         for module in &deployment.modules {
             write.require_module(module).await?;
         }
-        write.insert_revision(name, deployment, plan, reason).await?;
+        write.insert_revision(name, deployment, plan, reason, Some(author)).await?;
         if let Some(Move { from, .. }) = &moving {
             write.share_uses(*from).await?;
         }
@@ -333,12 +352,13 @@ impl Write<'_> {
         deployment: &Deployment,
         plan: &str,
         reason: &Reason,
+        author: Option<&str>,
     ) -> Result<(), Error> {
         let id = self.change;
         sqlx::query(
             "INSERT INTO revisions
-                    (id, pipeline, format, deployment, reason, plan, number, deployed_at)
-             VALUES ($1, $2, $3, $4, $5, $6,
+                    (id, pipeline, format, deployment, reason, plan, author, number, deployed_at)
+             VALUES ($1, $2, $3, $4, $5, $6, $7,
                      (SELECT COALESCE(MAX(number), 0) + 1 FROM revisions WHERE pipeline = $2),
                      (SELECT now FROM clock))",
         )
@@ -348,6 +368,7 @@ impl Write<'_> {
         .bind(serde_json::to_string(deployment)?)
         .bind(serde_json::to_string(reason)?)
         .bind(plan)
+        .bind(author)
         .execute(self.connection())
         .in_time()
         .await?;

@@ -6,6 +6,7 @@ use brooklet_kafka::Cluster;
 use crate::data_dir::DataDir;
 use crate::inspect::Inspection;
 use crate::library::Library;
+use crate::node_pass::NodePasses;
 use crate::schemas::Schemas;
 use crate::status::LastKnown;
 use crate::supervisor::Pools;
@@ -21,8 +22,10 @@ pub struct Control {
     pub data_dir: DataDir,
     /// `HOST:PORT`, where other nodes reach this one.
     pub address: String,
-    /// The `Authorization` header for a call to another node.
-    pub peer_authorization: Option<String>,
+    /// The SHA-256 of the certificate that it serves HTTPS with.
+    pub certificate: Option<String>,
+    /// None if it has no token.
+    pub node_passes: Option<NodePasses>,
     /// The most workers that one pipeline gets on this node.
     pub threads: usize,
     /// Begins the name of every group, transactional id and topic that Brooklet invents.
@@ -31,6 +34,10 @@ pub struct Control {
 }
 
 impl Control {
+    pub fn scheme(&self) -> &'static str {
+        if self.certificate.is_some() { "https" } else { "http" }
+    }
+
     /// Calls Kafka from a thread that may block.
     pub async fn kafka<T: Send + 'static>(
         &self,

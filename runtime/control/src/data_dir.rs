@@ -10,8 +10,6 @@ use brooklet_plan::definition::check_name;
 use brooklet_store::Stores;
 
 const ID_FILE: &str = "node-id";
-/// What the state of all tasks together may keep in memory.
-const STATE_CACHE_BYTES: usize = 192 << 20;
 /// A task that comes back within this long replays only the tail of its changelog.
 const UNUSED_STATE_KEPT: Duration = Duration::from_secs(3600);
 
@@ -36,7 +34,8 @@ pub struct DataDir {
 }
 
 impl DataDir {
-    pub fn open(path: PathBuf) -> Result<DataDir, DataDirError> {
+    /// The state of all tasks together may keep `cache_bytes` in memory.
+    pub fn open(path: PathBuf, cache_bytes: usize) -> Result<DataDir, DataDirError> {
         let unusable = |cause| DataDirError::Unusable { path: path.clone(), cause };
         fs::create_dir_all(&path).map_err(unusable)?;
         let lock = File::create(path.join("lock")).map_err(unusable)?;
@@ -46,7 +45,7 @@ impl DataDir {
             Err(TryLockError::Error(cause)) => return Err(unusable(cause)),
         }
         let node_id = read_or_create_id(&path).map_err(unusable)?;
-        let stores = Stores::open(&path.join("state"), STATE_CACHE_BYTES)
+        let stores = Stores::open(&path.join("state"), cache_bytes)
             .map_err(|error| unusable(io::Error::other(error)))?;
         Ok(DataDir { path, node_id, stores: Mutex::new(Some(stores)), lock })
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use brooklet_catalog::{Deployment, PinnedModule, Range, Reason, Revision};
+use brooklet_catalog::{Deployment, Kind, PinnedModule, Range, Reason, Revision};
 use brooklet_plan::definition::{Draft, Pipeline, Subscription, Syntax, Window};
 use brooklet_record::text::quote;
 use bytes::Bytes;
@@ -11,9 +11,10 @@ use crate::blocking::blocking;
 use crate::change::revise::{self, ATTEMPTS, Candidate, Change};
 use crate::plans::{self, Prepared};
 use crate::types::LineError;
-use crate::{Control, Error, ErrorKind, Precondition, schemas, topics};
+use crate::{Caller, Control, Error, ErrorKind, Intent, Precondition, schemas, topics};
 
 pub struct Request {
+    pub caller: Caller,
     pub name: String,
     pub text: String,
     pub syntax: Syntax,
@@ -47,7 +48,15 @@ pub async fn deploy(control: &Control, request: Request) -> Result<(Revision, bo
         }
         let reason = Reason::Deploy { reset: request.reset && candidate.follows.is_some() };
         let (force, dropped) = (request.force, &request.drop_state);
-        let change = Change { name: &request.name, candidate, reason, start: None, force, dropped };
+        let change = Change {
+            name: &request.name,
+            author: &request.caller.name,
+            candidate,
+            reason,
+            start: None,
+            force,
+            dropped,
+        };
         if let Some(outcome) = revise::attempt(control, change).await? {
             return Ok(outcome);
         }
@@ -65,16 +74,20 @@ pub fn fingerprint(candidate: &Deployment) -> String {
 /// Pins what the file names, and plans it. It makes no revision, and changes nothing in Kafka or
 /// in the schema registry.
 pub async fn check(control: &Control, request: &Request) -> Result<Candidate, Error> {
-    let (text, syntax, vars) = (request.text.clone(), request.syntax, request.vars.clone());
+    let caller = request.caller.clone();
+    // A file that gives no name has that mistake.
+    if !request.name.is_empty() {
+        caller.ensure_open(control, &request.name, Intent::Change).await?;
+    }
     let follows = control.catalog.pipeline(&request.name).await?;
     request.precondition.check_pipeline(&request.name, follows.as_ref())?;
+    let mut draft = read_within_scope(control, request, follows.as_ref()).await?;
     let mut at_hand = follows.as_ref().map(|it| it.deployment.files.clone()).unwrap_or_default();
     at_hand.extend(request.files.clone());
     let known = control.schemas.clone();
     let read = control.kafka(move |cluster| {
-        let mut draft = Draft::read(&text, syntax, &vars);
         let files = schemas::resolve(&known, &mut draft, &at_hand)?;
-        let topics_checked = topics::mark_mistakes(&mut draft, cluster);
+        let topics_checked = topics::mark_mistakes(&mut draft, cluster, &caller);
         Ok::<_, Error>((draft, files, topics_checked))
     });
     let (mut draft, files, topics_checked) = read.await?;
@@ -86,20 +99,25 @@ pub async fn check(control: &Control, request: &Request) -> Result<Candidate, Er
             || request.pins.contains_key(module)
     };
     control.library.register_stock(is_named).await?;
-    let mut known_modules = control.catalog.module_names().await?;
+    let hidden = request.caller.hidden(control, Kind::Module).await?;
+    let stored = control.catalog.module_owners().await?.into_iter().map(|(name, _)| name);
+    let mut known_modules = Vec::from_iter(stored.filter(|name| !hidden.contains(name)));
     known_modules.extend(brooklet_sandbox::stock::MODULES.iter().map(|(name, _)| (*name).into()));
     known_modules.extend(request.stand_ins.keys().cloned());
     let mut windows = BTreeMap::from_iter(control.catalog.windows(Range::ALL).await?);
+    let hidden_windows = request.caller.hidden(control, Kind::Window).await?;
+    windows.retain(|name, _| !hidden_windows.contains(name));
     windows.extend(request.windows.clone());
     let registered = |name: &str| Some((name.to_owned(), windows.get(name)?.to_json()));
     let deployment = Deployment {
         text: request.text.clone(),
         syntax: request.syntax,
         vars: request.vars.clone(),
-        modules: pin_modules(control, pipeline, &request.pins).await?,
+        modules: pin_modules(control, pipeline, &request.pins, &hidden).await?,
         windows: pipeline.window_names().filter_map(registered).collect(),
         files,
         schemas,
+        patterns_within: pipeline.patterns_within.clone(),
         topics: topics_named(pipeline).map(Into::into).collect(),
         sinks: pipeline.sinks.iter().map(|sink| (sink.name.clone(), sink.topic.clone())).collect(),
         layout: serde_json::Value::Null,
@@ -127,20 +145,55 @@ pub async fn check(control: &Control, request: &Request) -> Result<Candidate, Er
     Err(Error::mistakes("the pipeline", errors))
 }
 
-/// A module that is missing is left out, for the planner to report at its line.
+/// Refuses a file that reaches beyond the caller's scope, before anything is looked up for it or
+/// any of its functions is given a secret.
+async fn read_within_scope(
+    control: &Control,
+    request: &Request,
+    current: Option<&Revision>,
+) -> Result<Draft, Error> {
+    let Request { caller, .. } = request;
+    let (text, syntax, vars) = (request.text.clone(), request.syntax, request.vars.clone());
+    let mut draft = blocking(move || Draft::read(&text, syntax, &vars)).await;
+    let bounds = caller.bounds_for(&draft.pipeline, current);
+    if draft.judge(|used| caller.objection(used, bounds.as_ref(), Intent::Change)) {
+        let mistakes = Error::in_definition("the pipeline", &draft.problems);
+        let first = draft
+            .pipeline
+            .objection(|used| caller.objection(used, bounds.as_ref(), Intent::Change));
+        return Err(Error {
+            kind: ErrorKind::Forbidden,
+            detail: first.unwrap_or_default(),
+            ..mistakes
+        });
+    }
+    for source in &draft.pipeline.sources {
+        if let Subscription::Topic(topic) = &source.subscription
+            && !topic.is_empty()
+        {
+            caller.ensure_readable(control, topic).await?;
+        }
+    }
+    draft.pipeline.patterns_within = bounds;
+    Ok(draft)
+}
+
+/// A module that is missing or `hidden` is left out, for the planner to report at its line.
 async fn pin_modules(
     control: &Control,
     pipeline: &Pipeline,
     pins: &BTreeMap<String, u32>,
+    hidden: &BTreeSet<String>,
 ) -> Result<Vec<PinnedModule>, Error> {
     for (name, version) in pins {
-        if control.catalog.module(name, Some(*version)).await?.is_none() {
+        if hidden.contains(name) || control.catalog.module(name, Some(*version)).await?.is_none() {
             let detail = format!("the pinned module {name}@{version} does not exist; upload it");
             return Err(Error::new(ErrorKind::Invalid, detail));
         }
     }
     let mut wanted: Vec<_> =
         pipeline.function_names().map(|name| (name.module.clone(), name.version)).collect();
+    wanted.retain(|(name, _)| !hidden.contains(name));
     wanted.sort_unstable();
     wanted.dedup();
     let mut pinned = Vec::new();

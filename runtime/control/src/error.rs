@@ -12,6 +12,8 @@ use crate::types::LineError;
 pub enum ErrorKind {
     /// The request cannot be read.
     Malformed,
+    /// It is beyond the caller's scope.
+    Forbidden,
     NotFound,
     /// It clashes with what there is.
     Conflict,

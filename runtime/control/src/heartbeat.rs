@@ -21,6 +21,8 @@ pub struct Member {
     pub id: String,
     /// `HOST:PORT`, where other nodes reach it.
     pub address: String,
+    /// The SHA-256 of the certificate that it serves HTTPS with.
+    pub certificate: Option<String>,
     pub version: String,
     pub started_at: i64,
     pub reports: BTreeMap<String, RevisionReport>,
@@ -30,6 +32,7 @@ fn this_node(control: &Control) -> Member {
     Member {
         id: control.data_dir.node_id.clone(),
         address: control.address.clone(),
+        certificate: control.certificate.clone(),
         version: VERSION.into(),
         started_at: control.started_at,
         reports: control.pools.reports(),
@@ -42,12 +45,12 @@ pub async fn members(control: &Control) -> Result<Vec<Member>, CatalogError> {
     others.retain(|node| node.heartbeat.id != control.data_dir.node_id);
     others.sort_by_key(|node| std::cmp::Reverse(node.seen_at));
     let others = others.into_iter().map(|node| {
-        let Heartbeat { id, address, version, started_at, reports } = node.heartbeat;
+        let Heartbeat { id, address, certificate, version, started_at, reports } = node.heartbeat;
         let reports = serde_json::from_value(reports).unwrap_or_else(|error| {
             tracing::debug!(node = id, version, "cannot read a node's reports: {error}");
             BTreeMap::new()
         });
-        Member { id, address, version, started_at, reports }
+        Member { id, address, certificate, version, started_at, reports }
     });
     Ok(std::iter::once(this_node(control)).chain(others).collect())
 }
@@ -72,7 +75,10 @@ pub async fn keep_beating(control: Arc<Control>) {
 }
 
 async fn beat(control: &Control) -> Result<(), CatalogError> {
-    let Member { id, address, version, started_at, reports } = this_node(control);
+    let Member { id, address, certificate, version, started_at, reports } = this_node(control);
     let reports = serde_json::to_value(reports)?;
-    control.catalog.beat(&Heartbeat { id, address, version, started_at, reports }).await
+    control
+        .catalog
+        .beat(&Heartbeat { id, address, certificate, version, started_at, reports })
+        .await
 }

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use tokio::sync::OnceCell;
 
 use crate::blocking::blocking;
-use crate::{Error, ErrorKind, ModuleSet};
+use crate::{Error, ErrorKind, ModuleSet, Secrets};
 
 /// Long enough for an upload to be followed by its deployment.
 const KEEP_UNUSED: Duration = Duration::from_secs(120);
@@ -33,6 +33,7 @@ pub struct Library {
     sandbox: Sandbox,
     catalog: Catalog,
     journal: Journal,
+    secrets: Secrets,
     compiled: Mutex<HashMap<String, Cached>>,
     /// Set, for each of the stock modules, once the catalog is known to have it.
     stock_registered: Vec<OnceCell<()>>,
@@ -51,11 +52,16 @@ impl Library {
     pub async fn open(
         cache_dir: PathBuf,
         catalog: Catalog,
+        secrets: Secrets,
     ) -> Result<Library, brooklet_sandbox::Error> {
         let sandbox = blocking(|| Sandbox::with_cache(Some(cache_dir))).await?;
         let stock_registered = stock::MODULES.iter().map(|_| OnceCell::new()).collect();
         let (journal, compiled) = Default::default();
-        Ok(Library { sandbox, catalog, journal, compiled, stock_registered })
+        Ok(Library { sandbox, catalog, journal, secrets, compiled, stock_registered })
+    }
+
+    pub fn sandbox(&self) -> &Sandbox {
+        &self.sandbox
     }
 
     /// What the functions on this node have logged lately.
@@ -79,7 +85,8 @@ impl Library {
         let sha256 = blocking(move || sha256(bytes)).await;
         if !self.catalog.has_module(name, &sha256).await? {
             let functions = &stock::functions(name);
-            let upload = Upload { name, sha256: &sha256, bytes, functions, stock: true };
+            let upload =
+                Upload { name, sha256: &sha256, bytes, functions, stock: true, owner: None };
             self.catalog.put_module(upload).await?;
         }
         Ok(())
@@ -90,6 +97,7 @@ impl Library {
         &self,
         name: &str,
         bytes: Bytes,
+        owner: Option<&str>,
     ) -> Result<(ModuleVersion, bool), LibraryError> {
         self.register_stock(|stock| stock == name).await?;
         let hashed = bytes.clone();
@@ -97,7 +105,7 @@ impl Library {
         match self.catalog.module(name, None).await? {
             Some(latest) if latest.sha256 == sha256 => Ok((latest, false)),
             Some(latest) if latest.stock => Err(brooklet_catalog::Error::Stock(latest.name).into()),
-            _ => self.store(name, &sha256, bytes).await,
+            _ => self.store(name, &sha256, bytes, owner).await,
         }
     }
 
@@ -106,10 +114,11 @@ impl Library {
         name: &str,
         sha256: &str,
         bytes: Bytes,
+        owner: Option<&str>,
     ) -> Result<(ModuleVersion, bool), LibraryError> {
         let cell = self.cell(sha256);
         let functions = cell.get_or_try_init(|| self.compile(bytes.clone())).await?.functions();
-        let upload = Upload { name, sha256, bytes: &bytes, functions, stock: false };
+        let upload = Upload { name, sha256, bytes: &bytes, functions, stock: false, owner };
         let (stored, is_new) = self.catalog.put_module(upload).await?;
         if is_new {
             tracing::info!(module = name, version = stored.version, "module uploaded");
@@ -169,6 +178,7 @@ impl Library {
     ) -> Result<ModuleSet, LibraryError> {
         let mut set = ModuleSet::default();
         set.set_journal(self.journal.clone());
+        set.set_secrets(self.secrets.clone());
         for pinned in &deployment.modules {
             set.insert(&pinned.name, pinned.written_version, self.load(pinned).await?);
         }

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use brooklet_engine::function::{Function, Sql};
-use brooklet_plan::definition::{FunctionName, Window};
+use brooklet_plan::definition::{FunctionName, Window, fill_secrets};
 use brooklet_plan::{FunctionInfo, FunctionUse, Plan, Registry};
 use brooklet_record::text::{quote, suggest};
 use brooklet_sandbox::{Instance, Journal, Module, Setup};
+
+use crate::Secrets;
 
 /// Answers the planner's questions, and then makes the plan's functions.
 ///
@@ -18,6 +20,7 @@ pub struct ModuleSet {
     known_names: Vec<String>,
     known_windows: Vec<String>,
     journal: Journal,
+    secrets: Secrets,
 }
 
 impl ModuleSet {
@@ -45,6 +48,11 @@ impl ModuleSet {
         self.journal = journal;
     }
 
+    /// By default they are only those of the environment.
+    pub(crate) fn set_secrets(&mut self, secrets: Secrets) {
+        self.secrets = secrets;
+    }
+
     /// One fresh instance for each of the plan's functions, in order.
     pub fn instantiate(&self, plan: &Plan) -> Result<Vec<Box<dyn Function>>, String> {
         self.start_all(plan, &plan.pipeline.name)
@@ -69,9 +77,14 @@ impl ModuleSet {
 
     /// The error follows the function's name.
     fn start(&self, function: &FunctionUse, pipeline: &str) -> Result<Instance, String> {
+        let mut secrets = Vec::new();
+        let mut value_of =
+            |name: &str| self.secrets.value_of(name).inspect(|it| secrets.push(it.clone()));
+        let params = fill_secrets(&function.params, &mut value_of)?;
         let setup = Setup {
             function: function.name.function.clone(),
-            params: function.params.clone(),
+            params,
+            secrets,
             inputs: function.inputs.clone(),
             memory_bytes: function.limits.memory_bytes,
             time: function.limits.time.to_duration(),

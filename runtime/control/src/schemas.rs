@@ -103,6 +103,7 @@ pub(crate) fn pinned(pipeline: &mut Pipeline) -> BTreeMap<String, PinnedSchema> 
 /// Reads the file of a deployment again, with the schemas that it pinned.
 pub(crate) fn draft_of(deployment: &Deployment) -> Draft {
     let mut draft = Draft::read(&deployment.text, deployment.syntax, &deployment.vars);
+    draft.pipeline.patterns_within = deployment.patterns_within.clone();
     draft.resolve_schemas(|used| match deployment.schemas.get(&used.name) {
         Some(PinnedSchema { text, id }) => used.encoding.pin(text.clone(), *id),
         None => Ok(()),

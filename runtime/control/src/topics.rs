@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use brooklet_catalog::Orders;
 use brooklet_kafka::{Cluster, Error, Mark, NewTopic, Result, TopicInfo, TopicUuid, now};
 use brooklet_plan::Plan;
-use brooklet_plan::definition::{Draft, Subscription, TopicSpec, TopicUse, check_topic_name};
+use brooklet_plan::definition::{Draft, Subscription, TopicSpec, Use, check_topic_name};
 use brooklet_record::text::suggest;
 use brooklet_worker::Layout;
+
+use crate::Caller;
 
 /// Gives the change to a pipeline's orders by which it may go on from its sources as they now are.
 pub(crate) fn write_off_lost_input(
@@ -103,22 +105,26 @@ fn absence(
     if cluster.is_embedded() || existing.contains_key(topic) || declared.contains_key(topic) {
         return None;
     }
-    let hint = suggest(topic, existing.keys().chain(declared.keys()).map(String::as_str));
-    let hint = if hint.contains("did you mean") { hint } else { String::new() };
-    Some(format!("Kafka has no topic {topic:?}; create it, or declare it under [topics]{hint}"))
+    Some(format!("Kafka has no topic {topic:?}; create it, or declare it under [topics]"))
 }
 
 /// Marks the topics of a file that Kafka lacks, or would refuse to create. It creates none.
-pub(crate) fn mark_mistakes(draft: &mut Draft, cluster: &Cluster) -> Result<()> {
-    let (existing, declared) = (cluster.topics()?, draft.pipeline.topics.clone());
+pub(crate) fn mark_mistakes(draft: &mut Draft, cluster: &Cluster, caller: &Caller) -> Result<()> {
+    let (mut existing, declared) = (cluster.topics()?, draft.pipeline.topics.clone());
+    // A hint must not name the topics of others.
+    existing.retain(|topic, _| caller.may_read(topic));
     let is_new = |name: &String| !existing.contains_key(name) && check_topic_name(name).is_ok();
     let new = declared.iter().filter(|(name, _)| is_new(name));
     let mut refusals =
         cluster.refusals(new.map(|(name, spec)| NewTopic::new(name, spec)).collect())?;
-    draft.judge_topics(|used| match used {
-        TopicUse::Read(Subscription::Topic(topic)) => absence(topic, cluster, &existing, &declared),
-        TopicUse::Declared(topic) => refusals.remove(topic),
-        TopicUse::Read(_) | TopicUse::Written(_) => None,
+    draft.judge(|used| match used {
+        Use::Source(Subscription::Topic(topic)) => {
+            let absence = absence(topic, cluster, &existing, &declared)?;
+            let hint = suggest(topic, existing.keys().chain(declared.keys()).map(String::as_str));
+            Some(if hint.contains("did you mean") { absence + &hint } else { absence })
+        }
+        Use::Declared(topic) => refusals.remove(topic),
+        _ => None,
     });
     Ok(())
 }

@@ -1,12 +1,40 @@
-//! Which pipelines use a module's version, or a topic.
+//! The modules and windows that a caller may see, and which pipelines use a version or a topic.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use brooklet_catalog::Revision;
+use brooklet_catalog::{Kind, ModuleVersion, Range, Revision};
+use brooklet_plan::definition::Window;
 
 use crate::plans::{self, layout_of};
 use crate::types::UsedVersion;
-use crate::{Control, Error};
+use crate::{Caller, Control, Error};
+
+/// The latest version of each.
+pub async fn modules(
+    control: &Control,
+    caller: &Caller,
+    range: Range<'_>,
+) -> Result<Vec<ModuleVersion>, Error> {
+    let hidden = caller.hidden(control, Kind::Module).await?;
+    let mut modules = control.catalog.modules(with_room_for(&hidden, range)).await?;
+    modules.retain(|module| !hidden.contains(&module.name));
+    Ok(modules)
+}
+
+pub async fn windows(
+    control: &Control,
+    caller: &Caller,
+    range: Range<'_>,
+) -> Result<Vec<(String, Window)>, Error> {
+    let hidden = caller.hidden(control, Kind::Window).await?;
+    let mut windows = control.catalog.windows(with_room_for(&hidden, range)).await?;
+    windows.retain(|(name, _)| !hidden.contains(name));
+    Ok(windows)
+}
+
+fn with_room_for<'a>(hidden: &BTreeSet<String>, range: Range<'a>) -> Range<'a> {
+    Range { limit: range.limit.saturating_add(hidden.len() as u32), ..range }
+}
 
 /// Every version of a module, newest first.
 pub async fn module_versions(
@@ -14,7 +42,7 @@ pub async fn module_versions(
     name: &str,
     pipelines: &[Revision],
 ) -> Result<Vec<UsedVersion>, Error> {
-    let describe = |module: brooklet_catalog::ModuleVersion| {
+    let describe = |module: ModuleVersion| {
         let pins = |pipeline: &&Revision| {
             pipeline
                 .deployment

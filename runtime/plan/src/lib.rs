@@ -24,6 +24,7 @@ mod flow;
 mod foreign_key;
 mod former_names;
 mod gathering;
+mod globs;
 mod join;
 mod lineage;
 mod loading;
@@ -40,6 +41,7 @@ mod tables;
 pub use builder::Registry;
 pub use conflicts::{Conflict, Unless};
 pub use declarations::{FunctionInfo, Kind, check_declarations};
+pub use globs::Globs;
 pub use node::{
     Aggregation, Call, Input, KeyCheck, Node, NullKey, Operation, RowGuard, Sender, Ttl, id_of,
 };

@@ -15,6 +15,7 @@ const READINGS_EACH: u32 = 16;
 fn start(module: &str, function: &str, params: Value) -> Instance {
     let (_, bytes) = stock::MODULES.iter().find(|(name, _)| *name == module).unwrap();
     let setup = Setup {
+        secrets: Vec::new(),
         function: function.into(),
         params,
         inputs: vec!["in".into()],

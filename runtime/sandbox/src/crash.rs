@@ -4,7 +4,7 @@ use wasmtime::{Trap, WasmBacktrace};
 use wasmtime_wasi::I32Exit;
 
 use crate::journal::printable;
-use crate::limits::Stop;
+use crate::stop::Stop;
 
 /// How much of a message from a guest is kept.
 pub(crate) const MESSAGE_BYTES: usize = 2048;

@@ -1,7 +1,7 @@
 //! One running copy of a module, and what becomes of its traps.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use brooklet_engine::function::Crash;
 use wasmtime::component::ResourceTable;
@@ -9,10 +9,12 @@ use wasmtime::{Store, UpdateDeadline};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use crate::bindings::{self, ModulePre, host, wit};
+use crate::budget::{Account, Budget, Footprint, Seat};
 use crate::crash::{LastWords, explain};
 use crate::journal::LogLevel;
-use crate::limits::{HANDLES, Space, Stop, Stopwatch};
+use crate::limits::{HANDLES, Space, Stopwatch};
 use crate::log::Log;
+use crate::stop::Stop;
 use crate::ticker::Ticker;
 use crate::wasi;
 
@@ -21,6 +23,20 @@ use crate::wasi;
 pub(crate) struct Code {
     pub(crate) linked: ModulePre<Host>,
     pub(crate) ticker: Arc<Ticker>,
+    pub(crate) budget: Arc<Budget>,
+}
+
+/// Why a call ended early.
+pub(crate) enum Interruption {
+    Crash(Crash),
+    /// It must wait for its turn at the budget.
+    Queued,
+}
+
+impl From<Crash> for Interruption {
+    fn from(crash: Crash) -> Interruption {
+        Interruption::Crash(crash)
+    }
 }
 
 /// What the host keeps for one guest.
@@ -100,6 +116,9 @@ pub(crate) struct Guest {
     store: Store<Host>,
     exports: bindings::Module,
     ticker: Arc<Ticker>,
+    /// Its memory after its first call, which configures it.
+    first_bytes: Option<usize>,
+    called_at: Instant,
 }
 
 impl Guest {
@@ -108,11 +127,12 @@ impl Guest {
         memory_bytes: usize,
         time: Duration,
         log: Log,
-    ) -> Result<Guest, Crash> {
+        account: Account,
+    ) -> Result<Guest, Interruption> {
         let host = Host {
             wasi: wasi::context(&log),
             table: ResourceTable::new(),
-            space: Space::new(memory_bytes),
+            space: Space::new(memory_bytes, account),
             stopwatch: Stopwatch::new(time),
             log,
             panic: None,
@@ -130,7 +150,13 @@ impl Guest {
         });
         let exports =
             supervise(&mut store, &code.ticker, 0, |store| code.linked.instantiate(store))?;
-        Ok(Guest { store, exports, ticker: code.ticker.clone() })
+        Ok(Guest {
+            store,
+            exports,
+            ticker: code.ticker.clone(),
+            first_bytes: None,
+            called_at: Instant::now(),
+        })
     }
 
     /// Makes one call, with the time that `rows` rows are allowed.
@@ -138,10 +164,48 @@ impl Guest {
         &mut self,
         rows: usize,
         call: impl FnOnce(&wit::Guest, &mut Store<Host>) -> wasmtime::Result<T>,
-    ) -> Result<T, Crash> {
+    ) -> Result<T, Interruption> {
         let functions = self.exports.brooklet_function_functions();
-        supervise(&mut self.store, &self.ticker, rows, |store| call(functions, store))
+        let reply = supervise(&mut self.store, &self.ticker, rows, |store| call(functions, store));
+        self.first_bytes.get_or_insert(self.store.data().space.used_bytes);
+        self.called_at = Instant::now();
+        reply
     }
+
+    fn footprint(&self) -> Footprint {
+        let Space { used_bytes: bytes, grew_at, .. } = self.store.data().space;
+        let growth = bytes - self.first_bytes.unwrap_or(bytes);
+        Footprint { bytes, growth, grew_at, called_at: self.called_at }
+    }
+}
+
+impl Seat for Mutex<Option<Guest>> {
+    fn footprint(&self) -> Option<Footprint> {
+        self.try_lock().ok()?.as_ref().map(Guest::footprint)
+    }
+
+    fn vacate_if(&self, is_unwanted: fn(Footprint) -> bool) -> bool {
+        self.try_lock()
+            .is_ok_and(|mut seat| seat.take_if(|guest| is_unwanted(guest.footprint())).is_some())
+    }
+}
+
+/// Makes `attempt` until it is not broken off for want of memory. `on_waiting` is told if it is.
+pub(crate) fn patiently<T>(
+    account: &Account,
+    on_waiting: impl Fn(),
+    mut attempt: impl FnMut() -> Result<T, Interruption>,
+) -> Result<T, Crash> {
+    account.during(|| {
+        loop {
+            match attempt() {
+                Ok(reply) => return Ok(reply),
+                Err(Interruption::Crash(crash)) => return Err(crash),
+                Err(Interruption::Queued) => on_waiting(),
+            }
+            account.await_turn().map_err(|stop| crash(&stop.into(), None))?;
+        }
+    })
 }
 
 fn supervise<T>(
@@ -149,7 +213,7 @@ fn supervise<T>(
     ticker: &Ticker,
     rows: usize,
     run: impl FnOnce(&mut Store<Host>) -> wasmtime::Result<T>,
-) -> Result<T, Crash> {
+) -> Result<T, Interruption> {
     store.data_mut().stopwatch.restart(rows);
     store.data_mut().rows = RowNotes::default();
     store.set_epoch_deadline(1);
@@ -163,8 +227,16 @@ fn supervise<T>(
         (Ok(_), Err(late)) => Err(late.into()),
         (Err(error), Err(late)) => Err(error.context(late)),
     };
-    result.map_err(|error| Crash {
-        reason: explain(&error, panic),
-        timed_out: matches!(error.downcast_ref(), Some(Stop::Time(_))),
+    result.map_err(|error| match error.downcast_ref() {
+        Some(Stop::Queued) => Interruption::Queued,
+        _ => crash(&error, panic).into(),
     })
+}
+
+fn crash(error: &wasmtime::Error, panic: Option<LastWords>) -> Crash {
+    Crash {
+        reason: explain(error, panic),
+        timed_out: matches!(error.downcast_ref(), Some(Stop::Time(_))),
+        is_fatal: matches!(error.downcast_ref(), Some(Stop::Budget(_) | Stop::Starved(_))),
+    }
 }

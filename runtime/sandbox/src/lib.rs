@@ -7,6 +7,7 @@
 //! 1 MiB of free stack, and must be allowed to block: from async code, use `spawn_blocking`.
 
 mod bindings;
+mod budget;
 mod columns;
 mod compiler;
 mod crash;
@@ -16,8 +17,11 @@ mod instance;
 mod journal;
 mod limits;
 mod log;
+mod machine;
+mod mask;
 mod module;
 pub mod stock;
+mod stop;
 mod ticker;
 mod wasi;
 

@@ -1,11 +1,13 @@
 //! How much memory and time a guest gets.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use brooklet_record::limits::{FUNCTION_MEMORY_CEILING, FUNCTION_TIME_CEILING};
-use brooklet_record::text::size;
 use rustix::time::{ClockId, clock_gettime};
 use wasmtime::ResourceLimiter;
+
+use crate::budget::Account;
+use crate::stop::Stop;
 
 /// A guest's call stack, which is part of the calling thread's.
 pub(crate) const STACK_BYTES: usize = 512 << 10;
@@ -25,31 +27,25 @@ pub(crate) fn while_describing() -> (usize, Duration) {
     (FUNCTION_MEMORY_CEILING.get().min(512 << 20), FUNCTION_TIME_CEILING.get().to_duration())
 }
 
-/// Why the host stopped a guest. Worded to follow "the function".
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Stop {
-    #[error("needs more than its memory limit of {}; raise `limits.memory`, or hold less", size(*.0))]
-    Memory(usize),
-    #[error("needs more than the limit of {TABLE_ELEMENTS} table elements")]
-    Tables,
-    #[error("ran past its time limit of {0:?}; look for an endless loop, or raise `limits.time`")]
-    Time(Duration),
-    #[error("tried to sleep, which functions cannot; set a timer in a process function instead")]
-    Sleep,
-    #[error("tried to use the network, which functions cannot; bring the data in through a topic")]
-    Network,
-}
-
 /// Holds all of an instance's memories to one limit, and all of its tables to another.
 pub(crate) struct Space {
     limit_bytes: usize,
-    used_bytes: usize,
+    /// Taken from `account`.
+    pub(crate) used_bytes: usize,
+    pub(crate) grew_at: Instant,
     table_elements: usize,
+    account: Account,
 }
 
 impl Space {
-    pub(crate) fn new(limit_bytes: usize) -> Space {
-        Space { limit_bytes, used_bytes: 0, table_elements: 0 }
+    pub(crate) fn new(limit_bytes: usize, account: Account) -> Space {
+        Space { limit_bytes, used_bytes: 0, grew_at: Instant::now(), table_elements: 0, account }
+    }
+}
+
+impl Drop for Space {
+    fn drop(&mut self) {
+        self.account.give_back(self.used_bytes);
     }
 }
 
@@ -61,10 +57,13 @@ impl ResourceLimiter for Space {
         desired: usize,
         _: Option<usize>,
     ) -> wasmtime::Result<bool> {
-        self.used_bytes = self.used_bytes.saturating_add(desired.saturating_sub(current));
-        if self.used_bytes > self.limit_bytes {
+        let more = desired.saturating_sub(current);
+        let total = self.used_bytes.saturating_add(more);
+        if total > self.limit_bytes {
             return Err(Stop::Memory(self.limit_bytes).into());
         }
+        self.account.take(more, total)?;
+        (self.used_bytes, self.grew_at) = (total, Instant::now());
         Ok(true)
     }
 
@@ -76,7 +75,7 @@ impl ResourceLimiter for Space {
     ) -> wasmtime::Result<bool> {
         self.table_elements = self.table_elements.saturating_add(desired.saturating_sub(current));
         if self.table_elements > TABLE_ELEMENTS {
-            return Err(Stop::Tables.into());
+            return Err(Stop::Tables(TABLE_ELEMENTS).into());
         }
         Ok(true)
     }
@@ -133,7 +132,7 @@ mod tests {
 
     #[test]
     fn memories_share_one_limit_and_so_do_tables() {
-        let mut space = Space::new(100);
+        let mut space = Space::new(100, crate::budget::Budget::start().unwrap().account());
         assert!(space.memory_growing(0, 40, None).unwrap());
         assert!(space.memory_growing(40, 60, None).unwrap());
         assert!(space.memory_growing(0, 40, None).unwrap());

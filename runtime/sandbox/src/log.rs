@@ -7,6 +7,7 @@ use std::task::{Context, Poll};
 use std::time::Instant;
 
 use brooklet_record::limits::LOG_LINE_BYTES;
+use brooklet_record::text::shorten;
 use bytes::Bytes;
 use tokio::io::AsyncWrite;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
@@ -14,6 +15,7 @@ use wasmtime_wasi::p2::{OutputStream, Pollable, StreamError, StreamResult};
 
 use crate::journal::{Journal, LogLevel, PipelineLog};
 use crate::lock;
+use crate::mask::Mask;
 
 /// A host call cannot be interrupted, so each must be short.
 const WRITE_BYTES: usize = 64 << 10;
@@ -31,6 +33,7 @@ pub(crate) struct Log(Arc<Mutex<Lines>>);
 struct Lines {
     book: Arc<Mutex<PipelineLog>>,
     step: String,
+    mask: Mask,
     /// Spares a function that logs nothing from locking the book, which other workers share.
     may_have_drops: bool,
     /// The line that each stream has begun.
@@ -38,10 +41,11 @@ struct Lines {
 }
 
 impl Log {
-    pub(crate) fn new(journal: &Journal, pipeline: &str, step: &str) -> Log {
+    pub(crate) fn new(journal: &Journal, pipeline: &str, step: &str, mask: Mask) -> Log {
         Log(Arc::new(Mutex::new(Lines {
             book: journal.book(pipeline),
             step: step.into(),
+            mask,
             may_have_drops: false,
             unfinished: Default::default(),
         })))
@@ -96,7 +100,9 @@ impl Lines {
 
     fn write(&mut self, level: LogLevel, text: &str) {
         self.may_have_drops = true;
-        lock(&self.book).write(&self.step, level, text, Instant::now());
+        // Masking what would be cut off anyway could take long, and no call to the host may.
+        let text = self.mask.hide(shorten(text, 2 * LOG_LINE_BYTES.get()));
+        lock(&self.book).write(&self.step, level, &text, Instant::now());
     }
 }
 

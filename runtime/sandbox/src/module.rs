@@ -5,7 +5,6 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use brooklet_engine::function::Crash;
 use brooklet_plan::{FunctionInfo, check_declarations};
 use brooklet_record::limits::MODULE_BYTES;
 use brooklet_record::text::{quote, shorten, suggest};
@@ -13,10 +12,12 @@ use sha2::{Digest, Sha256};
 use wasmtime::component::{Component, HasSelf, Linker};
 
 use crate::bindings::{self, ModulePre};
+use crate::budget::Budget;
 use crate::compiler::{self, Compiler};
 use crate::crash::readable;
-use crate::guest::{Code, Guest, Host};
+use crate::guest::{Code, Guest, Host, patiently};
 use crate::log::Log;
+use crate::mask::Mask;
 use crate::ticker::Ticker;
 use crate::{Error, Instance, Journal, Setup, columns, limits, wasi};
 
@@ -33,6 +34,7 @@ pub struct Sandbox {
     linker: Arc<Linker<Host>>,
     ticker: Arc<Ticker>,
     compiler: Arc<Compiler>,
+    budget: Arc<Budget>,
 }
 
 impl Sandbox {
@@ -59,7 +61,22 @@ impl Sandbox {
         wasi::add_to_linker(&mut linker)?;
         bindings::host::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
         let compiler = Arc::new(Compiler::new(engine.clone(), cache_dir));
-        Ok(Sandbox { linker: Arc::new(linker), ticker: Arc::new(Ticker::start(engine)?), compiler })
+        Ok(Sandbox {
+            linker: Arc::new(linker),
+            ticker: Arc::new(Ticker::start(engine)?),
+            compiler,
+            budget: Budget::start()?,
+        })
+    }
+
+    /// Sets the memory that all of its functions share. The default is half of what the process may have.
+    pub fn set_memory_budget(&self, bytes: usize) {
+        self.budget.set_limit(bytes);
+    }
+
+    /// How much of that budget they are using, and the budget.
+    pub fn memory_use(&self) -> (usize, usize) {
+        (self.budget.used(), self.budget.limit())
     }
 
     /// Compiles a module and asks it for its functions. Waits while another one compiles.
@@ -80,21 +97,25 @@ impl Sandbox {
         check_world(component)?;
         let linked = (self.linker.instantiate_pre(component).and_then(ModulePre::new))
             .map_err(|error| Error::Interface(readable(&error)))?;
-        Ok(Code { linked, ticker: self.ticker.clone() })
+        Ok(Code { linked, ticker: self.ticker.clone(), budget: self.budget.clone() })
     }
 }
 
 fn describe(code: &Code) -> Result<Vec<FunctionInfo>, Error> {
     let (memory_bytes, time) = limits::while_describing();
-    let log = Log::new(&Journal::default(), "", "");
-    let (declared, mut marked) = Guest::start(code, memory_bytes, time, log)
-        .and_then(|mut guest| {
-            guest.call(0, |functions, store| {
+    let (log, account) =
+        (Log::new(&Journal::default(), "", "", Mask::default()), code.budget.account());
+    let ask = || {
+        Guest::start(code, memory_bytes, time, log.clone(), account.clone())?.call(
+            0,
+            |functions, store| {
                 let declared = functions.call_describe(&mut *store)?;
                 Ok((declared, BTreeMap::from_iter(store.data_mut().state_parameters.drain(..))))
-            })
-        })
-        .map_err(|crash: Crash| Error::Start(crash.reason))?;
+            },
+        )
+    };
+    let (declared, mut marked) =
+        patiently(&account, || (), ask).map_err(|crash| Error::Start(crash.reason))?;
     let info = |declared| columns::function_info(declared, &mut marked);
     let functions: Vec<_> = declared.into_iter().map(info).collect();
     check_declarations(&functions).map_err(Error::Declarations)?;

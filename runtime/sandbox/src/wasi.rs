@@ -10,8 +10,8 @@ use wasmtime::component::{Linker, Resource};
 use wasmtime_wasi::p2::DynPollable;
 use wasmtime_wasi::{HostMonotonicClock, HostWallClock, WasiCtx, WasiView};
 
-use crate::limits::Stop;
 use crate::log::{Log, Stream};
+use crate::stop::Stop;
 
 /// Must be the version that wasmtime-wasi defines; guests' older versions resolve to it.
 const VERSION: &str = "0.2.12";

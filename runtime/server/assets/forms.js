@@ -50,6 +50,16 @@ const SUBMIT = {
     return `Registered the window ${text(fields, "name")}.`;
   },
 
+  async token(fields) {
+    const lists = ["pipelines", "topics", "read_topics", "secrets"].map((name) => [name, text(fields, name).match(/[^\s,]+/g) ?? []]);
+    const scope = Object.fromEntries(text(fields, "access") ? [...lists, [text(fields, "access"), true]] : lists);
+    const reply = await put("tokens", fields, JSON.stringify({ scope, expires: text(fields, "expires") || null }));
+    const { name, token } = await reply.json();
+    find("#made pre", HTMLElement).textContent = token;
+    find("#made", HTMLElement).hidden = false;
+    return `Made the token ${name}.`;
+  },
+
   async records(fields) {
     const url = `/v1/topics/${encodeURIComponent(text(fields, "topic"))}/records`;
     const reply = await send(url, { method: "POST", body: fields.get("records") });

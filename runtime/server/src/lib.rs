@@ -7,9 +7,12 @@ mod advertise;
 mod api;
 mod app;
 mod dashboard;
+mod listener;
 mod metrics;
 mod node;
 mod readiness;
 
 pub use access::{BadToken, Tokens};
+pub use dashboard::page_routes;
+pub use listener::Tls;
 pub use node::{Error, Node, NodeConfig};

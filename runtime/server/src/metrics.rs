@@ -27,7 +27,7 @@ use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 
 use crate::api::Problem;
-use crate::app::App;
+use crate::app::{App, Calling};
 
 /// Well within a scrape's usual 10 s.
 const DATABASE_PATIENCE: Duration = Duration::from_secs(3);
@@ -71,10 +71,17 @@ struct Share {
     has_lag: bool,
 }
 
-pub(crate) async fn scrape(State(app): State<Arc<App>>) -> Result<impl IntoResponse, Problem> {
-    let listed = tokio::time::timeout(DATABASE_PATIENCE, status::list(&app.control, Range::ALL));
+pub(crate) async fn scrape(
+    State(app): State<Arc<App>>,
+    Calling(caller): Calling,
+) -> Result<impl IntoResponse, Problem> {
+    let listed = tokio::time::timeout(
+        DATABASE_PATIENCE,
+        status::list_for(&app.control, &caller, Range::ALL),
+    );
     let listed = listed.await.ok().and_then(Result::ok);
-    let shares = own_shares(&app, listed.as_deref().unwrap_or_default());
+    let mut shares = own_shares(&app, listed.as_deref().unwrap_or_default());
+    shares.retain(|pipeline, _| caller.has_pipeline(pipeline));
 
     let mut registry = Registry::with_prefix("brooklet");
     let version = Info::new([("version", env!("CARGO_PKG_VERSION"))]);
@@ -83,6 +90,17 @@ pub(crate) async fn scrape(State(app): State<Arc<App>>) -> Result<impl IntoRespo
     registry.register("database_up", "Whether the database answered this scrape", database_up);
     let kafka_up = ConstGauge::new(i64::from(app.readiness.latest().kafka.is_none()));
     registry.register("kafka_up", "Whether Kafka answered this node's last check", kafka_up);
+    let (used, budget) = app.control.library.sandbox().memory_use();
+    registry.register(
+        "function_memory_bytes",
+        "What this node's functions hold",
+        ConstGauge::new(used as i64),
+    );
+    registry.register(
+        "function_budget_bytes",
+        "The most that they may hold",
+        ConstGauge::new(budget as i64),
+    );
     register_shares(&mut registry, &shares);
     register_watermarks(&mut registry, &shares);
     let states = match listed {

@@ -10,8 +10,9 @@ use brooklet_catalog::Catalog;
 use brooklet_control::blocking::blocking;
 use brooklet_control::data_dir::{DataDir, DataDirError};
 use brooklet_control::library::Library;
+use brooklet_control::node_pass::NodePasses;
 use brooklet_control::schemas::Schemas;
-use brooklet_control::{Control, heartbeat, retire, supervisor};
+use brooklet_control::{Control, Secrets, audit, heartbeat, retire, supervisor};
 use brooklet_kafka::Cluster;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
@@ -20,6 +21,7 @@ use tokio::time::timeout;
 
 use crate::access::{Access, Tokens};
 use crate::app::App;
+use crate::listener::{Listener, Remote, Tls};
 use crate::{advertise, api, dashboard};
 
 /// How long a node waits at its start for a database that is starting too.
@@ -27,7 +29,7 @@ const DATABASE_PATIENCE: Duration = Duration::from_secs(60);
 const DATABASE_RETRY: Duration = Duration::from_secs(2);
 /// How long a stop waits for open requests, and then for the database.
 const STOP_PATIENCE: Duration = Duration::from_secs(3);
-/// Nothing slows down guessing, so a token must be too long to guess.
+/// Guessing is slowed down only for each address.
 const SAFE_TOKEN_CHARACTERS: usize = 16;
 
 /// It is not `Debug`, because the database's URL may hold a password.
@@ -43,6 +45,13 @@ pub struct NodeConfig {
     pub advertise: Option<String>,
     /// With none, whoever reaches the node may do everything.
     pub tokens: Option<Tokens>,
+    /// With none, it serves plain HTTP.
+    pub tls: Option<Tls>,
+    pub secrets: Secrets,
+    /// The memory that all functions share. By default, half of what the process may have.
+    pub function_budget: Option<usize>,
+    /// What the state of all tasks together may keep in memory.
+    pub state_cache_bytes: usize,
     pub data_dir: PathBuf,
     /// Where compiled modules are kept. By default, in the data directory.
     pub module_cache: Option<PathBuf>,
@@ -108,7 +117,7 @@ impl Node {
         let NodeConfig { cluster, database, listen, tokens, data_dir, .. } = config;
         check_exposure(listen, tokens.as_ref())?;
         let module_cache = config.module_cache.unwrap_or_else(|| data_dir.join("compiled"));
-        let data_dir = blocking(move || DataDir::open(data_dir)).await?;
+        let data_dir = blocking(move || DataDir::open(data_dir, config.state_cache_bytes)).await?;
         let cannot_listen = |cause| Error::Listen { address: listen, cause };
         let listener = TcpListener::bind(listen).await.map_err(cannot_listen)?;
         let listening = listener.local_addr().map_err(cannot_listen)?;
@@ -117,9 +126,13 @@ impl Node {
             Some(address) => address,
             None => default_address(listening, database, cluster.brokers().into()).await,
         };
-        let access = Access::new(tokens);
+        let library = Library::open(module_cache, catalog.clone(), config.secrets).await?;
+        config
+            .function_budget
+            .into_iter()
+            .for_each(|bytes| library.sandbox().set_memory_budget(bytes));
         let control = Arc::new(Control {
-            library: Library::open(module_cache, catalog.clone()).await?,
+            library,
             catalog,
             cluster,
             schemas: config.schemas,
@@ -128,11 +141,13 @@ impl Node {
             last_known: Default::default(),
             data_dir,
             address,
-            peer_authorization: access.authorization(),
+            certificate: config.tls.as_ref().map(|tls| tls.fingerprint.clone()),
+            node_passes: tokens.as_ref().map(|tokens| NodePasses::new(tokens.write_token())),
             threads: config.threads.max(1),
             prefix: config.prefix,
             started_at: jiff::Timestamp::now().as_millisecond(),
         });
+        let (access, listener) = (Access::new(tokens), Listener::new(listener, config.tls));
         let (history, latest_results, readiness) = Default::default();
         let app =
             Arc::new(App { control: control.clone(), access, history, latest_results, readiness });
@@ -142,6 +157,7 @@ impl Node {
         chores.spawn(retire::keep_sweeping(control.clone()));
         chores.spawn(dashboard::keep_history(control.clone(), app.history.clone()));
         chores.spawn(app.readiness.clone().keep_checking(control.clone()));
+        chores.spawn(audit::keep_pruning(control.clone()));
         let tidied = control.clone();
         chores.spawn(async move { tidied.data_dir.keep_tidy().await });
         chores.spawn(register_stock_modules(app.clone()));
@@ -154,6 +170,11 @@ impl Node {
     /// Where a client on this machine reaches it.
     pub fn address(&self) -> SocketAddr {
         advertise::on_this_machine(self.listening)
+    }
+
+    /// The same, with its scheme.
+    pub fn url(&self) -> String {
+        format!("{}://{}", self.app.control.scheme(), self.address())
     }
 
     /// Finishes open requests, and lets every worker commit and leave its group.
@@ -229,8 +250,11 @@ async fn register_stock_modules(app: Arc<App>) {
     }
 }
 
-async fn serve(app: Arc<App>, listener: TcpListener, stop: oneshot::Receiver<()>) {
-    let server = axum::serve(listener, api::router(app.clone()));
+async fn serve(app: Arc<App>, listener: Listener, stop: oneshot::Receiver<()>) {
+    let server = axum::serve(
+        listener,
+        api::router(app.clone()).into_make_service_with_connect_info::<Remote>(),
+    );
     let stopping = async move {
         drop(stop.await);
         // A tail never ends by itself.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use brooklet_engine::Rejected;
 use brooklet_kafka::{Error, NewTopic, Partition, Position, Result, TopicUuid};
 use brooklet_plan::definition::{Source, Subscription, TopicSpec};
-use brooklet_plan::{Placement, Plan, Renames};
+use brooklet_plan::{Globs, Placement, Plan, Renames};
 use brooklet_record::limits::{RECORD_BYTES, STATE_VALUE_BYTES, TOPICS_PER_PATTERN};
 use brooklet_record::partitioner::{Hashing, Partitioner};
 use serde::{Deserialize, Serialize};
@@ -204,19 +204,21 @@ impl Layout {
             source.subscription.as_str().split(|it: char| !it.is_alphanumeric() && it != '-');
         let unwanted =
             Vec::from_iter(REJECTS.into_iter().filter(|it| !words.clone().any(|word| word == *it)));
-        let is_own = |topic: &String| {
-            let ending = topic.rsplit_once('.').map_or("", |(_, ending)| ending);
-            topic.starts_with("__")
-                || (topic.contains("brooklet.") && ["changelog", "repartition"].contains(&ending))
-                || unwanted.contains(&ending)
+        let is_left_out = |topic: &String| {
+            let is_out_of_scope = |within: &Globs| {
+                !within.matches(topic) || pipeline_rejecting_to(topic, &self.prefix).is_some()
+            };
+            is_internal(topic)
+                || unwanted.contains(&topic.rsplit_once('.').map_or("", |(_, ending)| ending))
                 || rejects.contains(topic)
                 || plan.pipeline.sinks.iter().any(|sink| sink.topic == *topic)
+                || plan.pipeline.patterns_within.as_ref().is_some_and(is_out_of_scope)
         };
         let is_pattern = matches!(source.subscription, Subscription::Pattern { .. });
         let read: Vec<_> = topics
             .iter()
             .filter(|(topic, _)| {
-                source.subscription.matches(topic) && !(is_pattern && is_own(topic))
+                source.subscription.matches(topic) && !(is_pattern && is_left_out(topic))
             })
             .collect();
         if read.len() > TOPICS_PER_PATTERN.get() {
@@ -268,6 +270,19 @@ impl Layout {
             with_inbox.map(|(name, stage)| topic(self.inbox(name), stage, "delete", &both));
         changelogs.chain(inboxes).collect()
     }
+}
+
+/// Whether a topic is Kafka's own, or holds some pipeline's state or records on their way.
+pub fn is_internal(topic: &str) -> bool {
+    let ending = topic.rsplit_once('.').map_or("", |(_, ending)| ending);
+    topic.starts_with("__")
+        || (topic.contains("brooklet.") && ["changelog", "repartition"].contains(&ending))
+}
+
+/// The pipeline whose dead-letter or late topic has this name, whether or not there is one.
+pub fn pipeline_rejecting_to<'a>(topic: &'a str, prefix: &str) -> Option<&'a str> {
+    let (pipeline, ending) = topic.strip_prefix(prefix)?.split_once('.')?;
+    REJECTS.contains(&ending).then_some(pipeline)
 }
 
 /// It gets as large a message as the cluster allows, and those of `preferred` that it allows.

@@ -20,7 +20,7 @@ mod simulation;
 pub use crate::beginning::Beginning;
 pub use crate::core::{Revision, TaskId};
 pub use crate::driver::{Functions, Job, MoveError, Probe, StateMove, Tap, WorkerPool};
-pub use crate::layout::{Layout, internal_message_bytes};
+pub use crate::layout::{Layout, internal_message_bytes, is_internal, pipeline_rejecting_to};
 pub use crate::mover::{MoveOrder, MoveProgress};
 pub use crate::orders::{Orders, WrittenOff};
 pub use crate::report::{Conduct, Hold, Lag, Report, SourceClock, TaskReport};

@@ -42,4 +42,6 @@ on_both_databases!(
     a_move_that_fails_goes_back_to_the_revision_that_runs,
     a_write_wakes_followers,
     nodes_are_live_while_they_beat,
+    a_tokens_name_is_taken_while_it_is_in_force,
+    routine_acts_never_push_others_out_of_the_audit_trail,
 );

@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use brooklet_catalog::{
-    Catalog, Deployment, Error, Heartbeat, Move, Orders, PinnedModule, Range, Reason, Revision,
-    Upload,
+    Act, Catalog, Deployment, Error, Heartbeat, Move, Orders, PinnedModule, Range, Reason,
+    Revision, Scope, Token, Upload,
 };
 use brooklet_plan::definition::{Syntax, TopicSpec, Window};
 use brooklet_plan::{FunctionInfo, Kind};
@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use crate::database::Database;
 
 const PLAN: &str = "the plan";
-const DEPLOY: (&Reason, Option<Move>) = (&Reason::Deploy { reset: false }, None);
+const DEPLOY: (&Reason, &str, Option<Move>) = (&Reason::Deploy { reset: false }, "risk", None);
 
 async fn open(database: &Database) -> Catalog {
     Catalog::open(&database.url).await.unwrap()
@@ -20,7 +20,14 @@ async fn open(database: &Database) -> Catalog {
 
 /// The catalog trusts its caller's hash, so here the bytes stand for it.
 fn upload<'a>(name: &'a str, content: &'a str) -> Upload<'a> {
-    Upload { name, sha256: content, bytes: content.as_bytes(), functions: &[], stock: false }
+    Upload {
+        name,
+        sha256: content,
+        bytes: content.as_bytes(),
+        functions: &[],
+        stock: false,
+        owner: None,
+    }
 }
 
 fn always(_: Option<Window>) -> Result<(), Error> {
@@ -33,6 +40,7 @@ fn tumbling(size: &str) -> Window {
 
 fn deployment(generation: u32) -> Deployment {
     Deployment {
+        patterns_within: None,
         files: Default::default(),
         schemas: Default::default(),
         text: "name = \"'; --\0é\"".into(),
@@ -56,7 +64,7 @@ pub(crate) async fn nodes_that_start_at_once_share_one_schema(database: &Databas
         let url = database.url.clone();
         nodes.spawn(async move {
             let catalog = Catalog::open(&url).await.unwrap();
-            catalog.put_window(&format!("w{node}"), tumbling("1s"), always).await.unwrap();
+            catalog.put_window(&format!("w{node}"), tumbling("1s"), None, always).await.unwrap();
         });
     }
     nodes.join_all().await;
@@ -146,7 +154,7 @@ pub(crate) async fn bytes_go_with_their_last_name(database: &Database) {
     catalog.put_module(upload("one", "a")).await.unwrap();
     catalog.put_module(upload("two", "a")).await.unwrap();
     assert!(catalog.delete_module("one").await.unwrap());
-    assert_eq!(catalog.module_names().await.unwrap(), ["two"]);
+    assert_eq!(catalog.module_owners().await.unwrap(), [("two".into(), None)]);
     assert!(catalog.module_bytes("a").await.unwrap().is_some());
     assert!(catalog.delete_module("two").await.unwrap());
     assert_eq!(catalog.module_bytes("a").await.unwrap(), None);
@@ -171,7 +179,7 @@ pub(crate) async fn what_a_current_revision_uses_cannot_be_deleted(database: &Da
     let catalog = open(database).await;
     catalog.put_module(upload("m", "a")).await.unwrap();
     catalog.put_topic("t", &TopicSpec::default()).await.unwrap();
-    catalog.put_window("w", tumbling("1s"), always).await.unwrap();
+    catalog.put_window("w", tumbling("1s"), None, always).await.unwrap();
     let user = Deployment {
         modules: vec![pin("m", "a"), PinnedModule { written_version: Some(1), ..pin("m", "a") }],
         windows: [("w".into(), tumbling("1s").to_json())].into(),
@@ -198,11 +206,11 @@ pub(crate) async fn what_a_current_revision_uses_cannot_be_deleted(database: &Da
 
 pub(crate) async fn a_revision_keeps_what_it_was_deployed_with(database: &Database) {
     let catalog = open(database).await;
-    catalog.put_window("w", tumbling("1s"), always).await.unwrap();
+    catalog.put_window("w", tumbling("1s"), None, always).await.unwrap();
     let windows = [("w".into(), tumbling("1s").to_json())].into();
     let deployed = Deployment { windows, ..deployment(1) };
     catalog.deploy("p", None, &deployed, PLAN, DEPLOY).await.unwrap();
-    catalog.put_window("w", tumbling("1d"), always).await.unwrap();
+    catalog.put_window("w", tumbling("1d"), None, always).await.unwrap();
 
     let revision = open(database).await.pipeline("p").await.unwrap().unwrap();
     assert_eq!((revision.number, &revision.deployment), (1, &deployed));
@@ -275,8 +283,10 @@ pub(crate) async fn revisions_are_listed_newest_first_with_their_reasons(databas
     let reset = Reason::Reset { to: Some("latest".into()) };
     let (mut previous, mut made) = (None, Vec::new());
     for reason in [DEPLOY.0, &Reason::Rollback { to: 1, reset: false }, &reset] {
-        let revision =
-            catalog.deploy("p", previous, &deployment(1), PLAN, (reason, None)).await.unwrap();
+        let revision = catalog
+            .deploy("p", previous, &deployment(1), PLAN, (reason, DEPLOY.1, None))
+            .await
+            .unwrap();
         assert_eq!(&revision.reason, reason);
         previous = Some(revision.id);
         made.insert(0, revision);
@@ -337,6 +347,7 @@ pub(crate) async fn nodes_are_live_while_they_beat(database: &Database) {
     const HOUR: Duration = Duration::from_secs(3600);
     let catalog = open(database).await;
     let heartbeat = |id: &str, lag: u32| Heartbeat {
+        certificate: (lag > 1).then(|| "ab12".into()),
         id: id.into(),
         address: "127.0.0.1:7070".into(),
         version: "0.1.0".into(),
@@ -365,7 +376,7 @@ async fn claimed_move(catalog: &Catalog, mover: &str) -> (Revision, Move) {
     let from = catalog.deploy("p", None, &deployment(1), PLAN, DEPLOY).await.unwrap().id;
     let (wanted, later) =
         (Move { from, ..Move::default() }, Deployment { text: "later".into(), ..deployment(1) });
-    let deploy = (DEPLOY.0, Some(wanted.clone()));
+    let deploy = (DEPLOY.0, DEPLOY.1, Some(wanted.clone()));
     let revision = catalog.deploy("p", Some(from), &later, "a later plan", deploy).await.unwrap();
     let claim =
         Move { mover: Some(mover.into()), target: Some(deployment(2).layout), ..wanted.clone() };
@@ -413,4 +424,43 @@ pub(crate) async fn a_move_that_fails_goes_back_to_the_revision_that_runs(databa
     assert_eq!((current.number, &current.deployment), (3, &deployment(1)));
     assert_eq!(catalog.plan(current.id).await.unwrap().as_deref(), Some(PLAN));
     assert_eq!(retired_generations(&catalog).await, [2]);
+}
+
+pub(crate) async fn a_tokens_name_is_taken_while_it_is_in_force(database: &Database) {
+    let catalog = open(database).await;
+    let token = |created_at: i64| Token {
+        name: "risk".into(),
+        sha256: format!("hash {created_at}"),
+        scope: Scope { read_only: true, ..Scope::default() },
+        created_at,
+        expires_at: Some(created_at + 10),
+        revoked_at: None,
+    };
+    for (created_at, is_made) in [(0, true), (9, false), (10, true), (11, false)] {
+        assert_eq!(catalog.create_token(&token(created_at)).await.unwrap(), is_made);
+    }
+    assert_eq!(catalog.tokens().await.unwrap(), [token(10)]);
+    assert!(
+        catalog.revoke_token("risk").await.unwrap() && !catalog.revoke_token("ads").await.unwrap()
+    );
+    assert!(catalog.tokens().await.unwrap()[0].revoked_at.is_some());
+    assert!(catalog.create_token(&token(11)).await.unwrap());
+}
+
+pub(crate) async fn routine_acts_never_push_others_out_of_the_audit_trail(database: &Database) {
+    let catalog = open(database).await;
+    for name in ["deployed", "1", "2", "3"] {
+        let act = Act { name: name.into(), ..Act::default() };
+        let id = catalog.begin_act(&act, name != "deployed").await.unwrap();
+        if name != "3" {
+            catalog.end_act(id, 201, "").await.unwrap();
+        }
+    }
+    catalog.prune_audit(Duration::from_secs(3600), 2).await.unwrap();
+    let entries = catalog.audit_entries(i64::MAX, 10).await.unwrap();
+    let kept = Vec::from_iter(entries.iter().map(|it| (it.act.name.as_str(), it.status)));
+    assert_eq!(kept, [("3", None), ("2", Some(201)), ("deployed", Some(201))]);
+    tokio::time::sleep(Duration::from_millis(20)).await;
+    catalog.prune_audit(Duration::ZERO, 2).await.unwrap();
+    assert_eq!(catalog.audit_entries(i64::MAX, 10).await.unwrap(), []);
 }

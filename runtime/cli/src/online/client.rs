@@ -78,6 +78,8 @@ pub(super) type Query<'a> = &'a [(&'a str, String)];
 impl Client {
     /// A change may have to compile a module, which may take five minutes and wait its turn.
     const CHANGE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+    /// The most that a node puts on a page unless it is asked for more.
+    const PAGE_ITEMS: usize = 100;
 
     pub(super) fn new(url: String, token: Option<String>) -> Client {
         let tls = TlsConfig::builder()
@@ -122,13 +124,28 @@ impl Client {
 
     /// Every page of a list.
     pub(super) fn get_all<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<Vec<T>> {
-        let (mut all, mut after) = (Vec::new(), None);
+        Ok(self.get_first(path, &[], usize::MAX)?.0)
+    }
+
+    /// At most `count` items of a list, and whether it has more.
+    pub(super) fn get_first<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: Query<'_>,
+        count: usize,
+    ) -> anyhow::Result<(Vec<T>, bool)> {
+        let (mut items, mut after) = (Vec::new(), None);
         loop {
-            let page: Page<T> = self.get(path, after.map(|next| ("after", next)).as_slice())?;
-            all.extend(page.items);
+            let limit = Some(count - items.len())
+                .filter(|left| *left < Self::PAGE_ITEMS)
+                .map(|it| ("limit", it.to_string()));
+            let paging = after.map(|next| ("after", next)).into_iter().chain(limit);
+            let page: Page<T> =
+                self.get(path, &Vec::from_iter(query.iter().cloned().chain(paging)))?;
+            items.extend(page.items);
             after = page.next;
-            if after.is_none() {
-                return Ok(all);
+            if after.is_none() || items.len() >= count {
+                return Ok((items, after.is_some()));
             }
         }
     }
@@ -184,22 +201,25 @@ impl Client {
         self.read(request.content_type("application/wasm").send(wasm))
     }
 
-    pub(super) fn put_pipeline(
+    pub(super) fn put<T: DeserializeOwned>(
         &self,
-        name: &str,
-        (media_type, body): (&str, Vec<u8>),
+        path: &str,
         query: Query<'_>,
-    ) -> anyhow::Result<PipelineStatus> {
-        let request = self.agent.put(self.route(&format!("pipelines/{name}")));
-        self.read(self.patient(request, query)?.content_type(media_type).send(body))
+        (media_type, body): (&str, Vec<u8>),
+    ) -> anyhow::Result<T> {
+        self.read(
+            self.patient(self.agent.put(self.route(path)), query)?
+                .content_type(media_type)
+                .send(body),
+        )
     }
 
     pub(super) fn pipeline(&self, name: &str) -> anyhow::Result<PipelineStatus> {
         self.get(&format!("pipelines/{name}"), &[])
     }
 
-    pub(super) fn delete_pipeline(&self, name: &str) -> anyhow::Result<()> {
-        let request = self.agent.delete(self.route(&format!("pipelines/{name}")));
+    pub(super) fn delete(&self, path: &str) -> anyhow::Result<()> {
+        let request = self.agent.delete(self.route(path));
         self.accept(self.patient(request, &[])?.call()).map(drop)
     }
 
@@ -220,7 +240,9 @@ impl Client {
                 Ok(request.header("Authorization", format!("Bearer {token}")))
             }
             Some(_) => {
-                bail!("the token may hold only visible ASCII; check --token or BROOKLET_TOKEN")
+                bail!(
+                    "the token may hold only visible ASCII, with no space or \"Bearer\"; check --token or BROOKLET_TOKEN"
+                )
             }
         }
     }
@@ -243,11 +265,12 @@ impl Client {
                 ureq::Error::Io(error) => error.to_string(),
                 other => other.to_string(),
             };
-            anyhow!(
-                "cannot reach a node at {}: {cause}; start one with `brooklet serve`, or name \
-                 another with --server",
-                self.url
-            )
+            let remedy = match &*cause.to_lowercase() {
+                it if it.contains("certificate") => "name its authority's certificate in SSL_CERT_FILE, and call it by a name that it has",
+                it if it.contains("refused") || it.contains("timeout") || it.contains("look") => "start one with `brooklet serve`, or name another with --server",
+                _ => "check --server, and whether it begins with http:// or https://",
+            };
+            anyhow!("cannot reach a node at {}: {cause}; {remedy}", self.url)
         })?;
         let (status, mut body) = (response.status(), response.into_body());
         if status.is_success() {

@@ -149,7 +149,7 @@ fn explain_rollback(error: anyhow::Error) -> anyhow::Error {
 
 fn delete(args: &DeleteArgs) -> anyhow::Result<()> {
     let Target { name, server } = &args.target;
-    server.client().delete_pipeline(name)?;
+    server.client().delete(&format!("pipelines/{name}"))?;
     if args.json {
         return Ok(print_json(&serde_json::json!({ "name": name, "deleted": true }))?);
     }
@@ -165,9 +165,15 @@ fn list_revisions(args: &RevisionsArgs) -> anyhow::Result<()> {
     }
     let rows = revisions.iter().map(|it| {
         let made = Time(it.deployed_at).to_string();
-        [it.revision.to_string(), made, it.reason(), it.modules.join(", ")]
+        [
+            it.revision.to_string(),
+            made,
+            it.reason(),
+            it.modules.join(", "),
+            it.author.clone().unwrap_or_default(),
+        ]
     });
-    let lines = table(["REVISION", "MADE", "BY", "MODULES"], rows);
+    let lines = table(["REVISION", "MADE", "BY", "MODULES", "AUTHOR"], rows);
     Ok(lines.iter().try_for_each(|line| print(printable(line)))?)
 }
 

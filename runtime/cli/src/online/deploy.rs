@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{anyhow, bail, ensure};
-use brooklet_control::types::{LineError, PipelineStatus};
+use brooklet_control::types::{LineError, ModuleVersion, PipelineStatus};
 use brooklet_plan::definition::{End, Problem};
 
 use super::client::{Client, Refusal, ServerArgs};
@@ -90,6 +90,7 @@ fn ensure_at(client: &Client, name: &str, revision: u64) -> anyhow::Result<()> {
         Err(error) if error.downcast_ref::<Refusal>().is_some_and(|it| it.0.status == 404) => 0,
         status => status?.revision,
     };
+    ensure!(current > 0 || revision == 0, "there is no pipeline {name}; nothing was changed");
     ensure!(
         current == revision,
         "{name} is at revision {current}, not {revision}; nothing was changed"
@@ -103,8 +104,13 @@ pub(super) fn upload(
     modules: &BTreeMap<String, Vec<u8>>,
 ) -> anyhow::Result<Vec<String>> {
     let upload_one = |(name, wasm): (&String, &Vec<u8>)| {
-        let module =
-            client.put_module(name, wasm).map_err(|error| anyhow!("module {name}: {error}"))?;
+        // A team may use a module that it may not replace.
+        let module = match client.get::<ModuleVersion>(&format!("modules/{name}"), &[]) {
+            Ok(latest) if latest.sha256 == brooklet_sandbox::sha256(wasm) => latest,
+            _ => {
+                client.put_module(name, wasm).map_err(|error| anyhow!("module {name}: {error}"))?
+            }
+        };
         note(format_args!("Module {name} is version {}.", module.version));
         Ok(format!("{name}@{}", module.version))
     };
@@ -120,7 +126,11 @@ pub(super) fn register(
 ) -> anyhow::Result<PipelineStatus> {
     let mut query = file_query(file, pins)?;
     query.extend(options);
-    client.put_pipeline(&file.draft.pipeline.name, file.body(&BTreeMap::new())?, &query)
+    client.put(
+        &format!("pipelines/{}", file.draft.pipeline.name),
+        &query,
+        file.body(&BTreeMap::new())?,
+    )
 }
 
 /// The parameters that go with a file, or an error if it cannot be sent whole.

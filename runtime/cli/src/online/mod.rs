@@ -1,5 +1,6 @@
 //! The commands that talk to a broker or to a node.
 
+mod audit;
 mod brokers;
 mod client;
 mod completions;
@@ -17,6 +18,7 @@ mod serve;
 mod simulate;
 mod status;
 mod stop;
+mod token;
 mod values;
 mod wait;
 
@@ -36,6 +38,11 @@ pub(crate) enum Command {
     Control(control::Command),
     #[command(flatten)]
     Inspect(inspect::Command),
+    /// Make, list and revoke tokens that keep a team to its own pipelines and topics
+    #[command(subcommand)]
+    Token(token::Command),
+    /// Show who has asked for which change, and what came of it
+    Audit(audit::Args),
     /// Write a file to a topic
     Produce(Box<produce::Args>),
     /// Print a topic's committed records
@@ -56,6 +63,8 @@ pub(crate) fn run(command: Command, whole: fn() -> clap::Command) -> anyhow::Res
         Command::Status(args) => status::run(&args),
         Command::Control(command) => control::run(command),
         Command::Inspect(command) => inspect::run(command),
+        Command::Token(command) => token::run(command),
+        Command::Audit(args) => audit::run(&args),
         Command::Produce(args) => produce::run(&args),
         Command::Consume(args) => consume::run(&args),
         Command::Schema(args) => schema::run(&args),

@@ -6,9 +6,11 @@ use std::num::{NonZeroU16, NonZeroUsize};
 use std::path::PathBuf;
 
 use anyhow::Context;
+use brooklet_control::Secrets;
 use brooklet_control::schemas::Schemas;
 use brooklet_kafka::{Cluster, Replication};
 use brooklet_plan::definition::check_topic_name;
+use brooklet_record::text::parse_size;
 use brooklet_server::{Node, NodeConfig, Tokens};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::Runtime;
@@ -31,6 +33,16 @@ pub(super) struct NodeArgs {
     /// The most workers that one pipeline gets on this node [default: one a core]
     #[arg(long, value_name = "N", env = "BROOKLET_THREADS", hide_env_values = true)]
     threads: Option<NonZeroUsize>,
+    /// A folder with a file for each ${secret:NAME} that has no BROOKLET_SECRET_NAME
+    #[arg(long, value_name = "DIR", value_parser = folder, env = "BROOKLET_SECRETS_DIR", hide_env_values = true)]
+    secrets_dir: Option<PathBuf>,
+    /// The memory that all functions share [default: half of the machine's, or of its cgroup's]
+    #[arg(long, value_name = "SIZE", value_parser = memory, env = "BROOKLET_FUNCTION_BUDGET", hide_env_values = true)]
+    function_budget: Option<usize>,
+    /// The memory in which all tasks together keep state. The rest is on disk
+    #[arg(long, value_name = "SIZE", value_parser = memory, default_value = "192MiB")]
+    #[arg(env = "BROOKLET_STATE_CACHE", hide_env_values = true)]
+    state_cache: usize,
     /// Begins the name of every group, transactional id and topic that Brooklet invents
     #[arg(long, default_value = "", hide_default_value = true, value_parser = prefix)]
     #[arg(env = "BROOKLET_PREFIX", hide_env_values = true)]
@@ -63,6 +75,16 @@ fn prefix(text: &str) -> Result<String, String> {
         0..=50 if check_topic_name(&format!("{text}topic")).is_ok() => Ok(text.into()),
         _ => Err("use up to 50 ASCII letters, digits, '.', '_' and '-'".into()),
     }
+}
+
+fn folder(text: &str) -> Result<PathBuf, &'static str> {
+    Some(PathBuf::from(text)).filter(|path| path.is_dir()).ok_or("there is no such folder")
+}
+
+fn memory(text: &str) -> Result<usize, String> {
+    Some(parse_size(text)?)
+        .filter(|bytes| *bytes >= 16 << 20)
+        .ok_or("it must be at least 16MiB".into())
 }
 
 fn log_filter(text: &str) -> Result<String, String> {
@@ -119,6 +141,10 @@ impl NodeArgs {
             listen,
             advertise: None,
             tokens: tokens.transpose().map_err(|error| WrongUsage(error.to_string()))?,
+            tls: None,
+            secrets: Secrets { dir: self.secrets_dir.clone() },
+            function_budget: self.function_budget,
+            state_cache_bytes: self.state_cache,
             data_dir,
             module_cache: None,
             threads: threads.map_or(1, NonZeroUsize::get),
@@ -166,7 +192,7 @@ impl RunningNode {
     }
 
     pub(super) fn url(&self) -> String {
-        format!("http://{}", self.node.address())
+        self.node.url()
     }
 
     /// Commits, and hands this node's tasks over to the others.

@@ -4,12 +4,13 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use brooklet_control::schemas::Schemas;
-use brooklet_server::NodeConfig;
+use brooklet_server::{NodeConfig, Tls};
 use ureq::http::uri::Authority;
 
 use super::brokers::BrokerArgs;
 use super::node::{self, NodeArgs, RunningNode};
 use super::stop::Stop;
+use crate::output::WrongUsage;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -28,6 +29,24 @@ pub(crate) struct Args {
     #[arg(long, value_name = "HOST:PORT", value_parser = advertised)]
     #[arg(env = "BROOKLET_ADVERTISE", hide_env_values = true)]
     advertise: Option<String>,
+    /// Serve HTTPS with this certificate, in PEM and followed by any intermediate ones
+    #[arg(
+        long,
+        value_name = "FILE",
+        requires = "tls_key",
+        env = "BROOKLET_TLS_CERT",
+        hide_env_values = true
+    )]
+    tls_cert: Option<PathBuf>,
+    /// That certificate's private key, in PEM
+    #[arg(
+        long,
+        value_name = "FILE",
+        requires = "tls_cert",
+        env = "BROOKLET_TLS_KEY",
+        hide_env_values = true
+    )]
+    tls_key: Option<PathBuf>,
     /// This node's own folder. All that matters in it can be restored from Kafka
     #[arg(long, value_name = "DIR", default_value = ".brooklet/data")]
     #[arg(env = "BROOKLET_DATA_DIR", hide_env_values = true)]
@@ -58,7 +77,12 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
         args.listen,
         args.data_dir,
     )?;
-    let node = RunningNode::start(NodeConfig { advertise: args.advertise, ..config })?;
+    let tls = args
+        .tls_cert
+        .zip(args.tls_key)
+        .map(|(certificates, key)| Tls::from_files(&certificates, &key));
+    let tls = tls.transpose().map_err(WrongUsage)?;
+    let node = RunningNode::start(NodeConfig { advertise: args.advertise, tls, ..config })?;
     // Only now: while it waits for its database there is nothing to hand over.
     let stop = Stop::on_signals()?;
     tracing::info!("the dashboard and the API are at {}", node.url());

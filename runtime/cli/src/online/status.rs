@@ -100,7 +100,10 @@ fn in_detail(pipeline: &PipelineStatus) -> Vec<String> {
     add("written", &(total(|it| it.written) + &rate(|it| it.written_per_second)));
     add("late", &format!("{}, in the topic {}", total(|it| it.late), pipeline.late_topic));
     if let Some(step) = &pipeline.failed_step {
-        add("halted", &format!("at {step}, by records that are not counted below"));
+        add(
+            "halted",
+            &format!("at {step}; the record at fault stays unread, and is no dead letter"),
+        );
     }
     add(
         "failed",
@@ -128,7 +131,13 @@ fn in_detail(pipeline: &PipelineStatus) -> Vec<String> {
         add("lost", &format!("{lost} offsets that were deleted before they were read"));
     }
     if pipeline.redrive_remaining > 0 {
-        add("redriving", &format!("{} dead-letter offsets to go", pipeline.redrive_remaining));
+        add(
+            "redriving",
+            &format!(
+                "{} offsets of the dead-letter topic to go, with its commit markers",
+                pipeline.redrive_remaining
+            ),
+        );
     }
     for stage in &pipeline.watermarks {
         let held = stage.held_by.as_ref().map(|partition| format!(", held by {partition}"));

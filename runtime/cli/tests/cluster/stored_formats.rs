@@ -106,6 +106,9 @@ fn goes_on_exactly(site: &Site, release: &Path, tasks: Option<u32>) {
     let before = site.read("long_rides").len();
     deploy(site, release, &node.url, &["--var", "most_cents=9000"]);
     run(&mut brooklet(&["dead-letters", "redrive", &site.name, "--server", &node.url]), "");
+    let revisions = node.get(&format!("pipelines/{}/revisions", site.name))["items"].take();
+    assert_eq!(revisions[0]["author"], "anonymous");
+    assert_eq!(node.get("audit")["items"][0]["action"], "redrive");
     let approved = site.wait_for_records("long_rides", before + 1);
     let redriven = approved.iter().find(|ride| ride.json() == 9000).unwrap();
     assert_eq!(redriven.key_text(), "C3");

@@ -55,6 +55,7 @@ fn describe(revision: &Revision, earlier: Option<&Revision>) -> RevisionDescript
     RevisionDescription {
         revision: revision.number,
         deployed_at: revision.deployed_at,
+        author: revision.author.clone(),
         action,
         rollback_to,
         reset: revision.reason.clears_state(),

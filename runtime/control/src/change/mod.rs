@@ -10,14 +10,14 @@ pub(crate) mod transition;
 
 use std::collections::BTreeSet;
 
-use brooklet_catalog::{Error as CatalogError, Orders, PinnedModule, Reason, Revision};
+use brooklet_catalog::{Deployment, Error as CatalogError, Orders, PinnedModule, Reason, Revision};
 use brooklet_plan::definition::Start;
 use brooklet_plan::{Heritage, Plan};
 use brooklet_record::fields::TimeReader;
 
 use self::revise::{ATTEMPTS, Candidate, Change};
 use crate::plans::{self, current, layout_of};
-use crate::{Control, Error, ErrorKind, Precondition, retire, topics};
+use crate::{Caller, Control, Error, ErrorKind, Intent, Precondition, inspect, retire, topics};
 
 pub use self::history::{diff, revisions};
 
@@ -25,6 +25,7 @@ pub use self::history::{diff, revisions};
 pub struct Target {
     pub name: String,
     pub precondition: Precondition,
+    pub caller: Caller,
 }
 
 impl Target {
@@ -116,9 +117,18 @@ pub async fn rollback(
     let (name, earlier) = (&*target.name, rollback_target(control, target, to).await?);
     let reason = Reason::Rollback { to: earlier.number, reset };
     for _ in 0..ATTEMPTS {
-        let candidate = revive(control, &earlier, target.current(control).await?, reset).await?;
-        let change =
-            Change { name, candidate, reason: reason.clone(), start: None, force, dropped };
+        let candidate =
+            revive(control, &target.caller, &earlier, target.current(control).await?, reset)
+                .await?;
+        let change = Change {
+            name,
+            author: &target.caller.name,
+            candidate,
+            reason: reason.clone(),
+            start: None,
+            force,
+            dropped,
+        };
         if let Some((revision, _)) = revise::attempt(control, change).await? {
             return Ok(revision);
         }
@@ -148,10 +158,23 @@ async fn rollback_target(
 /// A stored revision as a candidate. Only a current revision keeps its modules from being deleted.
 async fn revive(
     control: &Control,
+    caller: &Caller,
     revision: &Revision,
     current: Revision,
     reset: bool,
 ) -> Result<Candidate, Error> {
+    let file = inspect::file_of(revision).await;
+    let patterns_within =
+        caller.bounds_for(&file, Some(&current)).or(revision.deployment.patterns_within.clone());
+    if let Some(objection) =
+        file.objection(|it| caller.objection(it, patterns_within.as_ref(), Intent::Change))
+    {
+        return Err(Error::new(
+            ErrorKind::Forbidden,
+            format!("{objection}, as revision {} does", revision.number),
+        ));
+    }
+    let deployment = Deployment { patterns_within, ..revision.deployment.clone() };
     for PinnedModule { name, version, sha256, .. } in &revision.deployment.modules {
         let stored = control.catalog.module(name, Some(*version)).await?;
         if stored.is_none_or(|stored| stored.sha256 != *sha256) {
@@ -169,13 +192,8 @@ async fn revive(
     let target =
         control.catalog.plan(revision.id).await?.and_then(|it| Plan::from_stored(&it).ok());
     let heritage = heritage.map(|heritage| target.iter().fold(heritage, Heritage::going_back_to));
-    let prepared = plans::anew(control, &revision.deployment, heritage).await?;
-    Ok(Candidate {
-        prepared,
-        deployment: revision.deployment.clone(),
-        follows: Some(current),
-        inherits,
-    })
+    let prepared = plans::anew(control, &deployment, heritage).await?;
+    Ok(Candidate { prepared, deployment, follows: Some(current), inherits })
 }
 
 /// Begins a new generation, with no state, that reads from `to` or else from each source's `start`.
@@ -192,10 +210,17 @@ pub async fn reset(
     });
     for _ in 0..ATTEMPTS {
         let (name, current) = (&*target.name, target.current(control).await?);
-        let candidate = revive(control, &current.clone(), current, true).await?;
+        let candidate = revive(control, &target.caller, &current.clone(), current, true).await?;
         let reason = Reason::Reset { to: written.clone() };
-        let change =
-            Change { name, candidate, reason, start: to, force, dropped: &BTreeSet::new() };
+        let change = Change {
+            name,
+            author: &target.caller.name,
+            candidate,
+            reason,
+            start: to,
+            force,
+            dropped: &BTreeSet::new(),
+        };
         if let Some((revision, _)) = revise::attempt(control, change).await? {
             return Ok(revision);
         }

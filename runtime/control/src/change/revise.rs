@@ -24,6 +24,7 @@ pub struct Candidate {
 
 pub(crate) struct Change<'a> {
     pub name: &'a str,
+    pub author: &'a str,
     pub candidate: Candidate,
     pub reason: Reason,
     /// Where a new generation begins to read, in place of each source's `start`.
@@ -39,7 +40,7 @@ pub(crate) async fn attempt(
     control: &Control,
     change: Change<'_>,
 ) -> Result<Option<(Revision, bool)>, Error> {
-    let Change { name, candidate, reason, start, force, dropped } = change;
+    let Change { name, author, candidate, reason, start, force, dropped } = change;
     let Candidate { mut prepared, mut deployment, follows: current, inherits } = candidate;
     let (previous, plan) = (current.as_ref().map(|current| current.id), prepared.plan.clone());
     if let Some(current) = current.as_ref().filter(|_| reason.clears_state() && !force) {
@@ -80,7 +81,7 @@ pub(crate) async fn attempt(
     }
     match control
         .catalog
-        .deploy(name, previous, &deployment, &prepared.plan.to_stored(), (&reason, moving))
+        .deploy(name, previous, &deployment, &prepared.plan.to_stored(), (&reason, author, moving))
         .await
     {
         Ok(revision) => {

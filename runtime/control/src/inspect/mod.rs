@@ -5,6 +5,7 @@ mod letters;
 mod logs;
 mod message_pack;
 mod peers;
+mod pinned_tls;
 mod preview;
 mod preview_input;
 mod relay;
@@ -78,7 +79,7 @@ fn require_step(pipeline: &Pipeline, name: &str) -> Result<(), Error> {
 }
 
 /// A revision's file, without the cost of planning it.
-async fn file_of(revision: &Revision) -> Pipeline {
+pub(crate) async fn file_of(revision: &Revision) -> Pipeline {
     let Deployment { text, syntax, vars, .. } = revision.deployment.clone();
     blocking(move || Draft::read(&text, syntax, &vars).pipeline).await
 }

@@ -3,10 +3,14 @@
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
+use ureq::unversioned::resolver::DefaultResolver;
+use ureq::unversioned::transport::{Connector, TcpConnector};
 use ureq::{Agent, Body};
 
+use super::pinned_tls::PinnedTls;
 use crate::Control;
 use crate::heartbeat::Member;
+use crate::node_pass::{NodePasses, SCHEME};
 use crate::types::ProblemDetails;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -21,7 +25,8 @@ pub(super) type Query = Vec<(&'static str, String)>;
 pub(super) struct Peer {
     pub(super) id: String,
     address: String,
-    authorization: Option<String>,
+    certificate: Option<String>,
+    passes: Option<NodePasses>,
 }
 
 impl Peer {
@@ -34,7 +39,8 @@ impl Peer {
         let peer = |member: &Member| Peer {
             id: member.id.clone(),
             address: member.address.clone(),
-            authorization: control.peer_authorization.clone(),
+            certificate: member.certificate.clone(),
+            passes: control.node_passes.clone(),
         };
         others.map(peer).collect()
     }
@@ -46,7 +52,7 @@ impl Peer {
         query: &Query,
         timeout: Option<Duration>,
     ) -> Result<Body, String> {
-        // The token must go to that node and nowhere else.
+        // The question must go to that node and nowhere else.
         let config = Agent::config_builder()
             .proxy(None)
             .max_redirects(0)
@@ -54,11 +60,20 @@ impl Peer {
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_per_read(Some(SILENCE_TIMEOUT))
             .timeout_global(timeout);
-        let url = format!("http://{}/v1/pipelines/{path}", self.address);
-        let mut request =
-            config.build().new_agent().get(url).query_pairs(query.clone()).query("local", "true");
-        if let Some(authorization) = &self.authorization {
-            request = request.header("authorization", authorization);
+        let (scheme, agent) = match self.certificate.clone() {
+            Some(certificate) => {
+                let connector = TcpConnector::default().chain(PinnedTls(certificate));
+                ("https", Agent::with_parts(config.build(), connector, DefaultResolver::default()))
+            }
+            None => ("http", config.build().new_agent()),
+        };
+        let mut encoded = url::form_urlencoded::Serializer::new(String::new());
+        let query = encoded.extend_pairs(query).append_pair("local", "true").finish();
+        let target = format!("/v1/pipelines/{path}?{query}");
+        let mut request = agent.get(format!("{scheme}://{}{target}", self.address));
+        if let Some(passes) = &self.passes {
+            let pass = passes.issue(&self.id, &target, jiff::Timestamp::now().as_second());
+            request = request.header("authorization", format!("{SCHEME}{pass}"));
         }
         let response = request.call().map_err(|error| self.silence(error))?;
         let (status, mut body) = (response.status(), response.into_body());

@@ -133,7 +133,12 @@ impl Contest {
             Vec::from_iter(self.current.iter().chain([&self.candidate]).map(|it| &*it.plan));
         let (mut sources, mut gaps) =
             (Sources::of(cluster, &plans, &self.prefix, self.records)?, Vec::new());
-        preview.recent = self.run_both(&sources.recent(cluster)?, [None, None], &mut gaps);
+        Runs {
+            input_records: preview.input_records,
+            current: preview.current,
+            candidate: preview.candidate,
+            sinks: preview.sinks,
+        } = self.run_both(&sources.recent(cluster)?, [None, None], &mut gaps);
         if let Some((layout, transition @ Transition { earlier, succession, .. })) = &self.inherited
         {
             preview.plan =
@@ -146,13 +151,12 @@ impl Contest {
             preview.onward =
                 Some(self.run_both(&sources.unread(cluster, layout)?, inherited, &mut gaps));
         }
-        if preview.recent.input_records == 0 {
+        if preview.input_records == 0 {
             preview.notes.push("the sources have no records".into());
         }
         // Or silence would pass for agreement.
         for sink in self.current.iter().flat_map(|_| &self.candidate.plan.pipeline.sinks) {
-            let mut compared =
-                preview.onward.iter().chain([&preview.recent]).flat_map(|it| &it.sinks);
+            let mut compared = preview.onward.iter().flat_map(|it| &it.sinks).chain(&preview.sinks);
             if compared.all(|compared| compared.sink != sink.name) {
                 preview.notes.push(format!("neither run gave anything to sink {:?}", sink.name));
             }

@@ -17,7 +17,7 @@ use super::relay::Relay;
 use super::{file_of, require_step};
 use crate::blocking::blocking;
 use crate::types::inspect::TailEvent;
-use crate::{Control, Error, ErrorKind, heartbeat};
+use crate::{Caller, Control, Error, ErrorKind, Intent, heartbeat};
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 const SECOND: Duration = Duration::from_secs(1);
@@ -26,6 +26,7 @@ const SURVEY_EVERY: Duration = Duration::from_secs(2);
 
 pub struct Tail {
     control: Arc<Control>,
+    caller: Caller,
     pipeline: String,
     step: String,
     revision_id: i64,
@@ -45,15 +46,21 @@ pub struct Tail {
 impl Tail {
     pub async fn open(
         control: Arc<Control>,
+        caller: Caller,
         pipeline: String,
         step: String,
         this_node_only: bool,
     ) -> Result<Tail, Error> {
+        // Such a tail never looks at the catalog again, so it would outlast the scope.
+        if this_node_only && caller.is_scoped() {
+            return Err(caller.refusal("tail one node alone"));
+        }
         let revision = crate::plans::current(&control, &pipeline).await?;
         require_step(&file_of(&revision).await, &step)?;
         let others = control.inspection.tails.fetch_add(1, Ordering::Relaxed);
         let mut tail = Tail {
             control,
+            caller,
             pipeline,
             step,
             revision_id: revision.id,
@@ -154,12 +161,14 @@ impl Tail {
         self.surveyed_at = Some(Instant::now());
         // Like the pipeline, a tail runs on while the database is down.
         let problem = surveyed.ok()?.err()?;
-        (problem.kind == ErrorKind::NotFound).then(|| problem.to_string())
+        matches!(problem.kind, ErrorKind::NotFound | ErrorKind::Forbidden)
+            .then(|| problem.to_string())
     }
 
     async fn survey(&mut self) -> Result<(), Error> {
         let revision = crate::plans::current(&self.control, &self.pipeline).await?;
         if revision.id != self.revision_id {
+            self.caller.ensure_open(&self.control, &self.pipeline, Intent::Look).await?;
             require_step(&file_of(&revision).await, &self.step)?;
             self.revision_id = revision.id;
         }

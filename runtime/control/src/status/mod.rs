@@ -15,15 +15,15 @@ use self::last_known::Totals;
 use self::state::{Reports, Wanted};
 pub(crate) use self::tasks::TaskName;
 use self::tasks::{Reported, each_once, restored};
-use crate::Control;
 use crate::heartbeat::{self, Member};
 use crate::plans::{layout_of, pinned_modules};
 use crate::types::{
     Counters, FailedMove, PipelineState, PipelineStatus, Rates, SinkTopic, StageWatermark,
     StepStatus, TaskStatus,
 };
+use crate::{Caller, Control, Intent};
 
-pub async fn of_revision(
+pub(crate) async fn of_revision(
     control: &Control,
     revision: &Revision,
 ) -> Result<PipelineStatus, CatalogError> {
@@ -31,11 +31,65 @@ pub async fn of_revision(
     status(&control.last_known, revision, &orders, &heartbeat::members(control).await?)
 }
 
-pub async fn list(
+/// The same, as far as `caller` may see it.
+pub async fn as_seen_by(
     control: &Control,
+    caller: &Caller,
+    revision: &Revision,
+) -> Result<PipelineStatus, CatalogError> {
+    Ok(without_records_unless_open(control, caller, of_revision(control, revision).await?).await)
+}
+
+/// Those in the scope of `caller`, as far as it may see them.
+pub async fn list_for(
+    control: &Control,
+    caller: &Caller,
     range: Range<'_>,
 ) -> Result<Vec<PipelineStatus>, CatalogError> {
-    let revisions = control.catalog.pipelines(range).await?;
+    let unfiltered =
+        if caller.is_scoped() { Range { after: range.after, ..Range::ALL } } else { range };
+    let mut revisions = control.catalog.pipelines(unfiltered).await?;
+    revisions.retain(|revision| caller.has_pipeline(&revision.pipeline));
+    revisions.truncate(range.limit as usize);
+    let mut seen = Vec::new();
+    for status in of_revisions(control, &revisions).await? {
+        seen.push(without_records_unless_open(control, caller, status).await);
+    }
+    Ok(seen)
+}
+
+/// A failure, a stall or a notice may quote a record.
+async fn without_records_unless_open(
+    control: &Control,
+    caller: &Caller,
+    mut status: PipelineStatus,
+) -> PipelineStatus {
+    const WITHHELD: &str = "its cause may quote a record, and is not shown to this token";
+    let has_words = status.cause.is_some() || !status.notices.is_empty();
+    if has_words && caller.ensure_open(control, &status.name, Intent::Look).await.is_err() {
+        status.notices.truncate(1);
+        status.notices.fill(
+            "it has notices, which may quote a record and are not shown to this token".into(),
+        );
+        status.failed_move.iter_mut().for_each(|it| it.cause = WITHHELD.into());
+        status.moving.iter_mut().for_each(|it| it.trouble = None);
+        if status.is_in_trouble() {
+            status.cause = Some(WITHHELD.into());
+        } else if let Some(moving) = &status.moving {
+            status.cause = Some(moving.to_string());
+        }
+    }
+    status
+}
+
+pub async fn of_all(control: &Control) -> Result<Vec<PipelineStatus>, CatalogError> {
+    of_revisions(control, &control.catalog.pipelines(Range::ALL).await?).await
+}
+
+async fn of_revisions(
+    control: &Control,
+    revisions: &[Revision],
+) -> Result<Vec<PipelineStatus>, CatalogError> {
     let mut desired_states = control.catalog.desired_states().await?;
     let members = heartbeat::members(control).await?;
     let status_of = |revision: &Revision| {

@@ -42,7 +42,7 @@ pub(super) fn watermarks<'a>(
             (PipelineState::Failed, _) => Some(wait(
                 WaitCause::NotRunning,
                 "the pipeline has failed".into(),
-                "mend the cause of that",
+                "deploy a revision that mends the failure, or resume it if the cause lay outside",
             )),
             (_, Some((task, stage))) => Some(wait(
                 WaitCause::NotRunning,

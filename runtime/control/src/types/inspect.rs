@@ -323,9 +323,11 @@ pub struct Preview {
     /// A bound cut the copy of state, the input or a run short. The notes say which.
     pub partial: bool,
     pub notes: Vec<String>,
-    /// On recent input, from empty state.
-    #[serde(flatten)]
-    pub recent: Runs,
+    /// This and the next three are of the runs on recent input, from empty state.
+    pub input_records: u64,
+    pub current: Option<Trial>,
+    pub candidate: Trial,
+    pub sinks: Vec<SinkComparison>,
     /// From a copy of the state, on input that is still unread. Null if no state would be kept.
     #[serde(default)]
     pub onward: Option<Runs>,
@@ -342,9 +344,16 @@ pub struct Runs {
 }
 
 impl Preview {
+    /// Serde cannot read a flattened struct that holds raw JSON, so its fields are spelt out.
+    pub fn recent(&self) -> Runs {
+        let (current, candidate) = (self.current.clone(), self.candidate.clone());
+        Runs { input_records: self.input_records, current, candidate, sinks: self.sinks.clone() }
+    }
+
     /// Why the candidate stopped before the end of its input, in either run.
     pub fn candidate_halt(&self) -> Option<&str> {
-        self.onward.iter().chain([&self.recent]).find_map(|runs| runs.candidate.halted.as_deref())
+        let onward = self.onward.as_ref().and_then(|runs| runs.candidate.halted.as_deref());
+        onward.or(self.candidate.halted.as_deref())
     }
 }
 

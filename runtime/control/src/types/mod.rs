@@ -1,5 +1,6 @@
 //! What the REST API answers, for its clients too. Times are milliseconds since 1970 UTC.
 
+mod access;
 pub mod inspect;
 mod status;
 
@@ -9,6 +10,7 @@ use brooklet_plan::FunctionInfo;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub use self::access::*;
 pub use self::status::*;
 
 /// An error, as RFC 9457 describes.
@@ -129,6 +131,9 @@ pub struct NamedWindow {
 pub struct RevisionDescription {
     pub revision: u64,
     pub deployed_at: i64,
+    /// The name of the token that made it. Null if release 0.1.0 did, or a node by itself.
+    #[serde(default)]
+    pub author: Option<String>,
     pub action: RevisionAction,
     /// For a rollback: the revision whose code and settings it took.
     pub rollback_to: Option<u64>,

@@ -8,11 +8,17 @@ use brooklet_record::time::Time;
 pub struct Crash {
     pub reason: String,
     pub timed_out: bool,
+    /// The host lacks what the call needs, so no record is at fault.
+    pub is_fatal: bool,
 }
 
 impl Crash {
+    pub fn new(reason: String) -> Crash {
+        Crash { reason, timed_out: false, is_fatal: false }
+    }
+
     pub fn malformed(problem: impl std::fmt::Display) -> Crash {
-        Crash { reason: format!("the function's reply is malformed: {problem}"), timed_out: false }
+        Crash::new(format!("the function's reply is malformed: {problem}"))
     }
 }
 

@@ -91,7 +91,7 @@ impl Processed {
                 self.timers.len(),
                 TIMERS_PER_KEY.flag()
             );
-            return Err(Crash { reason, timed_out: false });
+            return Err(Crash::new(reason));
         }
         self.outputs.check(rows, info)?;
         let has_failed =

@@ -55,7 +55,7 @@ fn check_room(given: &Column, scope: &Scope<'_>) -> Result<(), Crash> {
     if given.data().len() <= OUTPUT_BYTES_PER_INPUT.get() && !scope.is_overdue() {
         return Ok(());
     }
-    Err(Crash { reason: "it takes too much work for all of its windows".into(), timed_out: false })
+    Err(Crash::new("it takes too much work for all of its windows".into()))
 }
 
 impl Function for Sql {

@@ -44,6 +44,9 @@ impl Context<'_> {
         if !self.isolating {
             return Err(Stop::Crash(crash));
         }
+        if crash.is_fatal {
+            return Err(Stop::Halt(format!("step {:?}: {}", self.node.step, crash.reason)));
+        }
         self.timed_out = crash.timed_out;
         Ok(crash.reason)
     }
@@ -136,7 +139,7 @@ impl Context<'_> {
 }
 
 fn refuse(reason: String) -> Result<(), Crash> {
-    Err(Crash { reason, timed_out: false })
+    Err(Crash::new(reason))
 }
 
 fn check_state(values: &Column) -> Result<(), Crash> {

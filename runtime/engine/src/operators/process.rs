@@ -111,7 +111,7 @@ impl Process {
         if let Ok(processed) = &reply {
             match self.net_timer_changes(batch, &events, processed, &mut keys, cx)? {
                 Ok(changes) => timer_changes = changes,
-                Err(reason) => reply = Err(cx.blame(Crash { reason, timed_out: false })?),
+                Err(reason) => reply = Err(cx.blame(Crash::new(reason))?),
             }
         }
         let reply = match reply {

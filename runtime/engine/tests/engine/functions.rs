@@ -83,7 +83,7 @@ fn payload(
     let value = json_of(row.value);
     match value.as_str() {
         Some(how @ ("crash" | "hang")) => {
-            return Err(Crash { reason: format!("told to {how}"), timed_out: how == "hang" });
+            return Err(Crash { timed_out: how == "hang", ..Crash::new(format!("told to {how}")) });
         }
         Some("error") if !IS_FIXED.get() => {
             failures.push(Failure { index: index as u32, message: "told to fail".into() })

@@ -264,7 +264,7 @@ struct Picky {
 impl Picky {
     fn read(&self, stored: &Column) -> Result<(), Crash> {
         match stored.iter().any(|cell| cell == Some(self.unreadable.as_bytes())) {
-            true => Err(Crash { reason: "no such field\n  at decode".into(), timed_out: false }),
+            true => Err(Crash::new("no such field\n  at decode".into())),
             false => Ok(()),
         }
     }

@@ -16,6 +16,7 @@ use super::{
     Action, End, FileLocation, FunctionName, OnError, Problems, SchemaUse, Source, Step, Syntax,
     TopicSpec, WindowUse, check_name, check_topic_name, vars,
 };
+use crate::Globs;
 
 /// A pipeline file as far as it could be read. Planning it adds the remaining problems, so that
 /// users get all of them at once.
@@ -44,6 +45,9 @@ pub struct Pipeline {
     pub steps: Vec<Step>,
     pub sinks: Vec<Sink>,
     pub dev: DevDefaults,
+    /// No part of the file: all that its patterns may read, where a scoped token has deployed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patterns_within: Option<Globs>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -200,6 +204,7 @@ impl Pipeline {
             steps: read_each(&mut table, "steps", check_name, Step::read),
             sinks: read_each(&mut table, "sinks", check_name, Sink::read),
             dev: table.nested("dev", DevDefaults::read).unwrap_or_default(),
+            patterns_within: None,
         };
         table.item("vars");
         for (key, is_empty) in

@@ -6,8 +6,8 @@ use brooklet_record::limits::PIPELINE_FILE_BYTES;
 use brooklet_record::text::{quote, suggest};
 use serde_json::Value as Json;
 
-use super::Problems;
 use super::document::{Item, Value};
+use super::{Problems, secrets};
 
 /// Takes `[vars]` out of `root`, and replaces every reference in the rest.
 pub(super) fn substitute(
@@ -38,7 +38,7 @@ pub(super) fn substitute(
         }
     }
     let mut vars = Vars { values, unused, room: PIPELINE_FILE_BYTES.get() };
-    vars.visit(root, problems);
+    vars.visit(root, Place::Top, problems);
     for name in vars.unused {
         let hint = suggest(name, declared.iter().map(String::as_str));
         problems.add(1, format!("the file has no variable {}{hint}", quote(name.as_bytes())));
@@ -53,26 +53,53 @@ struct Vars<'a> {
     room: usize,
 }
 
+/// How far an item is on the way to some `params`, where alone a secret may stand.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    Top,
+    Steps,
+    Step,
+    Params,
+    Elsewhere,
+}
+
+impl Place {
+    fn under(self, key: &str) -> Place {
+        match (self, key) {
+            (Place::Top, "sources" | "steps") => Place::Steps,
+            (Place::Steps, _) => Place::Step,
+            (Place::Step, "params") | (Place::Params, _) => Place::Params,
+            _ => Place::Elsewhere,
+        }
+    }
+}
+
 impl Vars<'_> {
-    fn visit(&mut self, item: &mut Item, problems: &mut Problems) {
+    fn visit(&mut self, item: &mut Item, place: Place, problems: &mut Problems) {
         let line = item.line;
         match &mut item.value {
-            Value::List(items) => items.iter_mut().for_each(|item| self.visit(item, problems)),
+            Value::List(items) => {
+                items.iter_mut().for_each(|item| self.visit(item, place, problems))
+            }
             Value::Table(entries) => {
                 for (key, item) in entries {
-                    match self.expand(key) {
-                        Ok(expanded) => *key = expanded,
+                    match self.expand(key, Place::Elsewhere) {
+                        Ok(pieces) => *key = pieces.concat(),
                         Err(message) => problems.add(item.line, message),
                     }
-                    self.visit(item, problems);
+                    self.visit(item, place.under(key), problems);
                 }
             }
             Value::Scalar(Json::String(text)) => {
                 item.text_start = item.text_start.filter(|_| !text.contains("${"));
                 let whole = text.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
-                let value = match whole.filter(|name| !name.contains('}')) {
+                let value = match whole
+                    .filter(|name| !name.contains('}') && !name.starts_with(secrets::PREFIX))
+                {
                     Some(name) => self.look_up(name).map(|item| item.value),
-                    None => self.expand(text).map(|text| Value::Scalar(text.into())),
+                    None => {
+                        self.expand(text, place).map(|pieces| Value::Scalar(secrets::hold(pieces)))
+                    }
                 };
                 item.value = value.unwrap_or_else(|message| {
                     problems.add(line, message);
@@ -92,9 +119,14 @@ impl Vars<'_> {
                 quote(name.as_bytes())
             )
         })?;
-        if self.room > 0 {
-            self.room = self.room.saturating_sub(item.to_json().to_string().len());
+        let text = if self.room > 0 { item.to_json().to_string() } else { String::new() };
+        // It would be taken as it is written, and the function would get the reference for its secret.
+        if text.contains(&format!("${{{}", secrets::PREFIX)) {
+            return Err(format!(
+                "the variable {name:?} refers to a secret; write that in \"params\" itself"
+            ));
         }
+        self.room = self.room.saturating_sub(text.len());
         if self.room == 0 {
             return Err(format!(
                 "variables add more than the limit of {PIPELINE_FILE_BYTES}; use fewer, or raise {}",
@@ -104,8 +136,9 @@ impl Vars<'_> {
         Ok(item.clone())
     }
 
-    fn expand(&mut self, mut text: &str) -> Result<String, String> {
-        let mut expanded = String::new();
+    /// Gives text and the names of secrets by turns.
+    fn expand(&mut self, mut text: &str, place: Place) -> Result<Vec<String>, String> {
+        let (mut pieces, mut expanded) = (Vec::new(), String::new());
         while let Some((before, after)) = text.split_once("${") {
             if let Some(before) = before.strip_suffix('$') {
                 expanded.extend([before, "${"]);
@@ -116,6 +149,15 @@ impl Vars<'_> {
                 "\"${\" has no closing \"}\"; write \"$${\" for the characters themselves",
             )?;
             expanded.push_str(before);
+            text = rest;
+            if let Some(secret) = name.strip_prefix(secrets::PREFIX) {
+                if place != Place::Params {
+                    return Err("a secret may stand only in a value of \"params\"".into());
+                }
+                secrets::check_name(secret)?;
+                pieces.extend([std::mem::take(&mut expanded), secret.into()]);
+                continue;
+            }
             match self.look_up(name)?.value {
                 Value::Scalar(Json::String(value)) => expanded.push_str(&value),
                 Value::Scalar(value) => expanded.push_str(&value.to_string()),
@@ -125,8 +167,8 @@ impl Vars<'_> {
                     ));
                 }
             }
-            text = rest;
         }
-        Ok(expanded + text)
+        pieces.push(expanded + text);
+        Ok(pieces)
     }
 }

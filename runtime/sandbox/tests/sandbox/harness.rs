@@ -27,6 +27,7 @@ pub(crate) fn module(name: &str) -> Module {
 
 pub(crate) fn setup(function: &str, params: Value) -> Setup {
     Setup {
+        secrets: Vec::new(),
         function: function.into(),
         params,
         inputs: vec!["first".into(), "second".into()],

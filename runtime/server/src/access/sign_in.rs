@@ -3,16 +3,18 @@
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{Request, State};
+use axum::extract::{ConnectInfo, Request, State};
 use axum::http::header::{HeaderMap, ORIGIN, SET_COOKIE};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::post;
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use super::session;
+use super::viewer::Viewer;
 use crate::api::Problem;
 use crate::api::extract::BodyLimit;
 use crate::app::App;
+use crate::listener::Remote;
 
 pub(crate) const SIGN_IN: &str = "/sign-in";
 pub(crate) const SIGN_OUT: &str = "/sign-out";
@@ -29,25 +31,43 @@ pub(crate) fn page_before(next: &str) -> String {
     format!("{SIGN_IN}?next={}", utf8_percent_encode(local_path(next), NON_ALPHANUMERIC))
 }
 
-async fn sign_in(State(app): State<Arc<App>>, request: Request) -> Result<Response, Problem> {
+async fn sign_in(
+    State(app): State<Arc<App>>,
+    ConnectInfo(Remote(address)): ConnectInfo<Remote>,
+    request: Request,
+) -> Result<Response, Problem> {
     let is_https = is_https(request.headers());
     let form = FORM.read_text(request).await?;
-    let next = field(&form, "next");
+    let (next, offered) = (field(&form, "next"), field(&form, "token"));
     let onward = Redirect::to(local_path(&next));
     let Some(tokens) = &app.access.tokens else { return Ok(onward.into_response()) };
-    Ok(match tokens.matching(field(&form, "token").as_bytes()) {
-        Some((token, _)) => {
-            let cookie =
-                session::begin(tokens, token, jiff::Timestamp::now().as_second(), is_https);
-            ([(SET_COOKIE, cookie)], onward).into_response()
-        }
-        None => Redirect::to(&format!("{}&failed=true", page_before(&next))).into_response(),
-    })
+    let (key, scoped_name) =
+        match app.access.bearer_of(&app.control, offered.as_bytes(), address, false).await? {
+            Viewer::Writer | Viewer::Reader => (offered.trim_ascii().into(), None),
+            Viewer::Scoped(token) => (session::key_of(tokens, &token), Some(token.name.clone())),
+            _ => {
+                return Ok(
+                    Redirect::to(&format!("{}&failed=true", page_before(&next))).into_response()
+                );
+            }
+        };
+    let cookie = session::begin(
+        tokens,
+        &key,
+        scoped_name.as_deref(),
+        jiff::Timestamp::now().as_second(),
+        is_https,
+    );
+    Ok(([(SET_COOKIE, cookie)], onward).into_response())
 }
 
-async fn sign_out(State(app): State<Arc<App>>, headers: HeaderMap) -> impl IntoResponse {
+async fn sign_out(
+    State(app): State<Arc<App>>,
+    viewer: Viewer,
+    headers: HeaderMap,
+) -> impl IntoResponse {
     let end = |tokens| [(SET_COOKIE, session::end(tokens, is_https(&headers)))];
-    (app.access.tokens.as_ref().map(end), Redirect::to(SIGN_IN))
+    (app.access.tokens.as_ref().filter(|_| viewer.is_signed_in()).map(end), Redirect::to(SIGN_IN))
 }
 
 /// A browser names the scheme that it used, whatever a proxy did with it afterwards.

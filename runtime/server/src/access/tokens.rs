@@ -1,11 +1,11 @@
-//! Tokens, and who shows them.
+//! The tokens that a node is started with.
 
 use std::fmt;
 
-use axum::extract::FromRequestParts;
-use axum::http::request::Parts;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
+
+use super::viewer::Viewer;
 
 const TOKEN_CHARACTERS: usize = 1024;
 
@@ -70,34 +70,5 @@ impl Tokens {
 impl fmt::Debug for Tokens {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Tokens").finish_non_exhaustive()
-    }
-}
-
-/// Who made a request. Any handler can take it as an argument.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Viewer {
-    /// The node has no token, so whoever reaches it may do everything.
-    Anyone,
-    Writer,
-    Reader,
-    /// Has shown no valid token, and reaches only the routes that need none.
-    Stranger,
-}
-
-impl Viewer {
-    pub(crate) fn may_read(self) -> bool {
-        self != Viewer::Stranger
-    }
-
-    pub(crate) fn may_write(self) -> bool {
-        matches!(self, Viewer::Anyone | Viewer::Writer)
-    }
-}
-
-impl<S: Sync> FromRequestParts<S> for Viewer {
-    type Rejection = std::convert::Infallible;
-
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Viewer, Self::Rejection> {
-        Ok(parts.extensions.get().copied().unwrap_or(Viewer::Stranger))
     }
 }

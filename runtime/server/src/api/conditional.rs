@@ -1,5 +1,7 @@
 //! Entity tags, and the requests that depend on them.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
@@ -14,6 +16,7 @@ use utoipa::IntoParams;
 
 use super::Problem;
 use super::extract::Name;
+use crate::app::{App, Calling};
 
 /// For the API's description.
 #[derive(IntoParams)]
@@ -52,12 +55,13 @@ fn tags(headers: &HeaderMap, name: HeaderName) -> Option<Tags> {
 /// The pipeline that a request would change.
 pub(super) struct Changed(pub(super) Target);
 
-impl<S: Sync> FromRequestParts<S> for Changed {
+impl FromRequestParts<Arc<App>> for Changed {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Changed, Problem> {
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Changed, Problem> {
         let Name(name) = Name::from_request_parts(parts, &()).await?;
-        Ok(Changed(Target { name, precondition: precondition(&parts.headers) }))
+        let Ok(Calling(caller)) = Calling::from_request_parts(parts, app).await;
+        Ok(Changed(Target { name, caller, precondition: precondition(&parts.headers) }))
     }
 }
 

@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::{FromRequest, Request, State};
 use brooklet_catalog::Revision;
 use brooklet_control::blocking::to_the_end;
-use brooklet_control::change::Resumption;
+use brooklet_control::change::{Resumption, Target};
 use brooklet_control::types::{Page, PipelineStatus, RevisionDescription};
 use brooklet_control::{change, status};
 use brooklet_record::limits::PAGE_ITEMS;
@@ -52,8 +52,8 @@ fn revision_number(text: &str) -> Option<u64> {
     text.parse().ok().filter(|number| *number > 0)
 }
 
-async fn answer(app: &App, revision: Revision) -> Answer {
-    Ok(status::of_revision(&app.control, &revision).await?.into())
+async fn answer(app: &App, target: &Target, revision: Revision) -> Answer {
+    Ok(status::as_seen_by(&app.control, &target.caller, &revision).await?.into())
 }
 
 /// Pause a pipeline: its tasks commit, keep their state, and read nothing
@@ -68,7 +68,7 @@ async fn pause_pipeline(
     _: NoBody,
 ) -> Answer {
     parameters.only(&[])?;
-    answer(&app, change::pause(&app.control, &target).await?).await
+    answer(&app, &target, change::pause(&app.control, &target).await?).await
 }
 
 /// Resume a paused pipeline, or start a failed one again
@@ -87,8 +87,12 @@ async fn resume_pipeline(
 ) -> Answer {
     let parameters = parameters.only(&["skip_lost", "keep_pause"])?;
     let (skip_lost, keep_pause) = (parameters.flag("skip_lost")?, parameters.flag("keep_pause")?);
-    answer(&app, change::resume(&app.control, &target, Resumption { skip_lost, keep_pause }).await?)
-        .await
+    answer(
+        &app,
+        &target,
+        change::resume(&app.control, &target, Resumption { skip_lost, keep_pause }).await?,
+    )
+    .await
 }
 
 /// Make a new revision with an earlier one's code and settings
@@ -115,8 +119,12 @@ async fn roll_back_pipeline(
     let to = parameters.last("to", "a revision's number", revision_number)?;
     let (reset, force) = (parameters.flag("reset")?, parameters.flag("force")?);
     to_the_end(async move {
-        answer(&app, change::rollback(&app.control, &target, to, (reset, force), &dropped).await?)
-            .await
+        answer(
+            &app,
+            &target,
+            change::rollback(&app.control, &target, to, (reset, force), &dropped).await?,
+        )
+        .await
     })
     .await
 }
@@ -139,9 +147,9 @@ async fn reset_pipeline(
     let parameters = parameters.only(&["to", "force"])?;
     let (to, force) =
         (parameters.last("to", expected, change::read_start)?, parameters.flag("force")?);
-    to_the_end(
-        async move { answer(&app, change::reset(&app.control, &target, to, force).await?).await },
-    )
+    to_the_end(async move {
+        answer(&app, &target, change::reset(&app.control, &target, to, force).await?).await
+    })
     .await
 }
 
@@ -157,7 +165,7 @@ async fn redrive_dead_letters(
     _: NoBody,
 ) -> Answer {
     parameters.only(&[])?;
-    answer(&app, change::redrive(&app.control, &target).await?).await
+    answer(&app, &target, change::redrive(&app.control, &target).await?).await
 }
 
 /// List a pipeline's revisions, newest first, each with how it differs from the one before

@@ -1,5 +1,6 @@
 //! The REST API.
 
+mod audit;
 mod conditional;
 mod control;
 pub(crate) mod extract;
@@ -9,7 +10,9 @@ mod modules;
 mod nodes;
 pub(crate) mod pipelines;
 mod problem;
+mod recording;
 mod records;
+mod tokens;
 mod topics;
 mod windows;
 
@@ -28,7 +31,7 @@ use utoipa::openapi::{Content, PathItem, Ref, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::access::sign_in;
+use crate::access::{Rule, sign_in};
 use crate::app::App;
 use crate::dashboard::{self, Visit};
 use crate::metrics;
@@ -61,6 +64,9 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         ))
         .merge(control::routes())
         .merge(inspect::routes())
+        .routes(routes!(tokens::list_tokens))
+        .routes(routes!(tokens::create_token, tokens::revoke_token))
+        .routes(routes!(audit::list_audit_entries))
         .routes(routes!(nodes::list_nodes))
         .routes(routes!(nodes::healthz))
         .routes(routes!(nodes::readyz))
@@ -93,10 +99,11 @@ fn describe_tokens(description: &mut utoipa::openapi::OpenApi) {
     const SCHEME: &str = "token";
     let mut bearer = Http::new(HttpAuthScheme::Bearer);
     bearer.description =
-        Some("The node's --token, if it has one. For a GET, its --read-token will do".into());
+        Some("The node's --token, if it has one; for a GET, its --read-token; or a token within its scope".into());
     let components = description.components.get_or_insert_default();
     components.add_security_scheme(SCHEME, SecurityScheme::Http(bearer));
-    let guarded = description.paths.paths.iter_mut().filter(|(path, _)| !guard::is_open(path));
+    let guarded =
+        description.paths.paths.iter_mut().filter(|(path, _)| Rule::of(path) != Some(Rule::Open));
     for operation in guarded.flat_map(|(_, path)| operations(path)) {
         operation.security = Some(vec![SecurityRequirement::new(SCHEME, [""; 0])]);
     }

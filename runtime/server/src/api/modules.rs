@@ -1,6 +1,7 @@
-use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use axum::{Extension, Json};
 use brooklet_catalog::Range;
 use brooklet_control::Error as ControlError;
 use brooklet_control::blocking::to_the_end;
@@ -12,7 +13,8 @@ use tokio::sync::Semaphore;
 
 use super::Problem;
 use super::extract::{BodyLimit, Name, Paging, Parameters, created_if};
-use crate::app::AppState;
+use super::problem::Outcome;
+use crate::app::{AppState, Calling};
 
 pub(super) fn module_limit() -> BodyLimit {
     BodyLimit {
@@ -30,10 +32,11 @@ pub(super) static UPLOADS: Semaphore = Semaphore::const_new(4);
     responses((status = 200, description = "A page", body = Page<ModuleVersion>)))]
 pub(super) async fn list_modules(
     State(app): AppState,
+    Calling(caller): Calling,
     paging: Paging,
 ) -> Result<Json<Page<ModuleVersion>>, Problem> {
     app.control.library.register_stock(|_| true).await?;
-    let modules = app.control.catalog.modules(paging.range()).await?;
+    let modules = usage::modules(&app.control, &caller, paging.range()).await?;
     let modules: Vec<ModuleVersion> = modules.into_iter().map(Into::into).collect();
     Ok(Json(paging.page(modules, |module| module.name.clone())))
 }
@@ -46,18 +49,20 @@ pub(super) async fn list_modules(
         (status = 200, description = "The latest version has these bytes", body = ModuleVersion)))]
 pub(super) async fn put_module(
     State(app): AppState,
+    Calling(caller): Calling,
     Name(name): Name,
     request: Request,
-) -> Result<(StatusCode, Json<ModuleVersion>), Problem> {
+) -> Result<impl IntoResponse, Problem> {
     module_limit().check_declared(&request)?;
     let turn = UPLOADS.acquire().await;
     let bytes = module_limit().read(request).await?;
     let upload = async move {
         let _turn = turn;
-        app.control.library.upload(&name, bytes).await
+        app.control.library.upload(&name, bytes, caller.as_owner()).await
     };
     let (module, is_new) = to_the_end(upload).await?;
-    Ok(created_if(is_new, module.into()))
+    let outcome = Extension(Outcome(format!("version {}", module.version)));
+    Ok((outcome, created_if(is_new, ModuleVersion::from(module))))
 }
 
 /// Describe a module
@@ -87,10 +92,11 @@ pub(super) async fn get_module(
 pub(super) async fn list_versions(
     State(app): AppState,
     Name(name): Name,
+    Calling(caller): Calling,
     paging: Paging,
 ) -> Result<Json<Page<UsedVersion>>, Problem> {
     app.control.library.register_stock(|stock| stock == name).await?;
-    let pipelines = app.control.catalog.pipelines(Range::ALL).await?;
+    let pipelines = caller.pipelines(&app.control).await?;
     let mut versions = usage::module_versions(&app.control, &name, &pipelines).await?;
     if versions.is_empty() {
         return Err(ControlError::not_found("module", &name).into());
@@ -120,20 +126,14 @@ pub(super) async fn delete_module(
     responses((status = 200, description = "A page", body = Page<FunctionDescription>)))]
 pub(super) async fn list_functions(
     State(app): AppState,
+    Calling(caller): Calling,
     paging: Paging,
 ) -> Result<Json<Page<FunctionDescription>>, Problem> {
     app.control.library.register_stock(|_| true).await?;
-    let Range { after, limit } = paging.range();
+    let after = &*paging.after;
     let (module, function) = after.split_once('/').unwrap_or((after, ""));
-    let mut functions = sorted_functions(app.control.catalog.module(module, None).await?);
-    functions.retain(|listed| listed.name.as_str() > function);
-    let mut after = module.to_owned();
-    while functions.len() < limit as usize {
-        let modules = app.control.catalog.modules(Range { after: &after, limit }).await?;
-        let Some(last) = modules.last() else { break };
-        after = last.name.clone();
-        functions.extend(sorted_functions(modules));
-    }
+    let mut functions = sorted_functions(usage::modules(&app.control, &caller, Range::ALL).await?);
+    functions.retain(|listed| (&*listed.module, &*listed.name) > (module, function));
     Ok(Json(paging.page(functions, |function| format!("{}/{}", function.module, function.name))))
 }
 

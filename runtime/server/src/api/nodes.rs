@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use brooklet_control::Caller;
 use brooklet_control::blocking::to_the_end;
 use brooklet_control::heartbeat::{self, Member};
 use brooklet_control::types::{Health, NodeStatus, Page};
@@ -10,11 +11,12 @@ use brooklet_control::types::{Health, NodeStatus, Page};
 use super::Problem;
 use super::extract::Paging;
 use crate::access::Viewer;
-use crate::app::AppState;
+use crate::app::{AppState, Calling};
 use crate::readiness::Outages;
 
-fn describe(member: Member) -> NodeStatus {
-    let Member { id, address, version, started_at, reports } = member;
+fn describe(member: Member, caller: &Caller) -> NodeStatus {
+    let Member { id, address, version, started_at, mut reports, .. } = member;
+    reports.retain(|pipeline, _| caller.has_pipeline(pipeline));
     let tasks = reports.into_iter().map(|(name, it)| (name, it.report.tasks.len() as u32));
     NodeStatus { id, address, version, started_at, tasks: tasks.collect() }
 }
@@ -24,10 +26,14 @@ fn describe(member: Member) -> NodeStatus {
     responses((status = 200, description = "A page", body = Page<NodeStatus>)))]
 pub(super) async fn list_nodes(
     State(app): AppState,
+    Calling(caller): Calling,
     paging: Paging,
 ) -> Result<Json<Page<NodeStatus>>, Problem> {
-    let mut nodes: Vec<_> =
-        heartbeat::members(&app.control).await?.into_iter().map(describe).collect();
+    let mut nodes: Vec<_> = heartbeat::members(&app.control)
+        .await?
+        .into_iter()
+        .map(|it| describe(it, &caller))
+        .collect();
     nodes.retain(|node| node.id > paging.after);
     nodes.sort_by(|a, b| a.id.cmp(&b.id));
     Ok(Json(paging.page(nodes, |node| node.id.clone())))

@@ -8,7 +8,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use brooklet_control::blocking::to_the_end;
 use brooklet_control::types::{Bundle, Page, PipelineStatus};
-use brooklet_control::{change, deploy, plans, status};
+use brooklet_control::{Caller, change, deploy, plans, status};
 use brooklet_plan::definition::{Syntax, Window, check_name};
 use brooklet_record::limits::{PIPELINE_FILE_BYTES, SCHEMA_BYTES};
 use brooklet_record::text::shorten;
@@ -16,7 +16,7 @@ use brooklet_record::text::shorten;
 use super::Problem;
 use super::conditional::{Changed, ConditionalHeaders, Tagged, precondition};
 use super::extract::{BodyLimit, Name, Paging, Parameters};
-use crate::app::AppState;
+use crate::app::{AppState, Calling};
 
 pub(super) fn file_limit() -> BodyLimit {
     BodyLimit {
@@ -31,9 +31,10 @@ pub(super) fn file_limit() -> BodyLimit {
     responses((status = 200, description = "A page", body = Page<PipelineStatus>)))]
 pub(super) async fn list_pipelines(
     State(app): AppState,
+    Calling(caller): Calling,
     paging: Paging,
 ) -> Result<Json<Page<PipelineStatus>>, Problem> {
-    let pipelines = status::list(&app.control, paging.range()).await?;
+    let pipelines = status::list_for(&app.control, &caller, paging.range()).await?;
     Ok(Json(paging.page(pipelines, |pipeline| pipeline.name.clone())))
 }
 
@@ -54,18 +55,19 @@ pub(super) async fn list_pipelines(
         (status = 200, description = "Nothing changed; if it had failed, it starts again", body = PipelineStatus)))]
 pub(super) async fn put_pipeline(
     State(app): AppState,
+    Calling(caller): Calling,
     Name(name): Name,
     parameters: Parameters,
     request: Request,
 ) -> Result<Tagged<PipelineStatus>, Problem> {
     let known = ["var", "pin", "pin_window", "previewed", "drop_state", "reset", "force"];
-    let request = read_request(name, &parameters.only(&known)?, request, 0).await?;
+    let request = read_request(caller.clone(), name, &parameters.only(&known)?, request, 0).await?;
     if !request.stand_ins.is_empty() {
         return Err(Problem::bad_request("only a preview's bundle may hold modules; upload them"));
     }
     to_the_end(async move {
         let (revision, is_new) = deploy::deploy(&app.control, request).await?;
-        Ok(Tagged { is_new, ..status::of_revision(&app.control, &revision).await?.into() })
+        Ok(Tagged { is_new, ..status::as_seen_by(&app.control, &caller, &revision).await?.into() })
     })
     .await
 }
@@ -73,6 +75,7 @@ pub(super) async fn put_pipeline(
 /// Reads a pipeline file from the body, and the parameters of a deployment. A bundle has room for
 /// so many `module_bytes`.
 pub(crate) async fn read_request(
+    caller: Caller,
     name: String,
     parameters: &Parameters,
     request: Request,
@@ -108,6 +111,8 @@ pub(crate) async fn read_request(
         Ok::<_, Problem>((name, bytes.into()))
     };
     let stand_ins = modules.into_iter().map(decode).collect::<Result<_, _>>()?;
+    // As the command line reads a file, so that both make the same revision of it.
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     // curl calls every body a form unless told otherwise, and no TOML file begins with a brace.
     let syntax = match &*media_type {
         "application/toml" => Syntax::Toml,
@@ -116,6 +121,7 @@ pub(crate) async fn read_request(
         _ => Syntax::Toml,
     };
     Ok(deploy::Request {
+        caller,
         name,
         text,
         syntax,
@@ -160,10 +166,11 @@ async fn read_bundle(request: Request, module_bytes: usize) -> Result<Bundle, Pr
     responses((status = 200, description = "Its status", body = PipelineStatus)))]
 pub(super) async fn get_pipeline(
     State(app): AppState,
+    Calling(caller): Calling,
     Name(name): Name,
 ) -> Result<Tagged<PipelineStatus>, Problem> {
     let revision = plans::current(&app.control, &name).await?;
-    Ok(status::of_revision(&app.control, &revision).await?.into())
+    Ok(status::as_seen_by(&app.control, &caller, &revision).await?.into())
 }
 
 /// Delete a pipeline and its internal topics; sink, dead-letter and late topics stay

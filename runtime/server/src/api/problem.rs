@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use axum::Json;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use brooklet_control::types::ProblemDetails;
 use brooklet_control::{Error as ControlError, ErrorKind, Particulars};
 
@@ -16,6 +16,10 @@ pub(crate) struct Problem {
     pub(crate) status: StatusCode,
     details: Box<ProblemDetails>,
 }
+
+/// What came of a change, in words for the audit trail. It goes with a response, as an extension.
+#[derive(Clone)]
+pub(super) struct Outcome(pub(super) String);
 
 impl Problem {
     pub(crate) fn new(status: StatusCode, detail: impl fmt::Display) -> Problem {
@@ -44,7 +48,8 @@ impl IntoResponse for Problem {
         if self.status == StatusCode::INTERNAL_SERVER_ERROR {
             tracing::error!("a request failed: {self}");
         }
-        (self.status, [(CONTENT_TYPE, MEDIA_TYPE)], Json(self.details)).into_response()
+        let outcome = Extension(Outcome(self.details.detail.clone()));
+        (self.status, [(CONTENT_TYPE, MEDIA_TYPE)], outcome, Json(self.details)).into_response()
     }
 }
 
@@ -54,6 +59,7 @@ impl<E: Into<ControlError>> From<E> for Problem {
         let Particulars { errors, conflicts, drop_state, gone, used_by } = *particulars;
         let status = match kind {
             ErrorKind::Malformed => StatusCode::BAD_REQUEST,
+            ErrorKind::Forbidden => StatusCode::FORBIDDEN,
             ErrorKind::NotFound => StatusCode::NOT_FOUND,
             ErrorKind::Conflict => StatusCode::CONFLICT,
             ErrorKind::Stale => StatusCode::PRECONDITION_FAILED,

@@ -3,13 +3,14 @@ use std::collections::BTreeMap;
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
+use brooklet_catalog::{Kind, Range};
 use brooklet_control::Error as ControlError;
 use brooklet_control::types::{Page, Topic};
 use brooklet_plan::definition::TopicSpec;
 
 use super::Problem;
 use super::extract::{BodyLimit, Paging, TopicName, created_if};
-use crate::app::AppState;
+use crate::app::{AppState, Calling};
 
 const KIND: &str = "registered topic";
 
@@ -46,10 +47,12 @@ fn not_applied(wanted: &TopicSpec, actual: &TopicSpec) -> Vec<String> {
     responses((status = 200, description = "A page", body = Page<Topic>)))]
 pub(super) async fn list_topics(
     State(app): AppState,
+    Calling(caller): Calling,
     paging: Paging,
 ) -> Result<Json<Page<Topic>>, Problem> {
+    let topics = app.control.catalog.topics(Range { after: &paging.after, ..Range::ALL }).await?;
     let topics =
-        app.control.catalog.topics(paging.range()).await?.into_iter().map(describe).collect();
+        topics.into_iter().filter(|(name, _)| caller.may_read(name)).map(describe).collect();
     Ok(Json(paging.page(topics, |topic: &Topic| topic.name.clone())))
 }
 
@@ -103,8 +106,10 @@ pub(super) async fn get_topic(
     responses((status = 204, description = "Unregistered")))]
 pub(super) async fn delete_topic(
     State(app): AppState,
+    Calling(caller): Calling,
     TopicName(name): TopicName,
 ) -> Result<StatusCode, Problem> {
+    caller.ensure_replaceable(&app.control, Kind::Topic, &name).await?;
     let existed = app.control.catalog.delete_topic(&name).await?;
     Ok(existed
         .then_some(StatusCode::NO_CONTENT)

@@ -1,14 +1,14 @@
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
-use brooklet_control::Error as ControlError;
 use brooklet_control::types::{NamedWindow, Page};
+use brooklet_control::{Error as ControlError, usage};
 use brooklet_plan::definition::Window;
 
 use super::Problem;
 use super::conditional::{ConditionalHeaders, Tagged, precondition};
 use super::extract::{BodyLimit, Name, Paging};
-use crate::app::AppState;
+use crate::app::{AppState, Calling};
 
 const KIND: &str = "registered window";
 
@@ -25,10 +25,14 @@ fn tag_of(window: Window) -> String {
     responses((status = 200, description = "A page", body = Page<NamedWindow>)))]
 pub(super) async fn list_windows(
     State(app): AppState,
+    Calling(caller): Calling,
     paging: Paging,
 ) -> Result<Json<Page<NamedWindow>>, Problem> {
-    let windows =
-        app.control.catalog.windows(paging.range()).await?.into_iter().map(describe).collect();
+    let windows = usage::windows(&app.control, &caller, paging.range())
+        .await?
+        .into_iter()
+        .map(describe)
+        .collect();
     Ok(Json(paging.page(windows, |window: &NamedWindow| window.name.clone())))
 }
 
@@ -43,6 +47,7 @@ pub(super) async fn list_windows(
         (status = 200, description = "It was registered before", body = NamedWindow)))]
 pub(super) async fn put_window(
     State(app): AppState,
+    Calling(caller): Calling,
     Name(name): Name,
     request: Request,
 ) -> Result<Tagged<NamedWindow>, Problem> {
@@ -52,7 +57,7 @@ pub(super) async fn put_window(
     let allow = |earlier: Option<Window>| {
         precondition.check("window", &name, earlier.map(|it| (tag_of(it), format!("is {it}"))))
     };
-    let is_new = app.control.catalog.put_window(&name, window, allow).await?;
+    let is_new = app.control.catalog.put_window(&name, window, caller.as_owner(), allow).await?;
     Ok(Tagged { tag: tag_of(window), is_new, body: describe((name, window)) })
 }
 

@@ -9,6 +9,7 @@ use axum::http::StatusCode;
 use axum::http::header::{ACCEPT, HOST};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
+use brooklet_control::Caller;
 use maud::{DOCTYPE, Markup, html};
 
 use super::assets;
@@ -23,6 +24,7 @@ use crate::readiness::Outages;
 pub(crate) struct Visit {
     pub(super) app: Arc<App>,
     pub(super) viewer: Viewer,
+    pub(super) caller: Caller,
     /// As the browser calls this node.
     pub(super) host: String,
     /// A browser is to show the answer.
@@ -41,6 +43,7 @@ impl FromRequestParts<Arc<App>> for Visit {
         let host = parts.headers.get(HOST).and_then(|host| host.to_str().ok());
         Ok(Visit {
             app: app.clone(),
+            caller: viewer.caller(&app.control),
             viewer,
             host: host.unwrap_or(&app.control.address).into(),
             wants_page: parts
@@ -54,7 +57,7 @@ impl FromRequestParts<Arc<App>> for Visit {
     }
 }
 
-pub(super) struct Page {
+pub(crate) struct Page {
     pub(super) title: String,
     pub(super) pace: Pace,
     /// The module that it needs beside those of every page.
@@ -87,7 +90,7 @@ impl Visit {
         self.query.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
 
-    pub(super) fn show(&self, page: Result<Page, Problem>) -> Response {
+    pub(crate) fn show(&self, page: Result<Page, Problem>) -> Response {
         match page {
             Ok(page) => self.document(page).into_response(),
             Err(problem) => (problem.status, self.document(trouble(&problem))).into_response(),
@@ -153,7 +156,16 @@ impl Visit {
     }
 
     fn bar(&self) -> Markup {
-        let sections = [("Modules", "/modules"), ("Topics", "/topics"), ("Windows", "/windows")];
+        let mut sections = vec![
+            ("Modules", "/modules"),
+            ("Topics", "/topics"),
+            ("Windows", "/windows"),
+            ("Audit", "/audit"),
+        ];
+        sections.retain(|_| self.caller.sees_records());
+        sections.extend(
+            matches!(self.viewer, Viewer::Writer | Viewer::Reader).then_some(("Tokens", "/tokens")),
+        );
         let here = sections.iter().map(|(_, path)| *path).find(|path| self.path.starts_with(path));
         html! {
             header.bar {
@@ -171,10 +183,11 @@ impl Visit {
                     }
                 }
                 div.tools {
-                    @if self.viewer == Viewer::Reader { span.tag { "Read only" } }
+                    @if let Viewer::Scoped(token) = &self.viewer { span.tag.accent #who { (cut(&token.name, 24)) } }
+                    @if self.viewer.is_signed_in() && !self.viewer.may_write() { span.tag { "Read only" } }
                     button.quiet #live type="button" title="Hold this page still, or let it update" hidden { "Live" }
                     button.quiet #theme type="button" title="Light or dark" aria-label="Light or dark" { (Icon::Theme) }
-                    @if matches!(self.viewer, Viewer::Reader | Viewer::Writer) {
+                    @if self.viewer.is_signed_in() {
                         form method="post" action="/sign-out" { button.quiet #sign-out { "Sign out" } }
                     }
                 }
@@ -201,7 +214,7 @@ fn banner(outages: &Outages) -> Markup {
             @for (cause, headline, meaning) in each {
                 @if let Some(cause) = cause {
                     p { strong { (headline) } " " (meaning) }
-                    p.muted { (sentence(cause)) }
+                    @if !cause.eq_ignore_ascii_case(headline.trim_end_matches('.')) { p.muted { (sentence(cause)) } }
                 }
             }
         }
@@ -255,6 +268,8 @@ fn trouble(problem: &Problem) -> Page {
             p.cause { (sentence(problem)) }
             @if is_absent {
                 p { "It may have been deleted. " a href="/" { "See all pipelines" } "." }
+            } @else if problem.status.is_client_error() {
+                p { a href="/" { "See your pipelines" } "." }
             } @else {
                 p {
                     "Running pipelines do not depend on this page. Check this node's database and \

@@ -5,7 +5,6 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use brooklet_catalog::Range;
 use brooklet_control::types::PipelineStatus;
 use brooklet_control::{Control, status};
 
@@ -83,7 +82,7 @@ pub(crate) async fn keep_history(control: Arc<Control>, history: History) {
     loop {
         tokio::time::sleep(SAMPLE_EVERY).await;
         // The heartbeat reports a database that is down. Here it leaves a gap in the charts.
-        if let Ok(pipelines) = status::list(&control, Range::ALL).await {
+        if let Ok(pipelines) = status::of_all(&control).await {
             let now = now();
             let samples =
                 pipelines.iter().map(|it| (it.name.clone(), Sample::of(&control, it, now)));

@@ -17,10 +17,10 @@ pub(super) async fn page(visit: Visit) -> Response {
 }
 
 async fn modules(visit: &Visit) -> Result<Page, Problem> {
-    let mut modules = visit.app.control.catalog.modules(Range::ALL).await?;
+    let mut modules = usage::modules(&visit.app.control, &visit.caller, Range::ALL).await?;
     modules.sort_by_key(|module| module.stock);
     let stock = modules.iter().filter(|module| module.stock).count();
-    let pipelines = visit.app.control.catalog.pipelines(Range::ALL).await?;
+    let pipelines = visit.caller.pipelines(&visit.app.control).await?;
     let mut cards = Vec::new();
     for module in &modules {
         let versions = usage::module_versions(&visit.app.control, &module.name, &pipelines).await?;

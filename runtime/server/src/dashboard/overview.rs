@@ -26,7 +26,7 @@ pub(super) async fn page(visit: Visit) -> Response {
 
 async fn overview(visit: &Visit) -> Result<Page, Problem> {
     let app = &visit.app;
-    let mut pipelines = status::list(&app.control, Range::ALL).await?;
+    let mut pipelines = status::list_for(&app.control, &visit.caller, Range::ALL).await?;
     pipelines.sort_by_key(|it| (it.state != PipelineState::Failed, !it.is_in_trouble()));
     let mut members = heartbeat::members(&app.control).await?;
     members.sort_by(|a, b| a.id.cmp(&b.id));
@@ -38,11 +38,11 @@ async fn overview(visit: &Visit) -> Result<Page, Problem> {
         @if pipelines.is_empty() {
             (first_steps(visit))
         } @else if pipelines[0].is_in_trouble() {
-            (list(app, &pipelines))
+            (list(visit, &pipelines))
             (totals(&pipelines))
         } @else {
             (totals(&pipelines))
-            (list(app, &pipelines))
+            (list(visit, &pipelines))
         }
         (nodes(app, &members, &pipelines))
     };
@@ -67,7 +67,7 @@ fn first_steps(visit: &Visit) -> Markup {
             }
             pre tabindex="0" {
                 "brooklet new trial --example sensors\n"
-                "brooklet deploy trial --server http://" (visit.host)
+                "brooklet deploy trial --server " (visit.app.control.scheme()) "://" (visit.host)
                 @if visit.viewer != Viewer::Anyone { " --token TOKEN" }
             }
             p { "It will appear here as soon as it is deployed." }
@@ -112,22 +112,25 @@ fn totals(pipelines: &[PipelineStatus]) -> Markup {
     }
 }
 
-fn list(app: &App, pipelines: &[PipelineStatus]) -> Markup {
+fn list(visit: &Visit, pipelines: &[PipelineStatus]) -> Markup {
     let head = html! {
         th { "Pipeline" }
         th { "State" }
         th.roomy { "Input, last " (PERIODS[0].0) }
         @for label in FIGURES { th.number { (label) } }
     };
-    let rows = html! { @for pipeline in pipelines { (row(app, pipeline)) } };
+    let rows = html! { @for pipeline in pipelines { (row(visit, pipeline)) } };
     html! { section.card #pipelines { (table("Pipelines", head, rows)) } }
 }
 
-fn row(app: &App, pipeline: &PipelineStatus) -> Markup {
+fn row(visit: &Visit, pipeline: &PipelineStatus) -> Markup {
+    let app = &visit.app;
     let PipelineStatus { name, rates, counters, .. } = pipeline;
     let (path, millis) = (format!("/pipelines/{name}"), PERIODS[0].1);
     let rejected = |number: Option<u64>, tab| match number {
-        Some(number @ 1..) => html! { a.alarming href={ (path) "/" (tab) } { (count(number)) } },
+        Some(number @ 1..) => {
+            html! { a.alarming href=[visit.caller.sees_records().then(|| format!("{path}/{tab}"))] { (count(number)) } }
+        }
         _ => known(number, count),
     };
     let figures = [

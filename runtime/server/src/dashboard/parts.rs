@@ -123,13 +123,13 @@ pub(super) fn users<'a>(names: impl IntoIterator<Item = &'a String>) -> Option<M
     })
 }
 
-/// Links to the newest and to the next page of a list. `path` has no query.
+/// Links to the newest and to the next page of a list.
 pub(super) fn paging(path: &str, is_first: bool, next: Option<&str>) -> Markup {
     html! {
         @if !is_first || next.is_some() {
             nav.row #paging aria-label="Pages" {
                 @if !is_first { a.button href=(path) { "Newest" } }
-                @if let Some(next) = next { a.button href={ (path) "?after=" (encoded(next)) } { "Older" } }
+                @if let Some(next) = next { a.button href={ (path) (if path.contains('?') { "&" } else { "?" }) "after=" (encoded(next)) } { "Older" } }
             }
         }
     }

@@ -13,12 +13,11 @@ pub(super) async fn page(visit: Visit) -> Response {
         form.card.stack #sign-in method="post" action="/sign-in" {
             h1 { "Sign in" }
             p.muted {
-                "Enter the token that this node was started with. The read token lets you look, \
-                 and change nothing."
+                "Enter your team's token, or one that this node was started with."
             }
             @if visit.parameter("failed").is_some() {
                 div.alert.failed role="alert" {
-                    p { "That is neither this node's " code { "--token" } " nor its " code { "--read-token" } "." }
+                    p { "That token is unknown here, or has expired or been revoked." }
                 }
             }
             input type="hidden" name="next" value=(visit.parameter("next").unwrap_or("/"));

@@ -27,7 +27,7 @@ pub(super) async fn topic_page(visit: Visit) -> Response {
 
 async fn list(visit: &Visit) -> Result<Page, Problem> {
     let registered = visit.app.control.catalog.topics(Range::ALL).await?;
-    let pipelines = visit.app.control.catalog.pipelines(Range::ALL).await?;
+    let pipelines = visit.caller.pipelines(&visit.app.control).await?;
     let specs = registered.clone();
     let ask =
         visit.app.control.kafka(move |it| Some((it.topics().ok()?, it.as_they_are(&specs).ok()?)));
@@ -50,6 +50,7 @@ async fn list(visit: &Visit) -> Result<Page, Problem> {
             .filter(|it| !topics.contains_key(&it.0))
             .map(|it| (it.0.clone(), BTreeSet::new())),
     ));
+    topics.retain(|name, _| visit.caller.may_read(name));
     let registration = |name: &String| match registered.iter().any(|it| it.0 == *name) {
         true => settings(actual.as_ref().and_then(|actual| actual.get(name))),
         false => "not registered".into(),
@@ -59,7 +60,7 @@ async fn list(visit: &Visit) -> Result<Page, Problem> {
         th { "Topic" } th.number { "Partitions" } th { "Used by" } th { "Registration" }
         th { span.unseen { "Actions" } }
     };
-    let rows = html! { @for (name, users) in &topics { (row(name, &registration(name), partitions(name), users, may_write)) } };
+    let rows = html! { @for (name, users) in &topics { (row(name, &registration(name), partitions(name), users, may_write && visit.caller.may_write(name))) } };
     let about = html! { "The topics that pipelines use, and those registered here. Open one to see its records." };
     let content = html! {
         (heading("Topics", about, html! {}))
@@ -146,7 +147,7 @@ async fn topic(visit: &Visit) -> Result<Page, Problem> {
             header { h2 { "Latest records" } p.meta { "Committed only, the last written first" } }
             (results::show("Latest records", latest.as_deref(), nothing("No records yet", advice)))
         }
-        @if visit.viewer.may_write() {
+        @if visit.viewer.may_write() && visit.caller.may_write(name) {
             form.card.padded.stack #send data-form="records" data-keep aria-label="Send records" {
                 input type="hidden" name="topic" value=(name);
                 label {

@@ -2,6 +2,7 @@
 
 use axum::response::Response;
 use brooklet_catalog::Range;
+use brooklet_control::usage;
 use brooklet_plan::definition::Window;
 use maud::{Markup, html};
 
@@ -14,8 +15,8 @@ pub(super) async fn page(visit: Visit) -> Response {
 }
 
 async fn windows(visit: &Visit) -> Result<Page, Problem> {
-    let windows = visit.app.control.catalog.windows(Range::ALL).await?;
-    let pipelines = visit.app.control.catalog.pipelines(Range::ALL).await?;
+    let windows = usage::windows(&visit.app.control, &visit.caller, Range::ALL).await?;
+    let pipelines = visit.caller.pipelines(&visit.app.control).await?;
     let head = html! {
         th { "Window" } th { "Definition" } th { "Meaning" } th { "Used by" }
         th { span.unseen { "Actions" } }

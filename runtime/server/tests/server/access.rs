@@ -1,16 +1,14 @@
 //! Tokens, the dashboard's cookie, and other sites.
 
-use crate::harness::{READ_TOKEN, Reply, TEN_SECONDS, TOKEN, TestNode, World, call};
+use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
+
+use brooklet_server::{NodeConfig, Tokens};
+
+use crate::harness::{READ_TOKEN, Reply, TEN_SECONDS, TOKEN, TestNode, World, call, eventually};
 
 const WINDOW: &[u8] = br#"{"tumbling": "1s"}"#;
-/// What `/openapi.json` does not list.
-const OUTSIDE_THE_API: [(&str, &str); 5] = [
-    ("GET", "/openapi.json /metrics / /modules /topics /topics/{name} /windows /editor /sign-in"),
-    ("GET", "/pipelines/{name} /pipelines/{name}/tasks /pipelines/{name}/tail"),
-    ("GET", "/pipelines/{name}/state /pipelines/{name}/dead-letters /pipelines/{name}/late"),
-    ("GET", "/pipelines/{name}/logs /pipelines/{name}/revisions /pipelines/{name}/edit"),
-    ("POST", "/editor/check /editor/preview /pipelines/{name}/replay"),
-];
 
 fn header<'a>(reply: &'a Reply, name: &str) -> &'a str {
     reply.headers.get(name).map_or("", |value| value.to_str().unwrap())
@@ -21,26 +19,24 @@ fn every_route_demands_a_token() {
     let world = World::new();
     let node = world.start_guarded("a");
     let description = node.get("/openapi.json").expect(200);
-    let mut routes = Vec::new();
-    for (method, paths) in OUTSIDE_THE_API {
-        routes.extend(paths.split(' ').map(|path| (method.to_owned(), path)));
-    }
     for (path, operations) in description["paths"].as_object().unwrap() {
-        for (method, operation) in operations.as_object().unwrap() {
+        for operation in operations.as_object().unwrap().values() {
             assert_eq!(operation["security"].is_array(), path.starts_with("/v1/"), "{path}");
-            routes.push((method.to_uppercase(), path));
         }
     }
 
     let mut open = Vec::new();
-    for (method, route) in &routes {
+    for (method, route) in &node.routes() {
         eprintln!("{method} {route}");
+        if route == "/assets/{name}" {
+            continue;
+        }
         let path = route.replace(['{', '}'], "").replace("name", &world.id);
         let ask = |token: Option<&str>| node.call_as(token, method, &path, b"");
         let unknown = ask(None);
         match unknown.status {
             200 => {
-                open.push(*route);
+                open.push(route.clone());
                 continue;
             }
             303 => assert!(header(&unknown, "location").starts_with("/sign-in?next=")),
@@ -49,9 +45,7 @@ fn every_route_demands_a_token() {
                 unknown.problem(401, "needs a token");
             }
         }
-        for wrong in [&TOKEN[1..], &format!("{TOKEN}0")] {
-            ask(Some(wrong)).problem(401, "does not know that token");
-        }
+        ask(Some(&TOKEN[1..])).problem(401, "does not know that token");
         if method == "GET" {
             assert!(matches!(ask(Some(READ_TOKEN)).status, 200 | 400 | 404));
         } else {
@@ -62,10 +56,56 @@ fn every_route_demands_a_token() {
     assert_eq!(open, ["/healthz", "/readyz", "/sign-in"]);
     assert_eq!(node.get("/v1/topics").expect(200)["items"], serde_json::json!([]));
 
+    node.call_as(Some(&format!("{TOKEN}0")), "GET", "/v1/nodes", b"").problem(401, "does not know");
     node.call_as(None, "GET", "/assets/logo.svg", b"").expect(200);
-    node.call_as(None, "GET", "/assets/../v1/nodes", b"").problem(404, "no route");
+    node.call_as(None, "GET", "/assets/../v1/nodes", b"").expect(303);
     node.call_as(None, "GET", "/v1/no-such-route", b"").problem(401, "needs a token");
     node.put("/v1/pipelines/counts", world.counting(TEN_SECONDS)).expect(201);
+}
+
+#[test]
+fn a_flood_of_guesses_is_turned_away_and_shuts_nobody_out() {
+    let world = World::new();
+    let node = world.start_guarded("a");
+    let team = node.make_token("team", serde_json::json!({"scope": {"pipelines": ["*"]}}));
+    let ask = |token: &str| node.call_as(Some(token), "GET", "/v1/nodes", b"").status;
+    let statuses = std::thread::scope(|scope| {
+        let guesses =
+            Vec::from_iter((0..100).map(|it| scope.spawn(move || ask(&format!("guess{it}")))));
+        assert_eq!([ask(TOKEN), ask(&team)], [200, 200]);
+        BTreeSet::from_iter(guesses.into_iter().map(|it| it.join().unwrap()))
+    });
+    assert_eq!(statuses, [401, 429].into());
+}
+
+#[test]
+fn a_node_shows_another_only_a_pass_for_one_question() {
+    let (world, eavesdropper) = (World::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let first = world.start_guarded("a");
+    let second = TestNode::start(NodeConfig {
+        tokens: Some(Tokens::new(TOKEN, None).unwrap()),
+        advertise: Some(eavesdropper.local_addr().unwrap().to_string()),
+        ..world.config("b")
+    });
+    let team = first
+        .make_token("team", serde_json::json!({"scope": {"pipelines": ["*"], "topics": ["*"]}}));
+    first.put("/v1/pipelines/counts", world.counting(TEN_SECONDS)).expect(201);
+    eventually(|| first.get("/v1/nodes").body, |nodes| nodes["items"][1].is_object());
+
+    let overheard = std::thread::spawn(move || {
+        let lines = BufReader::new(eavesdropper.accept().unwrap().0).lines().map(Result::unwrap);
+        Vec::from_iter(lines.take_while(|line| !line.is_empty()))
+    });
+    first.call_as(Some(&team), "GET", "/v1/pipelines/counts/logs", b"");
+    let head = overheard.join().unwrap();
+    assert!(!head.iter().any(|line| line.contains(TOKEN) || line.contains(&team)), "{head:?}");
+
+    let target = head[0].split(' ').nth(1).unwrap();
+    let pass = head.iter().find_map(|line| line.strip_prefix("authorization: ")).unwrap();
+    let ask = |node: &TestNode, path| call("GET", &node.url(path), &[("Authorization", pass)], b"");
+    ask(&second, target).expect(200);
+    ask(&second, "/v1/pipelines/counts/state/count").problem(401, "does not take that pass");
+    ask(&first, target).problem(401, "does not take that pass");
 }
 
 fn sign_in(node: &TestNode, token: &str, next: &str, headers: &[(&str, &str)]) -> Reply {

@@ -52,6 +52,10 @@ impl World {
             listen: ([127, 0, 0, 1], 0).into(),
             advertise: None,
             tokens: None,
+            tls: None,
+            secrets: brooklet_control::Secrets { dir: Some(self.folder.path().into()) },
+            function_budget: None,
+            state_cache_bytes: 192 << 20,
             data_dir: self.folder.path().join(node),
             module_cache: None,
             threads: 1,
@@ -73,6 +77,10 @@ impl World {
     pub(crate) fn start_guarded(&self, node: &str) -> TestNode {
         let tokens = Some(Tokens::new(TOKEN, Some(READ_TOKEN)).unwrap());
         TestNode::start(NodeConfig { tokens, ..self.config(node) })
+    }
+
+    pub(crate) fn put_secret(&self, name: &str, value: impl AsRef<[u8]>) {
+        std::fs::write(self.folder.path().join(name), value).unwrap();
     }
 
     pub(crate) fn topic(&self, name: &str) -> String {
@@ -198,6 +206,31 @@ impl TestNode {
 
     pub(crate) fn delete(&self, path: &str) -> Reply {
         self.call_as(self.token.as_deref(), "DELETE", path, b"")
+    }
+
+    /// `request` is the body of `PUT /v1/tokens/{name}`.
+    #[track_caller]
+    pub(crate) fn make_token(&self, name: &str, request: Value) -> String {
+        let made = self.put(&format!("/v1/tokens/{name}"), request.to_string()).expect(201);
+        made["token"].as_str().unwrap().into()
+    }
+
+    /// Each method and route, of the API and of the dashboard.
+    pub(crate) fn routes(&self) -> Vec<(String, String)> {
+        let mut routes = Vec::new();
+        for (path, operations) in
+            self.get("/openapi.json").expect(200)["paths"].as_object().unwrap()
+        {
+            routes.extend(
+                operations.as_object().unwrap().keys().map(|it| (it.to_uppercase(), path.clone())),
+            );
+        }
+        let others = ["/openapi.json", "/metrics"].map(String::from);
+        for page in brooklet_server::page_routes().into_iter().chain(others) {
+            let is_form = ["/check", "/preview", "/replay"].iter().any(|end| page.ends_with(end));
+            routes.push((if is_form { "POST" } else { "GET" }.into(), page));
+        }
+        routes
     }
 
     pub(crate) fn send(&self, topic: &str, records: impl IntoIterator<Item = Value>) {

@@ -18,3 +18,4 @@ mod relay;
 #[allow(dead_code, reason = "the command line's tests use the rest")]
 #[path = "../../../cli/tests/cluster/harness/services.rs"]
 mod services;
+mod teams;

@@ -35,7 +35,7 @@ fn a_pipeline_is_told_all_its_mistakes_at_once() {
         ("[modules]", ""),
         (r#"mine = "mine.wasm""#, "has not been uploaded"),
         ("[sources.events]", ""),
-        (r#"topic = "in""#, ""),
+        (r#"topic = "in""#, "Kafka has no topic"),
         (r#"grace = "1s""#, ""),
         (r#"idel = "1s""#, "did you mean \"idle\""),
         ("[steps]", ""),
@@ -48,7 +48,7 @@ fn a_pipeline_is_told_all_its_mistakes_at_once() {
         (r#"out = { from = ["a", "b", "c", "d", "e"], topic = "out" }"#, ""),
     ];
     let file = lines.map(|(line, _)| line).join("\n");
-    let problem = node.put("/v1/pipelines/counts", file).problem(422, "8 mistakes");
+    let problem = node.put("/v1/pipelines/counts", file).problem(422, "9 mistakes");
     let mistaken = (1..).zip(lines).filter(|(_, (_, cause))| !cause.is_empty());
     for (error, (line, (_, cause))) in problem["errors"].as_array().unwrap().iter().zip(mistaken) {
         assert_eq!(error["line"], line, "{problem}");

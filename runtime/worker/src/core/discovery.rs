@@ -70,7 +70,7 @@ fn deleted(topic: &str, revision: &Revision) -> WorkerError {
 #[derive(Default)]
 pub(super) struct Discovery {
     pub(super) interval: Interval<2_000>,
-    pub(super) notice: Option<String>,
+    pub(super) notices: Vec<String>,
 }
 
 impl Discovery {
@@ -85,7 +85,8 @@ impl Discovery {
             absences.check(&tasks.revision, &topics, now)?;
             tasks.configs.note_partitions(&tasks.revision, &topics);
             let input_replicas = follow_inputs(tasks, &topics, now)?;
-            self.notice = too_few_replicas(&tasks.revision, &topics, input_replicas);
+            self.notices = unmatched_patterns(&tasks.revision, &topics);
+            self.notices.extend(too_few_replicas(&tasks.revision, &topics, input_replicas));
         }
         let slowness = if is_resting && absences.0.is_empty() { 3 } else { 1 };
         if !requests.is_asking(Purpose::Discovery) && self.interval.is_due_slowed(slowness, now) {
@@ -171,6 +172,21 @@ pub(super) fn unread(tasks: &Tasks, topics: &Topics) -> Vec<(TaskId, Partition, 
         }
     }
     unread
+}
+
+fn unmatched_patterns(revision: &Revision, topics: &Topics) -> Vec<String> {
+    let (counts, file) = (TopicInfo::partition_counts(topics), &revision.plan.pipeline);
+    let unmatched = file.sources.iter().filter(|source| {
+        matches!(source.subscription, Subscription::Pattern(_))
+            && revision
+                .layout
+                .partitions_of(source, &revision.plan, &counts)
+                .is_ok_and(|it| it.is_empty())
+    });
+    let bounds = if file.patterns_within.is_some() { " in its token's scope" } else { "" };
+    unmatched
+        .map(|it| format!("source {:?}: its pattern matches no topic{bounds} yet", it.name))
+        .collect()
 }
 
 fn too_few_replicas(revision: &Revision, topics: &Topics, of_input: u32) -> Option<String> {

@@ -100,7 +100,8 @@ impl TaskFigures {
             }
         }
         let seconds = (now - oldest).to_duration().as_secs_f64();
-        let is_known = self.positions.keys().all(|partition| ends.contains_key(partition));
+        let is_known = self.report.finished
+            || self.positions.keys().all(|partition| ends.contains_key(partition));
         self.report.lag = is_known.then_some(Lag { records: offsets, seconds });
     }
 }

@@ -178,7 +178,7 @@ impl Session {
     pub(super) fn notices(&self, node: &str) -> impl Iterator<Item = String> + use<> {
         status::notices(&self.tasks, &self.outbox, node)
             .into_iter()
-            .chain(self.discovery.notice.clone())
+            .chain(self.discovery.notices.clone())
     }
 
     /// Takes the next step, now that the driver has carried out all requests of the last.

@@ -146,7 +146,7 @@ impl Session<'_> {
         let status = registered.map_err(|error| deploy::explain(error, file))?;
         let earlier = self.deployed.replace((status.name.clone(), status.revision));
         if let Some((renamed, _)) = earlier.filter(|(name, _)| *name != status.name) {
-            self.client.delete_pipeline(&renamed)?;
+            self.client.delete(&format!("pipelines/{renamed}"))?;
         }
         self.results.follow(&file.draft.pipeline, &status)?;
         Ok(status)
@@ -213,7 +213,7 @@ impl Session<'_> {
         self.results.join();
         // The catalog is about to go, and with it all that knows of the internal topics.
         if let Some((name, _)) = self.deployed.filter(|_| self.args.brokers.is_some())
-            && let Err(error) = self.client.delete_pipeline(&name)
+            && let Err(error) = self.client.delete(&format!("pipelines/{name}"))
         {
             note(format_args!("note: the internal topics of {name} remain: {error}"));
         }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 use brooklet_control::types::inspect::{Letter, Redrive, Replay};
-use brooklet_control::types::{Page, PipelineState, PipelineStatus};
+use brooklet_control::types::{PipelineState, PipelineStatus};
 use brooklet_record::time::Span;
 
 use super::show;
@@ -14,8 +14,6 @@ use crate::online::values::positive_span;
 use crate::online::wait;
 use crate::output::{counted, note, print, print_json, printable};
 use crate::project::module_bytes;
-
-const LETTERS_PER_PAGE: usize = 100;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -84,17 +82,11 @@ fn list(args: &ListArgs) -> anyhow::Result<()> {
     let (route, noun) =
         if args.late { ("late", "late record") } else { ("dead-letters", "dead letter") };
     let (client, name) = (args.target.server.client(), &args.target.name);
-    let (mut letters, mut after, count) = (Vec::new(), None, args.count as usize);
-    loop {
-        let limit = ("limit", (count - letters.len()).min(LETTERS_PER_PAGE).to_string());
-        let query: Vec<_> = after.map(|next| ("after", next)).into_iter().chain([limit]).collect();
-        let page: Page<Letter> = client.get(&format!("pipelines/{name}/{route}"), &query)?;
-        letters.extend(page.items);
-        after = page.next;
-        if after.is_none() || letters.len() >= count {
-            break;
-        }
-    }
+    let (letters, has_more) = client.get_first::<Letter>(
+        &format!("pipelines/{name}/{route}"),
+        &[],
+        args.count as usize,
+    )?;
     if args.json {
         print_json(&letters)?;
     } else if letters.is_empty() {
@@ -102,7 +94,7 @@ fn list(args: &ListArgs) -> anyhow::Result<()> {
     } else {
         print(letters.iter().map(describe).collect::<Vec<_>>().join("\n\n"))?;
     }
-    if after.is_some() {
+    if has_more {
         note(format_args!("note: there are older {noun}s; raise --count to see them"));
     }
     Ok(())

@@ -85,13 +85,12 @@ fn describe_plan(plan: &ChangePlan) -> Vec<String> {
 fn describe(preview: &Preview) -> Vec<String> {
     let records = |runs: &Runs| counted(runs.input_records as usize, "record");
     let partial = if preview.partial { " (partial)" } else { "" };
+    let recent = preview.recent();
     let mut lines = preview.plan.as_ref().map(describe_plan).unwrap_or_default();
     let heading =
-        format!("Ran on {} of recent input, from empty state{partial}.", records(&preview.recent));
+        format!("Ran on {} of recent input, from empty state{partial}.", records(&recent));
     lines.extend(
-        [heading, String::new()]
-            .into_iter()
-            .chain(describe_runs(&preview.recent, preview.revision)),
+        [heading, String::new()].into_iter().chain(describe_runs(&recent, preview.revision)),
     );
     if let Some(onward) =
         preview.onward.as_ref().filter(|it| preview.state_entries + it.input_records > 0)

@@ -52,5 +52,5 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
             None => {}
         }
     }
-    bail!("the node closed the connection")
+    bail!("the node closed the connection; it has stopped, or no longer takes the token")
 }

@@ -15,6 +15,7 @@ use brooklet_control::types::inspect::{Logs, StepState, TailEvent};
 use brooklet_plan::definition::check_name;
 use brooklet_record::limits::PAGE_ITEMS;
 
+use crate::access::Viewer;
 use crate::api::Problem;
 use crate::api::extract::{Name, Parameters};
 use crate::app::AppState;
@@ -81,16 +82,24 @@ pub(super) async fn get_state(
         content_type = "text/event-stream", body = String)))]
 pub(super) async fn tail_step(
     State(app): AppState,
+    viewer: Viewer,
     PipelineStep(name, step): PipelineStep,
     parameters: Parameters,
 ) -> Result<Response, Problem> {
-    let tail =
-        Tail::open(app.control.clone(), name, step, is_local(&parameters.only(&["local"])?)?)
-            .await?;
-    let chunks = futures_util::stream::unfold(tail, |mut tail| async move {
-        let events = tail.next().await?;
-        Some((Ok::<_, Infallible>(chunk_of(&events)), tail))
-    });
+    let tail = Tail::open(
+        app.control.clone(),
+        viewer.caller(&app.control),
+        name,
+        step,
+        is_local(&parameters.only(&["local"])?)?,
+    )
+    .await?;
+    let chunks =
+        futures_util::stream::unfold((tail, app, viewer), |(mut tail, app, viewer)| async move {
+            let events = tail.next().await?;
+            app.access.still_holds(&app.control, &viewer).await.then_some(())?;
+            Some((Ok::<_, Infallible>(chunk_of(&events)), (tail, app, viewer)))
+        });
     let headers = [(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-cache")];
     // Or nginx would hold events back until it had a buffer full.
     Ok((headers, [("x-accel-buffering", "no")], Body::from_stream(chunks)).into_response())

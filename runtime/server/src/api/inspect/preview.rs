@@ -9,7 +9,7 @@ use crate::api::Problem;
 use crate::api::extract::{Name, Parameters};
 use crate::api::modules::UPLOADS;
 use crate::api::pipelines::read_request;
-use crate::app::AppState;
+use crate::app::{AppState, Calling};
 
 /// Run a pipeline file beside the current revision, and write nothing
 #[utoipa::path(post, path = "/v1/pipelines/{name}/preview", tag = "inspect",
@@ -25,6 +25,7 @@ use crate::app::AppState;
     responses((status = 200, description = "Where their outputs differ", body = Preview)))]
 pub(super) async fn preview_pipeline(
     State(app): AppState,
+    Calling(caller): Calling,
     Name(name): Name,
     parameters: Parameters,
     request: Request,
@@ -35,6 +36,6 @@ pub(super) async fn preview_pipeline(
         text.parse().ok().filter(|records| (1..=MOST_PREVIEW_RECORDS).contains(records))
     })?;
     let _turn = UPLOADS.acquire().await;
-    let request = read_request(name, &parameters, request, MODULE_BYTES.get()).await?;
+    let request = read_request(caller, name, &parameters, request, MODULE_BYTES.get()).await?;
     Ok(Json(inspect::preview(&app.control, request, records.unwrap_or(PREVIEW_RECORDS)).await?))
 }

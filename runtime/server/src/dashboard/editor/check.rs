@@ -25,7 +25,8 @@ pub(super) async fn posted(
     request: Request,
 ) -> Result<deploy::Request, Problem> {
     let name = visit.parameter("pipeline").unwrap_or_default();
-    let mut request = read_request(name.into(), parameters, request, 0).await?;
+    let mut request =
+        read_request(visit.caller.clone(), name.into(), parameters, request, 0).await?;
     if name.is_empty() {
         let (text, syntax, vars) = (request.text.clone(), request.syntax, request.vars.clone());
         request.name = blocking(move || Draft::read(&text, syntax, &vars).pipeline.name).await;

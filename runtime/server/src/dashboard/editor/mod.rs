@@ -66,7 +66,7 @@ pub(super) fn of(visit: &Visit, current: Option<&Revision>) -> Page {
             section.card {
                 header {
                     h2 #file-title { "Pipeline file" }
-                    p.meta { @if let Some(current) = current { "From revision " span #base { (current.number) } } @else { "An example to start from" } }
+                    p.meta { @if let Some(current) = current { span { "From revision " span #base { (current.number) } } } @else { "An example to start from" } }
                 }
                 div.sheet {
                     div #lines aria-hidden="true" {}
@@ -99,8 +99,8 @@ pub(super) fn of(visit: &Visit, current: Option<&Revision>) -> Page {
 fn refusal() -> Page {
     let content = html! {
         section.card.empty {
-            h1 { "The editor needs the full token" }
-            p { "You signed in with the read token. Sign out, and in again with the node's " code { "--token" } "." }
+            h1 { "The editor needs a token that may deploy" }
+            p { "Yours can only read. Sign out, and in again with another." }
         }
     };
     Page::new("Editor", Pace::Still, content)

@@ -12,7 +12,7 @@ use crate::dashboard::{records, trial};
 const RECORDS_SHOWN: usize = 6;
 
 pub(super) fn show(preview: &Preview) -> Markup {
-    let recent = &preview.recent;
+    let recent = &preview.recent();
     html! {
         div.stack #recent {
             section.card #outcome {

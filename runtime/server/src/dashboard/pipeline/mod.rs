@@ -14,7 +14,8 @@ mod waiting;
 
 use axum::response::Response;
 use brooklet_control::blocking::blocking;
-use brooklet_control::{Error as ControlError, plans, status};
+use brooklet_control::tokens::ANONYMOUS;
+use brooklet_control::{Error as ControlError, Intent, plans, status};
 use brooklet_plan::definition::Draft;
 use maud::{Markup, html};
 
@@ -23,10 +24,22 @@ use self::subject::{Subject, current};
 use super::editor;
 use super::figures::{compact, moment};
 use super::frame::{Pace, Page, Visit};
-use super::parts::{badge, failure};
+use super::parts::{badge, failure, sentence};
 use crate::api::Problem;
 
 pub(super) use self::replay::replay;
+
+pub(super) const TABS: [(&str, &str); 8] = [
+    ("", "Summary"),
+    ("tasks", "Tasks"),
+    ("tail", "Tail"),
+    ("state", "State"),
+    ("dead-letters", "Dead letters"),
+    ("late", "Late records"),
+    ("logs", "Logs"),
+    ("revisions", "Revisions"),
+];
+pub(super) const EDIT: &str = "edit";
 
 pub(super) async fn page(visit: Visit) -> Response {
     visit.show(pipeline(&visit).await)
@@ -34,10 +47,10 @@ pub(super) async fn page(visit: Visit) -> Response {
 
 async fn pipeline(visit: &Visit) -> Result<Page, Problem> {
     let (revision, tab) = (current(visit).await?, visit.segment("tab"));
-    if tab == "edit" {
+    if tab == EDIT {
         return Ok(editor::of(visit, Some(&revision)));
     }
-    let status = status::of_revision(&visit.app.control, &revision).await?;
+    let status = status::as_seen_by(&visit.app.control, &visit.caller, &revision).await?;
     let plan = plans::at_hand(&visit.app.control, &revision).await.ok();
     let file = match &plan {
         Some(plan) => plan.pipeline.clone(),
@@ -47,6 +60,17 @@ async fn pipeline(visit: &Visit) -> Result<Page, Problem> {
         }
     };
     let subject = Subject { visit, revision, status, plan, file };
+    if let Err(refusal) =
+        visit.caller.ensure_open(&visit.app.control, subject.name(), Intent::Look).await
+    {
+        let content = html! {
+            (heading(&subject, false))
+            (controls::alerts(&subject))
+            (summary::status_only(&subject))
+            p.muted { "Only its status is shown. " (sentence(refusal)) }
+        };
+        return Ok(Page::new(subject.name(), Pace::Quick, content));
+    }
     let (pace, content) = match tab {
         "" => (Pace::Quick, Ok(summary::tab(&subject).await)),
         "tasks" => (Pace::Quick, Ok(tasks::tab(&subject))),
@@ -59,7 +83,7 @@ async fn pipeline(visit: &Visit) -> Result<Page, Problem> {
         _ => return Err(ControlError::not_found("tab", tab).into()),
     };
     let content = html! {
-        (heading(&subject))
+        (heading(&subject, visit.viewer.may_write()))
         (controls::alerts(&subject))
         (tabs(&subject, tab))
         (content.unwrap_or_else(|problem| failure("This tab cannot be shown just now.", &problem)))
@@ -68,7 +92,7 @@ async fn pipeline(visit: &Visit) -> Result<Page, Problem> {
     Ok(Page { script, ..Page::new(subject.name(), pace, content) })
 }
 
-fn heading(subject: &Subject) -> Markup {
+fn heading(subject: &Subject, has_controls: bool) -> Markup {
     let status = &subject.status;
     html! {
         div.heading #heading {
@@ -76,33 +100,28 @@ fn heading(subject: &Subject) -> Markup {
                 div.title { h1 { (status.name) } (badge(status.state)) }
                 p.meta {
                     span { "Revision " (status.revision) }
-                    span { "Deployed " (moment(status.deployed_at)) " UTC" }
+                    span { "Deployed " (moment(status.deployed_at)) " UTC" @if let Some(author) = subject.revision.author.as_ref().filter(|it| *it != ANONYMOUS) { " by " (author) } }
                     @for module in &status.modules { code { (module) } }
                 }
             }
-            @if subject.visit.viewer.may_write() { (controls::buttons(subject)) }
+            @if has_controls { (controls::buttons(subject)) }
         }
     }
 }
 
 fn tabs(subject: &Subject, chosen: &str) -> Markup {
     let counters = subject.status.counters.unwrap_or_default();
-    let tabs = [
-        ("", "Summary", 0),
-        ("tasks", "Tasks", 0),
-        ("tail", "Tail", 0),
-        ("state", "State", 0),
-        ("dead-letters", "Dead letters", counters.failed),
-        ("late", "Late records", counters.late),
-        ("logs", "Logs", 0),
-        ("revisions", "Revisions", 0),
-    ];
+    let number = |tab| match tab {
+        "dead-letters" => counters.failed,
+        "late" => counters.late,
+        _ => 0,
+    };
     html! {
         nav.tabs #tabs aria-label="This pipeline" {
-            @for (tab, label, number) in tabs {
+            @for (tab, label) in TABS {
                 a href=(subject.path(tab)) aria-current=[(tab == chosen).then_some("page")] {
                     (label)
-                    @if number > 0 { span.tag.warning { (compact(number as f64)) } }
+                    @if number(tab) > 0 { span.tag.warning { (compact(number(tab) as f64)) } }
                 }
             }
         }

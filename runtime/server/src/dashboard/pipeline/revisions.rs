@@ -38,7 +38,7 @@ fn card(subject: &Subject, revision: &RevisionDescription) -> Markup {
                 }
                 div.meta {
                     @for module in &revision.modules { code { (module) } }
-                    span { (moment(revision.deployed_at)) " UTC" }
+                    span { (moment(revision.deployed_at)) " UTC" @if let Some(author) = &revision.author { ", by " (author) } }
                     @if subject.visit.viewer.may_write() && !is_current {
                         button.roll-back data-action=(subject.post(&format!("rollback?to={number}")))
                             data-ask={ "Roll back to revision " (number) "?" }

@@ -15,7 +15,8 @@ const SINKS_SHOWN: usize = 6;
 
 pub(super) async fn tab(subject: &Subject<'_>) -> Markup {
     let Subject { visit, status, .. } = subject;
-    let sinks = &status.sinks[..status.sinks.len().min(SINKS_SHOWN)];
+    let readable = status.sinks.iter().filter(|sink| visit.caller.may_read(&sink.topic));
+    let sinks = Vec::from_iter(readable.take(SINKS_SHOWN));
     let topics = sinks.iter().map(|sink| sink.topic.as_str()).collect();
     let latest = latest::of_topics(&visit.app.control, &visit.app.latest_results, topics).await;
     html! {
@@ -41,6 +42,11 @@ pub(super) async fn tab(subject: &Subject<'_>) -> Markup {
     }
 }
 
+/// For a token that may not see its records or its file.
+pub(super) fn status_only(subject: &Subject) -> Markup {
+    html! { (figures(subject)) (recent_past(subject)) }
+}
+
 fn figures(subject: &Subject) -> Markup {
     let PipelineStatus { rates, counters, counters_are_current, lag, lag_seconds, .. } =
         subject.status;
@@ -61,6 +67,7 @@ fn figures(subject: &Subject) -> Markup {
             @match number {
                 None => "not every task has told",
                 Some(0) => { @if counters_are_current { "none so far" } @else { "when last known" } },
+                Some(_) if !subject.visit.caller.sees_records() => "in all",
                 Some(_) => a href=(subject.path(tab)) { (words) },
             }
         };
@@ -76,7 +83,7 @@ fn figures(subject: &Subject) -> Markup {
             @if let Some(step) = &subject.status.failed_step {
                 (tile("Failed", "halted", html! {
                     "at " (step)
-                    @if let Some(failed @ 1..) = failed { " · " a href=(subject.path("dead-letters")) { (count(failed)) " before" } }
+                    @if let Some(failed @ 1..) = failed { " · " a href=[subject.visit.caller.sees_records().then(|| subject.path("dead-letters"))] { (count(failed)) " before" } }
                 }, true))
             } @else {
                 (rejected("Failed", failed, "dead-letters", "See dead letters"))

@@ -11,7 +11,7 @@ const PIPELINE: &str = "/v1/pipelines/counts";
 
 fn counts(world: &World, settings: &str) -> String {
     let steps = "[steps.last]\nfrom = 'events'\naggregate = 'toolkit/count'\nwindow = 'short'";
-    pipeline(world, "counts", (settings, ""), steps)
+    pipeline(world, "counts", (settings, "grace = '0s'"), steps)
 }
 
 fn preview(browser: &Browser, file: &str) {
@@ -81,8 +81,7 @@ fn a_draft_outlasts_a_reload_back_and_a_restart() {
     let (browser, world) = (Browser::start(), World::new());
     let (first, second) = world.start_two();
     second.put("/v1/windows/short", r#"{"tumbling": "10s"}"#).expect(201);
-    let file = counts(&world, "vars.grace = '1s'")
-        .replace("[sources.events]", "[sources.events]\ngrace = '${grace}'");
+    let file = counts(&world, "vars.grace = '1s'").replace("'0s'", "'${grace}'");
     second.put(&format!("{PIPELINE}?var=grace=2s"), &file).expect(201);
     browser.open(&first.url("/pipelines/counts/edit"));
     let draft = format!("# draft\n{file}");

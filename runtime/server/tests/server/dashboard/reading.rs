@@ -81,7 +81,12 @@ topic = "{}""#,
         world.topic("pairs")
     );
     let file = |source: &str| {
-        pipeline(&world, "days", ("", &format!("format = 'connect-json'\n{source}")), &steps)
+        pipeline(
+            &world,
+            "days",
+            ("", &format!("format = 'connect-json'\ngrace = '0s'\n{source}")),
+            &steps,
+        )
     };
     deploy(&second, "days", &file(""));
     browser.open(&first.url("/pipelines/days/tail?step=last"));

@@ -22,7 +22,7 @@ fn the_full_token_may_write_and_the_read_token_is_offered_nothing() {
     let node = world.start_guarded("a");
     browser.open(&node.url("/windows"));
     sign_in(&browser, "neither-of-the-tokens");
-    browser.await_text("#sign-in", "That is neither");
+    browser.await_text("#sign-in", "That token is unknown");
     browser.gallery("sign-in");
     sign_in(&browser, TOKEN);
 
@@ -118,4 +118,59 @@ fn a_draft_outlasts_a_lapsed_sign_in_and_another_cluster_on_the_host_signs_nobod
     assert_eq!(browser.value_of("#text"), file);
     browser.open(&other.url("/"));
     browser.await_text("main", "No pipelines yet");
+}
+
+#[test]
+fn a_token_that_is_made_on_the_page_sees_its_own_until_it_is_revoked() {
+    let (browser, world) = (Browser::start(), World::new());
+    let node = world.start_guarded("a");
+    let file = world.counting(TEN_SECONDS);
+    node.put("/v1/pipelines/counts", &file).expect(201);
+    browser.open(&node.url("/tokens"));
+    sign_in(&browser, TOKEN);
+    for (field, text) in [
+        ("name", "risk"),
+        ("pipelines", "risk-*"),
+        ("topics", &world.topic("*")),
+        ("expires", "90d"),
+    ] {
+        browser.type_into(&format!("#create [name={field}]"), text);
+    }
+    browser.press_enter_on("#create button");
+    let token = browser.await_text("#made pre", "brk_");
+    browser.await_text("#token-risk", "risk-*");
+    browser.gallery("tokens");
+
+    let ask = |method, name: &str| {
+        let file = file.replace("\"counts\"", &format!("{name:?}"));
+        node.call_as(Some(&token), method, &format!("/v1/pipelines/{name}"), file.as_bytes())
+    };
+    ask("PUT", "risk-own").expect(201);
+    ask("DELETE", "counts").problem(403, "may not");
+    let hostile = url::form_urlencoded::byte_serialize(HOSTILE.as_bytes()).collect::<String>();
+    assert_eq!(ask("DELETE", &hostile.replace('+', "%20")).status, 403);
+    browser.follow("/audit?who=risk");
+    browser.await_text("#audit", "refused");
+    assert_shown_as_text(&browser, "#audit");
+    browser.gallery("audit");
+    browser.open(&node.url("/tokens"));
+    assert!(!browser.await_text("main", "risk-*").contains(&token));
+    browser.confirm("#token-risk button", "Revoked the token risk");
+    browser.await_text("#token-risk", "revoked");
+
+    let token =
+        node.make_token("risk", json!({"scope": {"pipelines": ["risk-*"], "status_only": true}}));
+    browser.press_enter_on("#sign-out");
+    sign_in(&browser, &token);
+    assert!(!browser.await_text("#pipelines", "risk-own").contains("counts"));
+    browser.follow("/pipelines/risk-own");
+    browser.await_text("h1", "risk-own");
+    assert_eq!(
+        browser.count(&format!("{WRITE_CONTROLS}, a[href='/tokens'], a[href$='/state']")),
+        0
+    );
+    browser.gallery("status-only");
+    assert_eq!(browser.complaints(), NO_COMPLAINTS);
+    node.delete("/v1/tokens/risk").expect(204);
+    browser.await_text("h1", "Sign in");
 }

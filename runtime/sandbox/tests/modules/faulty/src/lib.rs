@@ -18,6 +18,9 @@ fn act(payload: &Value) -> Result<()> {
         Some("allocate") => loop {
             black_box(vec![1_u8; 1 << 20]).leak();
         },
+        Some("hold") => {
+            black_box(vec![1_u8; payload["bytes"].as_u64().unwrap_or(0) as usize]);
+        }
         Some("recurse") => {
             black_box(recurse(0));
         }
@@ -174,7 +177,25 @@ fn place(payload: Value) -> Record<Value> {
     }
 }
 
+#[derive(Deserialize)]
+struct Told {
+    word: String,
+}
+
+/// Lets its parameter slip in every way but its result, which has only its length.
+fn blab(payload: Value, told: Params<Told>) -> Result<Value> {
+    let word = &told.word;
+    println!("printed {word}");
+    info!("logged {word:?}");
+    match payload["do"].as_str() {
+        Some("panic") => panic!("panicked with {word}"),
+        Some("error") => bail!("failed with {word}"),
+        _ => Ok(json!({ "count": word.len() })),
+    }
+}
+
 export! {
+    map blab,
     map obey,
     map identity,
     map inspect,
