@@ -48,7 +48,13 @@ fn a_secret_is_in_no_reply_log_topic_or_database_dump() {
     let name = site.name.as_str();
     let curl = |path: &str| {
         run(
-            Command::new("curl").args(["-sf", "--noproxy", "*", &format!("{}{path}", node.url)]),
+            Command::new("curl").args([
+                "-sfw",
+                "\n",
+                "--noproxy",
+                "*",
+                &format!("{}{path}", node.url),
+            ]),
             "",
         )
     };

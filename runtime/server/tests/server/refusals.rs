@@ -57,7 +57,8 @@ fn a_pipeline_is_told_all_its_mistakes_at_once() {
 
     let good = world.counting(TEN_SECONDS);
     let unread = good.replace(&format!("{{ topic = \"{}", world.id), "{ topic = \"absent");
-    node.put("/v1/pipelines/counts", unread).problem(422, "absent.in");
+    let problem = node.put("/v1/pipelines/counts", unread).problem(422, "a mistake");
+    assert!(problem["errors"][0]["message"].as_str().unwrap().contains("absent.in"));
     node.put("/v1/pipelines/counts?pin=toolkit@9", &good).problem(422, "toolkit@9");
     node.put("/v1/pipelines/counts?rest=true", &good).problem(400, "did you mean \"reset\"");
     node.put("/v1/pipelines/counts?var=x", &good).problem(400, "NAME=VALUE");

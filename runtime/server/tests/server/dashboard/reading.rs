@@ -115,5 +115,6 @@ topic = "{}""#,
     second.put("/v1/pipelines/days?reset=true", file("end = 'latest'")).expect(201);
     browser.await_text("#alerts", "Finished");
     browser.follow("/pipelines/days");
+    browser.await_text("#alerts", "Finished");
     browser.gallery("finished");
 }
