@@ -36,6 +36,9 @@ impl Secrets {
         // Editors and `echo` add these.
         match text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']) {
             "" => Err(refusal("is empty")),
+            value if value.ends_with([' ', '\t']) => {
+                Err(refusal("ends in a space, which may be a slip; remove it"))
+            }
             value => Ok(value.into()),
         }
     }
@@ -46,5 +49,30 @@ fn read(path: &Path) -> std::io::Result<Option<Vec<u8>>> {
     match std::fs::File::open(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         file => file?.take(SECRET_BYTES as u64 + 1).read_to_end(&mut bytes).map(|_| Some(bytes)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_gives_its_text_or_says_what_is_wrong_with_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let value_in = |bytes: &[u8]| {
+            std::fs::write(folder.path().join("salt"), bytes).unwrap();
+            Secrets { dir: Some(folder.path().into()) }.value_of("salt")
+        };
+        assert_eq!(value_in(b"\xef\xbb\xbfa b\r\n\r\n").unwrap(), "a b");
+        assert_eq!(value_in(&[b'x'; SECRET_BYTES]).unwrap().len(), SECRET_BYTES);
+        let long = [b'x'; SECRET_BYTES + 1];
+        for (bytes, words) in [
+            (&b"a \n"[..], "ends in a space"),
+            (b"\n", "empty"),
+            (b"a\0b\0", "UTF-8"),
+            (&long, "limit"),
+        ] {
+            assert!(value_in(bytes).unwrap_err().contains(words), "{words}");
+        }
     }
 }
