@@ -73,8 +73,14 @@ pub(super) static ALL: &[Function] = &[
     }),
     function(&["split_part"], 3..=3, |it, budget| {
         let (text, separator) = (it[0].text(), it[1].text());
+        let position = it[2].whole()?;
+        // A search for one letter needs no preparing, and can stop at its part.
+        if let ([letter], 1..) = (separator.as_bytes(), position) {
+            let part = text.split(char::from(*letter)).nth(position as usize - 1);
+            return Ok(part.unwrap_or_default().into());
+        }
         let parts = split(&text, &separator, budget)?;
-        Ok(index_of(it[2].whole()?, parts.len()).map_or("", |index| parts[index]).into())
+        Ok(index_of(position, parts.len()).map_or("", |index| parts[index]).into())
     }),
     function(&["md5"], 1..=1, |it, _| hash::<md5::Md5>(&it[0])),
     function(&["sha1"], 1..=1, |it, _| hash::<sha1::Sha1>(&it[0])),
@@ -115,6 +121,9 @@ fn upper(text: &str) -> String {
 }
 
 fn lower(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_ascii_lowercase();
+    }
     text.chars().filter_map(|letter| letter.to_lowercase().next()).collect()
 }
 

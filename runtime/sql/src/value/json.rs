@@ -14,7 +14,19 @@ fn invalid(json: &[u8]) -> String {
 }
 
 /// Fields are found without reading all of a document, so what is copied must be checked.
+#[inline]
 pub(crate) fn check_json(json: &[u8]) -> Result<(), String> {
+    // Most fields are whole numbers or plain text. With no early end, these loops are vectorised.
+    let is_plain = match json {
+        [b'1'..=b'9', digits @ ..] => digits.iter().fold(true, |all, it| all & it.is_ascii_digit()),
+        [b'"', text @ .., b'"'] => text
+            .iter()
+            .fold(true, |all, &it| all & matches!(it, b' '..=b'~') & (it != b'"') & (it != b'\\')),
+        _ => false,
+    };
+    if is_plain {
+        return Ok(());
+    }
     let parsed = str::from_utf8(json).ok().map(serde_json::from_str::<IgnoredAny>);
     parsed.and_then(Result::ok).map(drop).ok_or_else(|| invalid(json))
 }
@@ -133,4 +145,23 @@ fn any_number(text: &str) -> Option<Value<'static>> {
         }
     };
     Some(exact().unwrap_or(Value::Double(double)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_short_text_is_judged_as_a_full_parser_judges_it() {
+        const BYTES: &[u8] = b"\"\\01a.- \n\xc3\xa9";
+        for length in 0..=5 {
+            for number in 0..BYTES.len().pow(length) {
+                let text = Vec::from_iter(
+                    (0..length).map(|at| BYTES[number / BYTES.len().pow(at) % BYTES.len()]),
+                );
+                let is_json = serde_json::from_slice::<serde_json::Value>(&text).is_ok();
+                assert_eq!(check_json(&text).is_ok(), is_json, "{}", quote(&text));
+            }
+        }
+    }
 }
