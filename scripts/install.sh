@@ -92,6 +92,10 @@ need_test_tools() {
     # Confluent's own serializers. The tests run them by their path, and need no other python3.
     (need_python_tools confluent 'confluent-kafka[avro,protobuf,json,schemaregistry]==2.16.*' \
         grpcio-tools)
+    need_duckdb
+}
+
+need_duckdb() {
     (need_python_tools duckdb 'duckdb==2.0.*' pytz)
 }
 

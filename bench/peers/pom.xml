@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- The jobs of `bench/run compare`, written for Kafka Streams and for Flink. -->
+<!-- The jobs of `bench/run compare` and `bench/run nexmark`, written for Kafka Streams and for Flink. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>brooklet</groupId>

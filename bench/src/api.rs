@@ -54,6 +54,13 @@ impl Api {
         json_of(request.content_type("application/toml").send(file)?)
     }
 
+    /// `file` is whole, and each of `vars` is `NAME=VALUE`.
+    pub(crate) fn deploy_with(&self, name: &str, file: &str, vars: &[String]) -> Result<Value> {
+        let request =
+            self.agent.put(self.url_of(name)).query_pairs(vars.iter().map(|it| ("var", it)));
+        json_of(request.content_type("application/toml").send(file)?)
+    }
+
     pub(crate) fn roll_back(&self, pipeline: &str) -> Result<Value> {
         json_of(self.agent.post(format!("{}/rollback", self.url_of(pipeline))).send_empty()?)
     }

@@ -67,10 +67,24 @@ impl Feed {
         key: &str,
         value: &str,
     ) -> Result<()> {
+        self.write(topic, partition, Some(key), value)
+    }
+
+    pub(crate) fn write(
+        &self,
+        topic: &str,
+        partition: Option<u32>,
+        key: Option<&str>,
+        value: &str,
+    ) -> Result<()> {
         let try_send = || {
             stop::check()?;
-            let record = BaseRecord::to(topic).key(key).payload(value);
-            match self.0.send(BaseRecord { partition: partition.map(u32::cast_signed), ..record }) {
+            let record = BaseRecord::to(topic).payload(value);
+            match self.0.send(BaseRecord {
+                partition: partition.map(u32::cast_signed),
+                key,
+                ..record
+            }) {
                 Ok(()) => Ok(Some(())),
                 Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), _)) => {
                     self.0.poll(Duration::ZERO);

@@ -60,6 +60,8 @@ struct Cli {
 enum Benchmark {
     /// Run the same jobs on Brooklet, Kafka Streams and Flink
     Compare(compare::Args),
+    /// Run twenty queries of the Nexmark suite on Brooklet and Flink SQL
+    Nexmark(compare::nexmark::Args),
     /// Drain sensor readings from Kafka with the bare reader, then with the whole job
     Drain(drain::Args),
     /// Compare the sensor job's CPU as a module and as SQL, on JSON and on Avro
@@ -118,6 +120,10 @@ fn run(cli: Cli) -> Result<()> {
         Benchmark::Compare(args) => {
             compare::prepare(args)?;
             on_site(&|site| compare::run(site, args))
+        }
+        Benchmark::Nexmark(args) => {
+            let suite = compare::nexmark::Suite::prepare(brooklet()?, args)?;
+            on_site(&|site| suite.run(site))
         }
         Benchmark::Drain(args) => on_site(&|site| drain::run(site, args)),
         Benchmark::Variants(args) => on_site(&|site| variants::run(site, args)),

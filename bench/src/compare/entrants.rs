@@ -9,7 +9,7 @@ use clap::ValueEnum;
 
 use super::jobs::Job;
 
-const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+pub(super) const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub(super) enum Family {
@@ -94,31 +94,39 @@ pub(super) fn build_peers() -> Result<()> {
 }
 
 impl Entrant {
-    /// The command that runs a peer. `Setup.java` explains the settings.
     pub(super) fn java(&self, job: Job, settings: &[(&str, String)]) -> Result<Command> {
-        let (module, package) = match self.family {
-            Family::Flink => ("flink", "flink"),
-            _ => ("kafka-streams", "streams"),
-        };
-        let built = format!("{CHECKOUT}/target/peers/{module}");
-        let libraries = fs::read_to_string(format!("{built}/class-path"))
-            .with_context(|| format!("Maven left no class path in {built}"))?;
         let job = match job {
             Job::Sensors | Job::Keys | Job::Tenfold => "tumbling".into(),
             Job::Latency => "filter".into(),
             _ => job.to_string(),
         };
-        let mut java = Command::new("java");
-        java.args(["-XX:+UseParallelGC", "-Xmx1g", "-XX:+ExitOnOutOfMemoryError"]);
-        // Nothing reads the peer's standard output.
-        java.arg("-XX:+DisplayVMOutputToStderr");
-        java.args(["-Djava.net.preferIPv4Stack=true", &format!("-Dpeer.job={job}")]);
-        java.arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn");
-        for (name, value) in settings.iter().chain(&self.settings) {
-            java.arg(format!("-Dpeer.{name}={value}"));
-        }
-        java.args(["-cp", &format!("{built}/classes:{}", libraries.trim())]);
-        java.arg(format!("brooklet.peers.{package}.Main"));
-        Ok(java)
+        java(self.family, "Main", "1g", &[settings, &self.settings, &[("job", job)]].concat())
     }
+}
+
+/// The command that runs a peer. `Setup.java` explains the settings.
+pub(super) fn java(
+    family: Family,
+    class: &str,
+    heap: &str,
+    settings: &[(&str, String)],
+) -> Result<Command> {
+    let (module, package) = match family {
+        Family::Flink => ("flink", "flink"),
+        _ => ("kafka-streams", "streams"),
+    };
+    let built = format!("{CHECKOUT}/target/peers/{module}");
+    let libraries = fs::read_to_string(format!("{built}/class-path"))
+        .with_context(|| format!("Maven left no class path in {built}"))?;
+    let mut java = Command::new("java");
+    java.args(["-XX:+UseParallelGC", &format!("-Xmx{heap}"), "-XX:+ExitOnOutOfMemoryError"]);
+    // Nothing reads the peer's standard output.
+    java.arg("-XX:+DisplayVMOutputToStderr");
+    java.args(["-Djava.net.preferIPv4Stack=true", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]);
+    for (name, value) in settings {
+        java.arg(format!("-Dpeer.{name}={value}"));
+    }
+    java.args(["-cp", &format!("{built}/classes:{}", libraries.trim())]);
+    java.arg(format!("brooklet.peers.{package}.{class}"));
+    Ok(java)
 }

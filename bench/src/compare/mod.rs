@@ -5,6 +5,7 @@ mod drain;
 mod entrants;
 mod jobs;
 mod latency;
+pub(crate) mod nexmark;
 mod report;
 mod results;
 mod running;

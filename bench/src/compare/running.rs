@@ -70,15 +70,8 @@ impl<'a> Run<'a> {
     }
 
     fn serve(&self, folder: &Path) -> Result<Command> {
-        let services = &self.site.services;
-        let mut psql = Command::new("psql");
-        psql.args(["--no-psqlrc", "--quiet", &services.database, "--command"]);
-        Process::start(psql.arg(format!("CREATE DATABASE \"{}\"", self.name)))?.finish()?;
-        let (server, _) = services.database.rsplit_once('/').context("no database in the URL")?;
-
-        let mut command = Command::new(self.entrant.binary.as_ref().unwrap_or(&self.site.brooklet));
-        command.args(["serve", "--listen", "127.0.0.1:0", "--brokers", &services.brokers]);
-        command.args(["--database", &format!("{server}/{}", self.name), "--data-dir"]).arg(folder);
+        let binary = self.entrant.binary.as_ref().unwrap_or(&self.site.brooklet);
+        let mut command = serve_afresh(self.site, binary, &self.name, folder)?;
         command.envs(self.profile.as_ref().map(|_| ("BROOKLET_PERF_MAP", "1")));
         Ok(command)
     }
@@ -89,18 +82,46 @@ impl<'a> Run<'a> {
     }
 
     fn java(&self, folder: &Path) -> Result<Command> {
-        let settings = [
-            ("brokers", self.site.services.brokers.clone()),
-            ("name", self.name.clone()),
-            ("topics", self.topics.clone()),
-            ("partitions", PARTITIONS.to_string()),
-            ("folder", folder.display().to_string()),
-        ];
+        let settings = peer_settings(self.site, &self.name, &self.topics, folder);
         self.entrant.java(self.input.job, &settings)
     }
 }
 
-fn start_perf(process: &Process, file: &Path) -> Result<Process> {
+/// A node with a database of its own.
+pub(super) fn serve_afresh(
+    site: &Site,
+    binary: &Path,
+    name: &str,
+    folder: &Path,
+) -> Result<Command> {
+    let services = &site.services;
+    let mut psql = Command::new("psql");
+    psql.args(["--no-psqlrc", "--quiet", &services.database, "--command"]);
+    Process::start(psql.arg(format!("CREATE DATABASE \"{name}\"")))?.finish()?;
+    let (server, _) = services.database.rsplit_once('/').context("no database in the URL")?;
+
+    let mut command = Command::new(binary);
+    command.args(["serve", "--listen", "127.0.0.1:0", "--brokers", &services.brokers]);
+    command.args(["--database", &format!("{server}/{name}"), "--data-dir"]).arg(folder);
+    Ok(command)
+}
+
+pub(super) fn peer_settings(
+    site: &Site,
+    name: &str,
+    topics: &str,
+    folder: &Path,
+) -> Vec<(&'static str, String)> {
+    vec![
+        ("brokers", site.services.brokers.clone()),
+        ("name", name.into()),
+        ("topics", topics.into()),
+        ("partitions", PARTITIONS.to_string()),
+        ("folder", folder.display().to_string()),
+    ]
+}
+
+pub(super) fn start_perf(process: &Process, file: &Path) -> Result<Process> {
     let mut perf = Command::new("perf");
     perf.args(["record", "-g", "--freq", "997", "--pid", &process.id().to_string(), "--output"]);
     // Threads that start while perf attaches would be left out, with all that they start.

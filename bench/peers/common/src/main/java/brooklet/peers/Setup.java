@@ -56,7 +56,8 @@ public record Setup(
     REKEY,
     HOPPING,
     FILTER,
-    JOIN
+    JOIN,
+    NEXMARK
   }
 
   public static Setup fromSystemProperties() {
@@ -84,7 +85,7 @@ public record Setup(
     return name + ".out";
   }
 
-  private static String property(String name) {
+  public static String property(String name) {
     String value = System.getProperty("peer." + name);
     if (value == null) {
       throw new IllegalArgumentException("give -Dpeer." + name);

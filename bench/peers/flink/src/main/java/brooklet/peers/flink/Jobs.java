@@ -27,6 +27,7 @@ record Jobs(StreamExecutionEnvironment flink, Setup setup) {
       case REKEY -> summaries(readings((key, json) -> Json.reading(json)));
       case FILTER -> filtered();
       case JOIN -> joined();
+      case NEXMARK -> throw new IllegalArgumentException("Nexmark has a class of its own");
     };
   }
 

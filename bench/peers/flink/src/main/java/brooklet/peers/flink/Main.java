@@ -18,7 +18,7 @@ public final class Main {
     flink.execute(setup.name());
   }
 
-  private static Configuration config(Setup setup) {
+  static Configuration config(Setup setup) {
     return Configuration.fromMap(
         Map.ofEntries(
             Map.entry("execution.checkpointing.mode", "EXACTLY_ONCE"),

@@ -44,6 +44,7 @@ final class Jobs {
           case REKEY -> rekeyed(input, setup.partitions());
           case FILTER -> input.filter((key, json) -> Json.measurement(json) > Setup.THRESHOLD);
           case JOIN -> joined(input, builder.stream(setup.partners()));
+          case NEXMARK -> throw new IllegalArgumentException("Nexmark is for Flink SQL");
         };
     results.to(setup.output());
     return builder.build();
