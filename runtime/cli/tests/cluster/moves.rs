@@ -121,7 +121,12 @@ fn a_pipeline_changes_its_shape_under_load_with_its_older_input_gone() {
         assert_eq!(tasks_by_stage(&nodes[0])["sales.keyed"], 2);
         for (node, tasks) in nodes.iter().zip([8, 3]) {
             deploy(site, node, &[&format!("tasks = {tasks}"), SALES, TOTAL, BY_SHOP].concat(), &[]);
-            assert!(tasks_by_stage(node).values().all(|count| *count == tasks));
+            // Some tasks have no owner while the second node joins the new group.
+            wait_for(
+                "the new tasks",
+                || tasks_by_stage(node),
+                |it| !it.is_empty() && it.values().all(|count| *count == tasks),
+            );
             goes_on("windows");
         }
         deploy(site, &nodes[0], &["tasks = 3", SALES, TOTAL, BY_SHOP, ADDED].concat(), &[]);
