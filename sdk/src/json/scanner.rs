@@ -75,9 +75,20 @@ impl<'a> Scanner<'a> {
         self.byte(self.at)
     }
 
+    /// It branches, so that the processor goes on reading without waiting for the comparison.
     #[inline(always)]
     pub(super) fn take(&mut self, token: u8) -> bool {
-        let is_next = self.peek() == token;
+        let at = self.at;
+        if self.byte(at) == token {
+            self.at = at + 1;
+            return true;
+        }
+        self.take_after_space(token)
+    }
+
+    #[inline(never)]
+    fn take_after_space(&mut self, token: u8) -> bool {
+        let is_next = self.peek_after_space() == token;
         self.at += usize::from(is_next);
         is_next
     }
@@ -111,10 +122,24 @@ impl<'a> Scanner<'a> {
     /// The first byte from `at` on in which `marks` sets a bit, as it must for a zero.
     #[inline(always)]
     fn find(&self, mut at: usize, marks: impl Fn(u64) -> u64) -> usize {
+        let first = |found: u64| found.trailing_zeros() as usize / 8;
+        // Most tokens end this soon, and in the sandbox each turn of a loop checks the time limit.
+        if let Some(([one, other], _)) = (self.text.as_bytes().get(at..at + 16))
+            .map(<[u8]>::as_chunks)
+            .and_then(|(words, _)| words.split_first_chunk())
+        {
+            if let found @ 1.. = marks(u64::from_le_bytes(*one)) {
+                return at + first(found);
+            }
+            if let found @ 1.. = marks(u64::from_le_bytes(*other)) {
+                return at + 8 + first(found);
+            }
+            at += 16;
+        }
         loop {
             match marks(self.word(at)) {
                 0 => at += 8,
-                found => return at + found.trailing_zeros() as usize / 8,
+                found => return at + first(found),
             }
         }
     }
@@ -147,8 +172,10 @@ impl<'a> Scanner<'a> {
     /// Where the next number's whole digits start and end, and where all of it ends.
     #[inline(always)]
     fn number_bounds(&mut self) -> Option<(usize, usize, usize)> {
-        let is_negative = self.peek() == b'-';
-        let start = self.at + usize::from(is_negative);
+        let mut start = self.at;
+        if !self.byte(start).is_ascii_digit() {
+            start = self.after_sign();
+        }
         let whole_end = self.digits(start)?;
         if self.byte(start) == b'0' && whole_end > start + 1 {
             return None;
@@ -161,6 +188,12 @@ impl<'a> Scanner<'a> {
             end = self.exponent_end(end + 1)?;
         }
         Some((start, whole_end, end))
+    }
+
+    #[inline(never)]
+    fn after_sign(&mut self) -> usize {
+        let is_negative = self.peek() == b'-';
+        self.at + usize::from(is_negative)
     }
 
     #[inline(never)]
