@@ -48,16 +48,17 @@ impl Api {
         file: &str,
         step: Option<&str>,
     ) -> Result<Value> {
-        let request =
-            self.agent.put(self.url_of(name)).query_pairs(step.map(|it| ("drop_state", it)));
         let file = format!("name = {name:?}\nvars.name = {name:?}\n{file}");
-        json_of(request.content_type("application/toml").send(file)?)
+        self.deploy_whole(name, &file, step.map(|step| ("drop_state", step)))
     }
 
-    /// `file` is whole, and each of `vars` is `NAME=VALUE`.
-    pub(crate) fn deploy_with(&self, name: &str, file: &str, vars: &[String]) -> Result<Value> {
-        let request =
-            self.agent.put(self.url_of(name)).query_pairs(vars.iter().map(|it| ("var", it)));
+    pub(crate) fn deploy_whole<'a>(
+        &self,
+        name: &str,
+        file: &str,
+        query: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Result<Value> {
+        let request = self.agent.put(self.url_of(name)).query_pairs(query);
         json_of(request.content_type("application/toml").send(file)?)
     }
 

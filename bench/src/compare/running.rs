@@ -60,10 +60,7 @@ impl<'a> Run<'a> {
             }
             all_on_error(watch(&process))
         })?;
-        if let Some(mut perf) = perf {
-            perf.signal(Signal::INT).context("perf did not record")?;
-            perf.wait()?;
-        }
+        perf.map(stop_perf).transpose()?;
         drop(process);
         fs::remove_dir_all(folder)?;
         Ok(outcome)
@@ -150,4 +147,9 @@ pub(super) fn usage(process: &Process) -> Result<Usage> {
         }
     }
     Ok(Usage { peak_mib: usage.peak_mib.max(together_mib), ..usage })
+}
+
+pub(super) fn stop_perf(mut perf: Process) -> Result<()> {
+    perf.signal(Signal::INT).context("perf did not record")?;
+    perf.wait().map(drop)
 }

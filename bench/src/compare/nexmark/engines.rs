@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use rustix::process::Signal;
 
 use super::super::entrants::{CHECKOUT, Family, java};
-use super::super::running::{peer_settings, serve_afresh, start_perf, usage};
+use super::super::running::{peer_settings, serve_afresh, start_perf, stop_perf, usage};
 use super::Query;
 use super::events::Input;
 use crate::api::Api;
@@ -59,6 +58,7 @@ impl Run<'_> {
     fn on_brooklet(&self, folder: &Path) -> Result<Usage> {
         let mut serve = serve_afresh(self.site, &self.site.brooklet, self.name, folder)?;
         serve.args(["--prefix", &format!("{}.", self.name)]);
+        serve.envs(self.profile.as_ref().map(|_| ("BROOKLET_PERF_MAP", "1")));
         let node = Process::start_with_log(&mut serve, &self.site.new_log(self.name))?;
         let perf = self.profile.as_deref().map(|file| start_perf(&node, file)).transpose()?;
         let api = wait_for("the node to start", || Ok(Api::in_log(&node.log())))?;
@@ -73,7 +73,7 @@ impl Run<'_> {
             format!("output={}", self.output()),
             "end=latest".into(),
         ];
-        api.deploy_with(&pipeline, &file, &vars)?;
+        api.deploy_whole(&pipeline, &file, vars.iter().map(|var| ("var", &**var)))?;
         let began = Instant::now();
         let counters = loop {
             pause(Duration::from_millis(100))?;
@@ -85,10 +85,7 @@ impl Run<'_> {
             }
         };
         let usage = usage(&node)?;
-        if let Some(mut perf) = perf {
-            perf.signal(Signal::INT)?;
-            perf.wait()?;
-        }
+        perf.map(stop_perf).transpose()?;
         ensure!(
             counters["late"] == 0 && counters["failed"] == 0,
             "it lost records: {counters}\n{}",
