@@ -4,8 +4,7 @@
 
 #![no_main]
 
-use std::cell::RefCell;
-use std::rc::Rc;
+use std::sync::{Arc, Mutex};
 
 use arbitrary::{Arbitrary, Unstructured};
 use brooklet_engine::function::{
@@ -20,11 +19,11 @@ use brooklet_record::time::{Span, Time};
 
 /// The input that is left. Once it has run out, every choice is 0, which spoils nothing.
 #[derive(Clone)]
-struct Script(Rc<RefCell<std::vec::IntoIter<u8>>>);
+struct Script(Arc<Mutex<std::vec::IntoIter<u8>>>);
 
 impl Script {
     fn byte(&self) -> u8 {
-        self.0.borrow_mut().next().unwrap_or(0)
+        self.0.lock().expect("a panic ends the run").next().unwrap_or(0)
     }
 
     /// Small more often than not, as only small indexes get past the checks.
@@ -172,7 +171,7 @@ fn run(script: &Script) -> Result<(), TaskError> {
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    match run(&Script(Rc::new(Vec::from(input).into_iter().into()))) {
+    match run(&Script(Arc::new(Vec::from(input).into_iter().into()))) {
         Ok(()) | Err(TaskError::Halted(_) | TaskError::StepFailed { .. }) => {}
         Err(error) => panic!("a reply broke the task: {error}"),
     }

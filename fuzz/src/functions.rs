@@ -29,6 +29,7 @@ impl Registry for Declarations {
             merges: is_rich && kind == Kind::Aggregate,
             retracts: is_rich && kind == Kind::Aggregate,
             state_parameters: Vec::new(),
+            merges_in_any_order: false,
         })
     }
 

@@ -39,6 +39,8 @@ use crate::{Meta, Params, Result, Window};
 /// }
 ///
 /// impl Merge for Total {
+///     const IN_ANY_ORDER: bool = true;
+///
 ///     fn merge(&mut self, later: Self) -> Result<()> {
 ///         self.cents += later.cents;
 ///         Ok(())
@@ -79,6 +81,10 @@ pub trait Aggregate: Default + Serialize + DeserializeOwned + 'static {
 
 /// An aggregate whose accumulators can be combined.
 pub trait Merge: Aggregate {
+    /// The result is the same in whatever order records are added and accumulators merged, as with
+    /// a sum or a maximum. Records may then be folded before a repartition, so that fewer cross it.
+    const IN_ANY_ORDER: bool = false;
+
     /// Takes in the accumulator of later records, as if they had been added.
     fn merge(&mut self, later: Self) -> Result<()>;
 }

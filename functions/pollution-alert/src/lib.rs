@@ -61,6 +61,8 @@ impl Aggregate for Levels {
 }
 
 impl Merge for Levels {
+    const IN_ANY_ORDER: bool = true;
+
     fn merge(&mut self, later: Levels) -> Result<()> {
         self.sum += later.sum;
         self.count += later.count;

@@ -70,6 +70,8 @@ impl Aggregate for Totals {
 }
 
 impl Merge for Totals {
+    const IN_ANY_ORDER: bool = true;
+
     fn merge(&mut self, later: Totals) -> Result<()> {
         if self.count == 0 {
             *self = later;

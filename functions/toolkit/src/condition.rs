@@ -55,18 +55,22 @@ impl TryFrom<String> for Pattern {
 
 pub(crate) fn holds(document: &str, conditions: Params<SomeConditions>) -> Result<bool> {
     let Conditions { field, equals, not_equals, above, below, matches } = &conditions.0;
-    let Some(json) = field.find(document)? else {
+    let Some(written) = field.find(document)? else {
         // What is not there differs from everything, and meets no other condition.
         return Ok(equals.is_none() && above.is_none() && below.is_none() && matches.is_none());
     };
     if above.is_some() || below.is_some() {
-        let number = field.read_number(json)?;
+        let number = field.read_number(written)?;
         if above.as_ref().is_some_and(|bound| number.compare(bound).is_le())
             || below.as_ref().is_some_and(|bound| number.compare(bound).is_ge())
         {
             return Ok(false);
         }
     }
+    if equals.is_none() && not_equals.is_none() && matches.is_none() {
+        return Ok(true);
+    }
+    let json = Json::parse(written.as_bytes())?;
     let is_equal = |wanted: &Option<Wanted>| wanted.as_ref().map(|it| it.is(json)).transpose();
     let is_match = |pattern: &Pattern| -> Result<bool> {
         Ok(pattern.0.is_match(str::from_utf8(&json.text()?)?))

@@ -29,6 +29,8 @@ impl Aggregate for Count {
 }
 
 impl Merge for Count {
+    const IN_ANY_ORDER: bool = true;
+
     fn merge(&mut self, later: Count) -> Result<()> {
         self.count += later.count;
         Ok(())

@@ -45,6 +45,8 @@ impl Aggregate for Stats {
 }
 
 impl Merge for Stats {
+    const IN_ANY_ORDER: bool = true;
+
     fn merge(&mut self, later: Stats) -> Result<()> {
         if later.count == 0 {
             return Ok(());

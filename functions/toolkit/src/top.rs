@@ -82,6 +82,8 @@ impl Aggregate for Top {
 }
 
 impl Merge for Top {
+    const IN_ANY_ORDER: bool = true;
+
     fn merge(&mut self, later: Top) -> Result<()> {
         self.n = self.n.max(later.n);
         self.entries.extend(later.entries);

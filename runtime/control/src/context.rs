@@ -1,6 +1,9 @@
 //! What a node's requests and background tasks share.
 
+use std::sync::Arc;
+
 use brooklet_catalog::Catalog;
+use brooklet_crew::Cores;
 use brooklet_kafka::Cluster;
 
 use crate::data_dir::DataDir;
@@ -26,8 +29,7 @@ pub struct Control {
     pub certificate: Option<String>,
     /// None if it has no token.
     pub node_passes: Option<NodePasses>,
-    /// The most workers that one pipeline gets on this node.
-    pub threads: usize,
+    pub cores: Arc<Cores>,
     /// Begins the name of every group, transactional id and topic that Brooklet invents.
     pub prefix: String,
     pub started_at: i64,

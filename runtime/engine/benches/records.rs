@@ -35,6 +35,7 @@ impl Registry for Constant {
             merges: true,
             retracts: false,
             state_parameters: Vec::new(),
+            merges_in_any_order: false,
         })
     }
 

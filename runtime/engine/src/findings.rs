@@ -92,7 +92,9 @@ fn fields_read<'a>(plan: &'a Plan, node: &'a Node) -> Vec<&'a str> {
             _ => Vec::new(),
         },
         Operation::Refer { field } => field.value_names().collect(),
-        Operation::Call { call: Call::Finish | Call::Join, .. } => Vec::new(),
+        Operation::Call { call: Call::Finish | Call::Join, .. } | Operation::Send { .. } => {
+            Vec::new()
+        }
         operation => {
             let function = operation.function().map(|function| &plan.functions[function]);
             let in_sql =

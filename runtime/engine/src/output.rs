@@ -20,6 +20,14 @@ pub struct Output {
 }
 
 impl Output {
+    pub fn append(&mut self, Output { sinks, messages, late, failed, traces }: Output) {
+        self.sinks.extend(sinks);
+        self.messages.extend(messages);
+        self.late.extend(late);
+        self.failed.extend(failed);
+        self.traces.extend(traces);
+    }
+
     pub(crate) fn rejected(&self) -> usize {
         self.late.len() + self.failed.len()
     }

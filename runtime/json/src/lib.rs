@@ -11,4 +11,4 @@ mod value;
 
 pub use number::Decimal;
 pub use path::{Path, paths_in};
-pub use value::{Json, Unreadable};
+pub use value::{Json, Unreadable, is_same};

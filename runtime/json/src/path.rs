@@ -1,7 +1,7 @@
 //! Names for the fields of a document.
 
 use crate::scanner::Scanner;
-use crate::{Json, Unreadable};
+use crate::{Json, Unreadable, is_same};
 
 /// A member's exact name, else the way that its dots lead. A number indexes an array, from 0, as
 /// in `items.0.sku`.
@@ -50,7 +50,7 @@ impl Path<'_> {
         Scanner::new(object, self.max_depth).find_member(
             #[inline(always)]
             |name, _| match name.has_escapes {
-                false => name.raw[1..name.raw.len() - 1] == *wanted.as_bytes(),
+                false => is_same(&name.raw[1..name.raw.len() - 1], wanted.as_bytes()),
                 true => name.text().is_ok_and(|name| *name == *wanted.as_bytes()),
             },
         )

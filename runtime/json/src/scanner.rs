@@ -31,8 +31,10 @@ fn find_soon(bytes: &[u8], marks: impl Fn(u64) -> u64) -> Option<usize> {
 
 #[inline(always)]
 fn quote_or_backslash(bytes: &[u8]) -> Option<usize> {
-    find_soon(bytes, |word| equal(word, b'"') | equal(word, b'\\'))
-        .or_else(|| memchr::memchr2(b'"', b'\\', bytes))
+    match find_soon(bytes, |word| equal(word, b'"') | equal(word, b'\\')) {
+        None => memchr::memchr2(b'"', b'\\', bytes),
+        found => found,
+    }
 }
 
 /// The length of the number or the word at the start.
@@ -191,7 +193,12 @@ impl<'a> Json<'a> {
         max_depth: usize,
         mut visit: impl FnMut(Json<'a>, Json<'a>) -> bool,
     ) -> Result<(), Unreadable> {
-        Scanner::new(text, max_depth).find_member(|name, value| !visit(name, value)).map(drop)
+        Scanner::new(text, max_depth)
+            .find_member(
+                #[inline(always)]
+                |name, value| !visit(name, value),
+            )
+            .map(drop)
     }
 
     /// An object's names and values, in their order.

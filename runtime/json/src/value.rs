@@ -42,3 +42,34 @@ impl<'a> Json<'a> {
         }
     }
 }
+
+/// `==` would be a call, which costs more than comparing a name. Two pieces that may overlap cover most.
+#[inline(always)]
+pub fn is_same(one: &[u8], other: &[u8]) -> bool {
+    #[inline(always)]
+    fn ends<const N: usize>(bytes: &[u8]) -> (Option<&[u8; N]>, Option<&[u8; N]>) {
+        (bytes.first_chunk(), bytes.last_chunk())
+    }
+    match one.len() {
+        length if length != other.len() => false,
+        2..4 => ends::<2>(one) == ends(other),
+        4..8 => ends::<4>(one) == ends(other),
+        8..=16 => ends::<8>(one) == ends(other),
+        _ => one == other,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_of_every_length_are_compared_in_every_byte() {
+        for name in (0..20).map(|length| vec![b'a'; length]) {
+            assert!(is_same(&name, &name) && !is_same(&name, &[&name[..], b"a"].concat()));
+            for at in 0..name.len() {
+                assert!(!is_same(&name, &[&name[..at], b"b", &name[at + 1..]].concat()));
+            }
+        }
+    }
+}

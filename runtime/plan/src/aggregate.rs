@@ -36,13 +36,16 @@ impl Builder<'_> {
         } else {
             self.keyed_input(step, flow)?
         };
+        let senders = if flow.partitioned { Default::default() } else { flow.stages() };
         let mut flow = self.meet(step, &[flow])?;
+        let sql = self.functions[function].sql.as_ref();
         let mut aggregation = Aggregation {
             function,
             window,
             uses_panes: false,
             updates: true,
             over_table,
+            keeps_values_apart: sql.is_some_and(|sql| sql.keeps_values_apart),
             key_grace: None,
         };
         if let Some(window) = window {
@@ -61,6 +64,14 @@ impl Builder<'_> {
                 "with no window a result is never final; add a window, or remove \"emit\"",
             );
         }
+        if self.may_fold_early(step, aggregation) {
+            for stage in senders {
+                let last = self.stages[stage].nodes.last_mut().map(|node| &mut node.operation);
+                if let Some(Operation::Send { folds_for, .. }) = last {
+                    *folds_for = Some(aggregation);
+                }
+            }
+        }
         flow.meaning = match window {
             None => Meaning::Table,
             Some(_) if !step.emit_updates => Meaning::Stream,
@@ -73,6 +84,13 @@ impl Builder<'_> {
         }
         let flow = self.then(step.into(), "aggregate", flow, Operation::Aggregate(aggregation));
         self.call(step, "finish", flow, function, Call::Finish)
+    }
+
+    /// Whether a key's records matter only by their windows, and neither one by one nor in order.
+    fn may_fold_early(&self, step: &Step, aggregation: Aggregation) -> bool {
+        self.functions[aggregation.function].info.merges_in_any_order
+            && !matches!(aggregation.window, Some(Window::Session { .. } | Window::Sliding { .. }))
+            && !(aggregation.over_table || step.clock_by_key || step.ordered || step.ttl.is_some())
     }
 
     /// A table's rows as a stream of retractions and additions.

@@ -3,7 +3,7 @@
 use brooklet_sql::{Clause, Grouping, Query, Setting};
 
 use crate::builder::Builder;
-use crate::definition::{Action, FunctionName, Rekey, Step};
+use crate::definition::{Action, FunctionName, Rekey, Step, Window};
 use crate::flow::Flow;
 use crate::{Call, FunctionInfo, FunctionUse, Kind, Operation, SqlUse};
 
@@ -14,10 +14,15 @@ impl Builder<'_> {
         step: &Step,
         kind: Kind,
         from: Option<&[Flow]>,
+        window: Option<Window>,
     ) -> Option<(usize, Query)> {
         let grouping = (kind == Kind::Aggregate).then(|| Grouping {
             key_fields: self.key_fields(step),
             over_table: from.is_some_and(|from| from.iter().any(Flow::is_table)),
+            can_keep_values_apart: matches!(
+                window,
+                None | Some(Window::Tumbling { .. } | Window::Calendar { .. })
+            ),
         });
         let setting = Setting {
             has_window: if grouping.is_some() {
@@ -71,6 +76,7 @@ impl Builder<'_> {
         let query = query
             .map_err(|mistake| step.location.report_in_text(&mut self.problems, key, mistake))
             .ok()?;
+        let keeps_values_apart = query.keeps_values_apart();
         let info = FunctionInfo {
             name: key.into(),
             kind,
@@ -80,7 +86,9 @@ impl Builder<'_> {
             gives_many: false,
             changes_keys: false,
             reads_metadata: true,
-            merges: kind == Kind::Aggregate,
+            merges: kind == Kind::Aggregate && !keeps_values_apart,
+            // A set of values could outgrow the limit on state, which must fail single records.
+            merges_in_any_order: kind == Kind::Aggregate && !query.keeps_values(),
             retracts: kind == Kind::Aggregate,
         };
         let (fields, aggregates) = (
@@ -94,7 +102,7 @@ impl Builder<'_> {
             params: serde_json::json!({}),
             inputs: Vec::new(),
             limits: self.pipeline.limits,
-            sql: Some(SqlUse { clause, fields, aggregates }),
+            sql: Some(SqlUse { clause, fields, aggregates, keeps_values_apart }),
         });
         Some((self.functions.len() - 1, query))
     }

@@ -35,6 +35,9 @@ fn check_function(function: &FunctionInfo) -> Result<(), String> {
     if function.kind != Kind::Aggregate && (function.merges || function.retracts) {
         return Err("declares that it merges or retracts, as only an aggregate can".into());
     }
+    if function.merges_in_any_order && !function.merges {
+        return Err("declares that it merges in any order, and cannot merge".into());
+    }
     let reshapes = function.gives_many || function.changes_keys || !function.outputs.is_empty();
     if function.kind == Kind::Filter && reshapes {
         return Err("is a filter and yet declares outputs or new keys; make it a map".into());
@@ -123,6 +126,9 @@ pub struct FunctionInfo {
     /// It reads more of a record than its value.
     pub reads_metadata: bool,
     pub merges: bool,
+    /// Its result does not depend on which records are folded together, or on their order.
+    #[serde(default)]
+    pub merges_in_any_order: bool,
     pub retracts: bool,
 }
 
@@ -136,6 +142,7 @@ mod tests {
             kind: Kind::Filter,
             parameters: vec!["größe".into()],
             state_parameters: vec![],
+            merges_in_any_order: false,
             outputs: vec![],
             gives_many: false,
             changes_keys: false,
@@ -157,6 +164,7 @@ mod tests {
             (vec![function(|f| f.name = "x".repeat(101))], "1 to 100"),
             (vec![function(|f| f.outputs = vec!["a.b".into()])], "the output \"a.b\""),
             (vec![function(|f| f.parameters = vec!["a\n".into()])], "the parameter \"a\\n\""),
+            (vec![function(|f| f.merges_in_any_order = true)], "cannot merge"),
             (vec![function(|f| f.state_parameters = vec!["size".into()])], "no such parameter"),
             (vec![function(|f| f.merges = true)], "only an aggregate"),
             (vec![function(|f| f.changes_keys = true)], "make it a map"),

@@ -85,7 +85,7 @@ impl<'a> Builder<'a> {
         let mut senders = Vec::new();
         for from in flow.stages() {
             let id = id_of(&self.stages[from].name);
-            let operation = Operation::Send { id, stage, inbox, broadcast };
+            let operation = Operation::Send { id, stage, inbox, broadcast, folds_for: None };
             let sent = self.add_node(
                 owner,
                 &format!("send/{target}"),

@@ -130,7 +130,10 @@ pub struct Aggregation {
     pub uses_panes: bool,
     pub updates: bool,
     /// It is given retractions.
-    pub(crate) over_table: bool,
+    pub over_table: bool,
+    /// Each value of a `count(DISTINCT …)` has an entry of its own.
+    #[serde(default)]
+    pub keeps_values_apart: bool,
     /// The grace of each key's own clock, if keys have one.
     pub key_grace: Option<Span>,
 }
@@ -172,6 +175,9 @@ pub enum Operation {
         stage: usize,
         inbox: u32,
         broadcast: bool,
+        /// The aggregate that takes them all, where they may be folded on this side.
+        #[serde(default)]
+        folds_for: Option<Aggregation>,
     },
     Sink {
         sink: usize,
@@ -235,6 +241,7 @@ impl Operation {
         match self {
             Operation::Call { function, .. }
             | Operation::Aggregate(Aggregation { function, .. })
+            | Operation::Send { folds_for: Some(Aggregation { function, .. }), .. }
             | Operation::Process { function } => Some(*function),
             _ => None,
         }

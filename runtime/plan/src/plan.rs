@@ -44,6 +44,8 @@ pub struct SqlUse {
     pub fields: Vec<String>,
     /// What its state is kept under.
     pub(crate) aggregates: Vec<String>,
+    #[serde(default)]
+    pub(crate) keeps_values_apart: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -77,6 +79,13 @@ pub struct Stage {
 impl Plan {
     pub fn source_of(&self, stage: usize) -> Option<&Source> {
         self.stages[stage].source.map(|source| &self.pipeline.sources[source])
+    }
+
+    /// The aggregate that a node folds for, before it sends.
+    pub fn aggregate_behind(&self, node: &Node) -> Option<&Node> {
+        let Operation::Send { stage, folds_for: Some(_), .. } = node.operation else { return None };
+        let mut of_step = self.stages[stage].nodes.iter().filter(|it| it.step == node.step);
+        of_step.find(|it| matches!(it.operation, Operation::Aggregate(_)))
     }
 
     /// The stages whose records may give results in `stage`. A broadcast table's give none.

@@ -28,7 +28,7 @@ impl Builder<'_> {
             };
             (self.function(owner, kind.name(), kind, name, &step.params, inputs), None)
         } else {
-            self.main_clause(step, kind, from.as_deref()).unzip()
+            self.main_clause(step, kind, from.as_deref(), window.flatten()).unzip()
         };
         // After the function, which is the one that is found by its step's name.
         let condition = self.condition(step, from.as_deref(), select.as_ref());

@@ -10,6 +10,7 @@ use brooklet_record::batch::{Batch, Column, Origin, WindowStamp};
 
 use crate::bindings::wit;
 use crate::crash::failure_message;
+use crate::guest::FunctionNotes;
 
 const NO_ORIGIN: u32 = u32::MAX;
 const NO_WINDOW: u8 = 0;
@@ -186,12 +187,10 @@ pub(crate) fn processed(reply: wit::Processed, rows: usize) -> Result<Processed,
     })
 }
 
-pub(crate) fn function_info(
-    declared: wit::Declaration,
-    state_parameters: &mut std::collections::BTreeMap<String, Vec<String>>,
-) -> FunctionInfo {
+pub(crate) fn function_info(declared: wit::Declaration, notes: &mut FunctionNotes) -> FunctionInfo {
     FunctionInfo {
-        state_parameters: state_parameters.remove(&declared.name).unwrap_or_default(),
+        state_parameters: notes.state_parameters.remove(&declared.name).unwrap_or_default(),
+        merges_in_any_order: notes.merging_in_any_order.contains(&declared.name),
         name: declared.name,
         kind: match declared.kind {
             wit::Kind::Map => Kind::Map,

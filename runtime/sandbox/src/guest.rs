@@ -1,5 +1,6 @@
 //! One running copy of a module, and what becomes of its traps.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -48,8 +49,14 @@ pub(crate) struct Host {
     log: Log,
     panic: Option<LastWords>,
     pub(crate) rows: RowNotes,
-    /// What it has said of its functions, each by name.
-    pub(crate) state_parameters: Vec<(String, Vec<String>)>,
+    pub(crate) functions: FunctionNotes,
+}
+
+/// What the guest has said of its functions, each by name, beside their declarations.
+#[derive(Default)]
+pub(crate) struct FunctionNotes {
+    pub(crate) state_parameters: BTreeMap<String, Vec<String>>,
+    pub(crate) merging_in_any_order: BTreeSet<String>,
 }
 
 /// What the guest may ask, and has said, about the rows of the running call.
@@ -106,7 +113,12 @@ impl host::Host for Host {
     }
 
     fn state_parameters(&mut self, marked: Vec<(String, Vec<String>)>) -> wasmtime::Result<()> {
-        self.state_parameters = marked;
+        self.functions.state_parameters = marked.into_iter().collect();
+        Ok(self.stopwatch.check()?)
+    }
+
+    fn merges_in_any_order(&mut self, names: Vec<String>) -> wasmtime::Result<()> {
+        self.functions.merging_in_any_order = names.into_iter().collect();
         Ok(self.stopwatch.check()?)
     }
 }
@@ -137,7 +149,7 @@ impl Guest {
             log,
             panic: None,
             rows: RowNotes::default(),
-            state_parameters: Vec::new(),
+            functions: FunctionNotes::default(),
         };
         let mut store = Store::new(code.linked.engine(), host);
         store.limiter(|host| &mut host.space);

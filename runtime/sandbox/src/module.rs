@@ -1,6 +1,5 @@
 //! From uploaded bytes to a module that is known to fit.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -110,13 +109,13 @@ fn describe(code: &Code) -> Result<Vec<FunctionInfo>, Error> {
             0,
             |functions, store| {
                 let declared = functions.call_describe(&mut *store)?;
-                Ok((declared, BTreeMap::from_iter(store.data_mut().state_parameters.drain(..))))
+                Ok((declared, std::mem::take(&mut store.data_mut().functions)))
             },
         )
     };
-    let (declared, mut marked) =
+    let (declared, mut notes) =
         patiently(&account, || (), ask).map_err(|crash| Error::Start(crash.reason))?;
-    let info = |declared| columns::function_info(declared, &mut marked);
+    let info = |declared| columns::function_info(declared, &mut notes);
     let functions: Vec<_> = declared.into_iter().map(info).collect();
     check_declarations(&functions).map_err(Error::Declarations)?;
     Ok(functions)

@@ -30,6 +30,7 @@ pub fn functions(module: &str) -> Vec<FunctionInfo> {
         kind,
         parameters: parameters.iter().map(|name| (*name).into()).collect(),
         state_parameters: Vec::new(),
+        merges_in_any_order: false,
         outputs: Vec::new(),
         gives_many: false,
         changes_keys: false,
@@ -39,6 +40,7 @@ pub fn functions(module: &str) -> Vec<FunctionInfo> {
     };
     let merging = |name: &str, parameters: &[&str]| FunctionInfo {
         merges: true,
+        merges_in_any_order: true,
         ..plain(Kind::Aggregate, name, parameters)
     };
     let retracting =
@@ -59,7 +61,7 @@ pub fn functions(module: &str) -> Vec<FunctionInfo> {
         ],
         "sensor-aggregator" => vec![merging("summary", &[])],
         "toolkit" => vec![
-            FunctionInfo { merges: true, ..retracting("count") },
+            FunctionInfo { retracts: true, ..merging("count", &[]) },
             of_field(merging("stats", &["field"])),
             of_field(merging("top", &["field", "n"])),
             plain(

@@ -13,6 +13,7 @@ use brooklet_control::library::Library;
 use brooklet_control::node_pass::NodePasses;
 use brooklet_control::schemas::Schemas;
 use brooklet_control::{Control, Secrets, audit, heartbeat, retire, supervisor};
+use brooklet_crew::Cores;
 use brooklet_kafka::Cluster;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
@@ -55,7 +56,7 @@ pub struct NodeConfig {
     pub data_dir: PathBuf,
     /// Where compiled modules are kept. By default, in the data directory.
     pub module_cache: Option<PathBuf>,
-    /// The most workers that one pipeline gets on this node.
+    /// The most cores that one pipeline uses on this node.
     pub threads: usize,
     /// Begins the name of every group, transactional id and topic that Brooklet invents.
     pub prefix: String,
@@ -71,6 +72,8 @@ pub enum Error {
     NotLoopback(SocketAddr),
     #[error("cannot listen on {address}: {cause}; choose another address with --listen")]
     Listen { address: SocketAddr, cause: io::Error },
+    #[error("cannot start the node's threads: {0}; lower --threads")]
+    Threads(io::Error),
     #[error(transparent)]
     DataDir(#[from] DataDirError),
     #[error(transparent)]
@@ -143,7 +146,7 @@ impl Node {
             address,
             certificate: config.tls.as_ref().map(|tls| tls.fingerprint.clone()),
             node_passes: tokens.as_ref().map(|tokens| NodePasses::new(tokens.write_token())),
-            threads: config.threads.max(1),
+            cores: Cores::new(config.threads.max(1)).map_err(Error::Threads)?,
             prefix: config.prefix,
             started_at: jiff::Timestamp::now().as_millisecond(),
         });

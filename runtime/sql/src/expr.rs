@@ -11,7 +11,7 @@ use crate::arithmetic::Operator;
 use crate::functions::Function;
 use crate::pattern::Search;
 use crate::scope::Scope;
-use crate::value::{Moment, MomentKind, Outcome, Type, Value, member};
+use crate::value::{Decimal, Moment, MomentKind, Outcome, Type, Value, member};
 
 #[derive(Debug)]
 pub(crate) enum Expr {
@@ -154,11 +154,35 @@ impl Expr {
         }
     }
 
+    /// A literal or a whole field that is a short number, which needs no value to be compared.
+    #[inline(always)]
+    fn short_number(&self, scope: &Scope<'_>) -> Option<Decimal> {
+        match self {
+            Expr::Literal(value) => value.exact(),
+            Expr::Field(slot, path) if path.is_empty() => {
+                Decimal::of_short(scope.fields[*slot]?.0.raw())
+            }
+            _ => None,
+        }
+    }
+
     /// None for a null.
-    #[inline]
     pub(crate) fn truth<'a>(&'a self, scope: &Scope<'a>) -> Result<Option<bool>, String> {
-        let value = self.value(scope)?;
-        if value.is_null() { Ok(None) } else { value.boolean().map(Some) }
+        match self {
+            Expr::Comparison(test, sides) => {
+                match sides.each_ref().map(|it| it.short_number(scope)) {
+                    [Some(left), Some(right)] => Ok(Some(test(left.compare(right)))),
+                    _ => holds(*test, &sides[0].value(scope)?, &sides[1].value(scope)?),
+                }
+            }
+            Expr::Logic { ends_at, sides } => {
+                combine(*ends_at, sides.iter().map(|side| side.truth(scope)))
+            }
+            other => match other.value(scope)? {
+                Value::Null => Ok(None),
+                value => value.boolean().map(Some),
+            },
+        }
     }
 
     pub(crate) fn value<'a>(&'a self, scope: &Scope<'a>) -> Outcome<'a> {
@@ -178,15 +202,8 @@ impl Expr {
                     (left, right) => operator.apply(&left, &right),
                 }
             }
-            Expr::Comparison(test, sides) => {
-                holds(*test, &sides[0].value(scope)?, &sides[1].value(scope)?).map(Value::from)
-            }
-            Expr::Logic { ends_at, sides } => {
-                combine(*ends_at, sides.iter().map(|side| side.truth(scope)))
-            }
-            Expr::Call(function, arguments) => {
-                function.call(&values(arguments, scope)?, &scope.budget)
-            }
+            Expr::Comparison(..) | Expr::Logic { .. } => self.truth(scope).map(Value::from),
+            Expr::Call(function, arguments) => call(function, arguments, scope),
             other => other.rarer_value(scope),
         }
     }
@@ -199,7 +216,7 @@ impl Expr {
                 let value = parts[0].value(scope)?;
                 let is_equal =
                     |other: &'a Expr| holds(Ordering::is_eq, &value, &other.value(scope)?);
-                combine(true, parts[1..].iter().map(is_equal))
+                combine(true, parts[1..].iter().map(is_equal)).map(Value::from)
             }
             Expr::Between(parts) => {
                 let value = parts[0].value(scope)?;
@@ -209,6 +226,7 @@ impl Expr {
                     false,
                     bounds.into_iter().map(|(test, it)| holds(test, &value, &it.value(scope)?)),
                 )
+                .map(Value::from)
             }
             Expr::Case { operand, branches, otherwise } => {
                 let operand = operand.as_ref().map(|operand| operand.value(scope)).transpose()?;
@@ -250,6 +268,20 @@ impl Expr {
     }
 }
 
+/// Most functions have so few arguments that they need no list on the heap.
+#[inline(never)]
+fn call<'a>(function: &Function, arguments: &'a [Expr], scope: &Scope<'a>) -> Outcome<'a> {
+    match arguments {
+        [only] => function.call(&[only.value(scope)?], &scope.budget),
+        [one, other] => function.call(&[one.value(scope)?, other.value(scope)?], &scope.budget),
+        [one, other, last] => {
+            let values = [one.value(scope)?, other.value(scope)?, last.value(scope)?];
+            function.call(&values, &scope.budget)
+        }
+        many => function.call(&values(many, scope)?, &scope.budget),
+    }
+}
+
 fn values<'a>(arguments: &'a [Expr], scope: &Scope<'a>) -> Result<Vec<Value<'a>>, String> {
     arguments.iter().map(|argument| argument.value(scope)).collect()
 }
@@ -259,14 +291,14 @@ fn values<'a>(arguments: &'a [Expr], scope: &Scope<'a>) -> Result<Vec<Value<'a>>
 fn combine(
     ends_at: bool,
     truths: impl Iterator<Item = Result<Option<bool>, String>>,
-) -> Outcome<'static> {
+) -> Result<Option<bool>, String> {
     let mut otherwise = Some(!ends_at);
     for truth in truths {
         match truth? {
-            Some(truth) if truth == ends_at => return Ok(Value::Bool(ends_at)),
+            Some(truth) if truth == ends_at => return Ok(Some(ends_at)),
             Some(_) => {}
             None => otherwise = None,
         }
     }
-    Ok(otherwise.into())
+    Ok(otherwise)
 }

@@ -15,7 +15,7 @@ mod scope;
 mod syntax;
 mod value;
 
-pub use aggregate::Accumulator;
+pub use aggregate::{Accumulator, NoteValue};
 pub use compile::{Grouping, Setting, has_aggregate};
 pub use query::{Clause, Query};
 pub use scope::Scope;

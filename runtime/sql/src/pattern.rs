@@ -123,14 +123,14 @@ impl Search {
         };
         let group = |found: &Captures, number| found.get_group(number).map(|span| &text[span]);
         // For some patterns, each match is found by a search to the text's end.
-        let mut matches = self
-            .regex
-            .captures_iter(text)
-            .map(|found| budget.spend(64 + text.len() / 32).map(|()| found));
+        let matches = || {
+            let pay = |found| budget.spend(64 + text.len() / 32).map(|()| found);
+            self.regex.captures_iter(text).map(pay)
+        };
         Ok(match self.purpose {
             Purpose::Matches | Purpose::FullMatch => Value::Bool(self.regex.is_match(text)),
             Purpose::Extract => {
-                let (number, found) = (number()?, matches.next().transpose()?);
+                let (number, found) = (number()?, matches().next().transpose()?);
                 found.and_then(|found| group(&found, number)).unwrap_or_default().into()
             }
             Purpose::ExtractAll => {
@@ -138,12 +138,12 @@ impl Search {
                 let item = |found: Result<_, String>| {
                     Ok(group(&found?, number).map_or(Value::Null, Value::from))
                 };
-                Value::List(matches.map(item).collect::<Result<_, String>>()?)
+                Value::List(matches().map(item).collect::<Result<_, String>>()?)
             }
             Purpose::Replace => {
                 let (replacement, mut replaced, mut copied) =
                     (arguments[1].text(), String::new(), 0);
-                for found in matches.take(if self.is_global { usize::MAX } else { 1 }) {
+                for found in matches().take(if self.is_global { usize::MAX } else { 1 }) {
                     let found = found?;
                     let whole = found.get_group(0).map_or(0..0, |span| span.range());
                     replaced += &text[copied..whole.start];

@@ -43,8 +43,11 @@ impl Column {
     }
 }
 
+#[inline(always)]
 fn begin_field(quoted: &[u8], out: &mut Vec<u8>) {
-    out.extend((out.len() > 1).then_some(b','));
+    if out.len() > 1 {
+        out.push(b',');
+    }
     out.extend_from_slice(quoted);
     out.push(b':');
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use brooklet_record::batch::Row;
 use serde::{Deserialize, Serialize};
 
-use crate::aggregate::{Accumulator, Aggregate, Measure};
+use crate::aggregate::{Accumulator, Aggregate, Measure, Values};
 use crate::compile::{Compiler, Setting};
 use crate::expr::Expr;
 use crate::projection::Projection;
@@ -62,6 +62,15 @@ impl Query {
     /// Those that must have had every record of their group.
     pub fn aggregates(&self) -> impl Iterator<Item = &str> {
         self.aggregates.iter().filter(|it| it.measure != Measure::First).map(|it| it.name.as_str())
+    }
+
+    /// Whether what a group keeps grows with its distinct values.
+    pub fn keeps_values(&self) -> bool {
+        self.aggregates.iter().any(|it| it.values != Values::Forgotten)
+    }
+
+    pub fn keeps_values_apart(&self) -> bool {
+        self.aggregates.iter().any(|it| matches!(it.values, Values::Apart(_)))
     }
 
     /// A null value is a delete, and has no fields to be judged by. It passes a condition on them.

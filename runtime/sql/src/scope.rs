@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use brooklet_json::Json;
+use brooklet_json::{Json, is_same};
 use brooklet_record::batch::{Row, Topics};
 use brooklet_record::limits::{PAYLOAD_NESTING, SQL_COST};
 use brooklet_record::text::quote;
@@ -101,9 +101,15 @@ impl<'a> Scope<'a> {
                 #[inline(always)]
                 |name, value| {
                     let name = name.text().unwrap_or_default();
+                    // The first letter tells most names of one length apart, in either case.
+                    let initial = |name: &[u8]| name.first().map(|letter| letter | 0x20);
                     for (wanted, slot) in wanted {
-                        let is_exact = *name == *wanted.as_bytes();
-                        if !is_exact && !name.eq_ignore_ascii_case(wanted.as_bytes()) {
+                        let wanted = wanted.as_bytes();
+                        if wanted.len() != name.len() || initial(wanted) != initial(&name) {
+                            continue;
+                        }
+                        let is_exact = is_same(&name, wanted);
+                        if !is_exact && !name.eq_ignore_ascii_case(wanted) {
                             continue;
                         }
                         let field = &mut self.fields[*slot];

@@ -101,10 +101,10 @@ impl Contents {
     pub(crate) fn set(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Error> {
         check_length(key)?;
         self.is_restoring = false;
-        let slot = match self.locate(key)? {
-            Some(slot) => slot,
-            None if value.is_none() => return Ok(()),
-            None => self.cache.load(key, None),
+        let Some(slot) = self.locate(key)? else {
+            value.into_iter().for_each(|value| self.cache.add(key, value));
+            self.entry_count += u64::from(value.is_some());
+            return Ok(());
         };
         let added = i64::from(value.is_some()) - i64::from(self.cache.value(slot).is_some());
         self.entry_count = self.entry_count.saturating_add_signed(added);
@@ -115,7 +115,7 @@ impl Contents {
     /// Scans as far as the cache covers, first loading `read_ahead` entries if it covers nothing.
     pub(crate) fn scan(
         &mut self,
-        start: &[u8],
+        (start, prefix): (&[u8], usize),
         read_ahead: usize,
         visit: &mut dyn FnMut(&[u8], &[u8]) -> bool,
     ) -> Result<Scanned, Error> {
@@ -136,7 +136,7 @@ impl Contents {
             loaded.map_err(|error| self.fail(error))?;
             self.cache.coverage.add(start, end);
         }
-        Ok(self.cache.scan(start, visit))
+        Ok(self.cache.scan((start, prefix), visit))
     }
 
     pub(crate) fn count_entries(&mut self) -> Result<u64, Error> {

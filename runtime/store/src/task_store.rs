@@ -56,7 +56,7 @@ impl TaskStore {
             return Ok(());
         }
         let mut bytes = 0;
-        self.scan_from(&[], &mut |key, value| {
+        self.scan_from((&[], 0), &mut |key, value| {
             bytes += key.len() + value.len();
             bytes < room
         })
@@ -158,11 +158,13 @@ impl TaskStore {
     /// Goes in steps, between which the cache may shrink, so a long scan stays within the budget.
     fn scan_from(
         &self,
-        start: &[u8],
+        (start, prefix): (&[u8], usize),
         visit: &mut dyn FnMut(&[u8], &[u8]) -> bool,
     ) -> Result<(), Error> {
         let (mut start, mut read_ahead) = (Cow::Borrowed(start), FIRST_READ_AHEAD);
-        while let Scanned::Until(next) = self.run(|it| it.scan(&start, read_ahead, visit))? {
+        while let Scanned::Until(next) =
+            self.run(|it| it.scan((&start, prefix), read_ahead, visit))?
+        {
             start = Cow::Owned(next);
             read_ahead = read_ahead.saturating_mul(READ_AHEAD_GROWTH);
         }
@@ -197,7 +199,16 @@ impl State for TaskStore {
         start: &[u8],
         visit: &mut dyn FnMut(&[u8], &[u8]) -> bool,
     ) -> Result<(), StateError> {
-        Ok(self.scan_from(start, visit)?)
+        self.scan_prefix(start, 0, visit)
+    }
+
+    fn scan_prefix(
+        &mut self,
+        start: &[u8],
+        prefix: usize,
+        visit: &mut dyn FnMut(&[u8], &[u8]) -> bool,
+    ) -> Result<(), StateError> {
+        Ok(self.scan_from((start, prefix), visit)?)
     }
 }
 

@@ -50,6 +50,7 @@ class Export:
     outputs: tuple[str, ...]
     changes_keys: bool
     state_params: tuple[str, ...]
+    merges_in_any_order: bool
 
 
 def camel_case(cls: type[_T]) -> type[_T]:
@@ -120,6 +121,7 @@ def aggregate(
     outputs: Sequence[str] = (),
     changes_keys: bool = False,
     state_params: Sequence[str] = (),
+    merges_in_any_order: bool = False,
 ) -> Callable[[type[_Aggregate]], type[_Aggregate]]: ...
 def aggregate(
     cls: object = None,
@@ -129,6 +131,7 @@ def aggregate(
     outputs: Sequence[str] = (),
     changes_keys: bool = False,
     state_params: Sequence[str] = (),
+    merges_in_any_order: bool = False,
 ) -> object:
     """Exports a dataclass as the accumulator of one key, under its name in snake case.
 
@@ -143,8 +146,11 @@ def aggregate(
 
     `state_params` names the parameters that decide what an accumulator means, such as the field
     that it sums. A deployment that changes one is refused while the step holds state.
+
+    `merges_in_any_order` says that no order of adding and merging changes the result, as with a
+    sum. Records may then be folded before a repartition, so that fewer cross it.
     """
-    return _export(cls, "aggregate", name, outputs, changes_keys, state_params)
+    return _export(cls, "aggregate", name, outputs, changes_keys, state_params, merges_in_any_order)
 
 
 @overload
@@ -187,6 +193,7 @@ def _export(
     outputs: Sequence[str],
     changes_keys: bool,
     state_params: Sequence[str] = (),
+    merges_in_any_order: bool = False,
 ) -> object:
     for option, names in (("outputs", outputs), ("state_params", state_params)):
         if isinstance(names, str):
@@ -199,7 +206,14 @@ def _export(
             wanted = "class" if marks_class else "function"
             raise TypeError(f"brooklet.{kind} marks a {wanted}, and takes its options by name")
         own_name = _snake_case(target.__name__) if marks_class else target.__name__
-        export = Export(kind, name or own_name, tuple(outputs), changes_keys, tuple(state_params))
+        export = Export(
+            kind,
+            name or own_name,
+            tuple(outputs),
+            changes_keys,
+            tuple(state_params),
+            merges_in_any_order,
+        )
         setattr(target, EXPORT, export)
         return target
 

@@ -215,3 +215,23 @@ def test_it_names_the_parameters_that_decide_what_its_state_means(monkeypatch):
     assert told[:1] == [("summed", ["name"])]
     with pytest.raises(TypeError, match="takes a list"):
         brooklet.aggregate(state_params="name")(Summed)
+
+
+def test_the_host_is_told_what_merges_in_any_order(monkeypatch):
+    @brooklet.aggregate(merges_in_any_order=True)
+    @dataclass
+    class Summed:
+        total: int = 0
+
+        def add(self, number: int) -> None:
+            self.total += number
+
+        def merge(self, later) -> None:
+            self.total += later.total
+
+    told = []
+    monkeypatch.setattr(host, "merges_in_any_order", told.extend)
+    Running(RunningTotal)
+    assert told == []
+    Running(Summed)
+    assert told[:1] == ["summed"]

@@ -17,11 +17,13 @@ use super::writer::{Writer, failure};
 use crate::{Aggregate, Group, Merge, Meta, Result, Retract, Skipped, bail};
 
 type MergeFn<A> = fn(&mut A, A) -> Result<()>;
+/// With whether it may come in any order.
+type Merging<A> = (MergeFn<A>, bool);
 type RetractFn<A, Input> = fn(&mut A, Input) -> Result<()>;
 
 /// Finds [`Merge`] by method lookup, as `shape.rs` explains.
 pub trait PickMerge<A> {
-    fn merge(&self) -> Option<MergeFn<A>> {
+    fn merge(&self) -> Option<Merging<A>> {
         None
     }
 }
@@ -29,8 +31,8 @@ pub trait PickMerge<A> {
 impl<A> PickMerge<A> for Probe<A> {}
 
 impl<A: Merge> PickMerge<A> for &Probe<A> {
-    fn merge(&self) -> Option<MergeFn<A>> {
-        Some(A::merge)
+    fn merge(&self) -> Option<Merging<A>> {
+        Some((A::merge, A::IN_ANY_ORDER))
     }
 }
 
@@ -60,14 +62,16 @@ pub fn aggregate_returns<A: Aggregate>() -> Probe<A::Output> {
 }
 
 pub fn aggregate<A: Aggregate<Input: Input<X>>, X: Extras, S: Shape<A::Output>>(
-    merge: Option<MergeFn<A>>,
+    merging: Option<Merging<A>>,
     retract: Option<RetractFn<A, A::Input>>,
     _: S,
 ) -> Export {
+    let (merge, in_any_order) = merging.unzip();
     let folder = Folder::<A, X, S> { merge, retract, types: PhantomData };
     let mut export = Export::new::<X, S::Item>(Kind::Aggregate, S::GIVES_MANY, folder);
     export.declaration.merges = merge.is_some();
     export.declaration.retracts = retract.is_some();
+    export.merges_in_any_order = in_any_order == Some(true);
     export.state_params = A::STATE_PARAMS;
     export
 }

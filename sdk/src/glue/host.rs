@@ -43,6 +43,12 @@ pub(super) fn state_parameters(marked: &[(String, Vec<String>)]) {
     }
 }
 
+pub(super) fn merges_in_any_order(names: &[String]) {
+    if IN_SANDBOX && !names.is_empty() {
+        host::merges_in_any_order(names);
+    }
+}
+
 /// Runs code that has run before, without logging its lines again.
 pub(super) fn muted(run: impl FnOnce()) {
     MUTED.set(true);

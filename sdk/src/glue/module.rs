@@ -85,6 +85,7 @@ pub(super) trait Calls {
 pub struct Export {
     pub(super) declaration: Declaration,
     pub(super) state_params: &'static [&'static str],
+    pub(super) merges_in_any_order: bool,
     params: Option<ParamsType>,
     runner: Box<dyn Calls>,
 }
@@ -109,7 +110,13 @@ impl Export {
             merges: false,
             retracts: false,
         };
-        Export { declaration, state_params: &[], params: X::PARAMS, runner: Box::new(runner) }
+        Export {
+            declaration,
+            state_params: &[],
+            merges_in_any_order: false,
+            params: X::PARAMS,
+            runner: Box::new(runner),
+        }
     }
 
     pub fn named(mut self, name: &str, outputs: &[&str]) -> Export {
@@ -157,6 +164,8 @@ impl<M: Module> Guest for M {
                 (export.declaration.name.clone(), names.collect())
             });
         host::state_parameters(&Vec::from_iter(marked));
+        let unordered = exports.iter().filter(|export| export.merges_in_any_order);
+        host::merges_in_any_order(&Vec::from_iter(unordered.map(|it| it.declaration.name.clone())));
         exports.into_iter().map(|export| export.declaration).collect()
     }
 

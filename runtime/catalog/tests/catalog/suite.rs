@@ -117,6 +117,7 @@ pub(crate) async fn new_bytes_make_a_new_version(database: &Database) {
         merges: true,
         retracts: false,
         state_parameters: Vec::new(),
+        merges_in_any_order: false,
     }];
     let bytes: Vec<u8> = (0..=255).collect();
     let first = Upload { bytes: &bytes, functions: &functions, ..upload("m", "a") };

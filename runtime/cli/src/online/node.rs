@@ -30,7 +30,7 @@ pub(super) struct NodeArgs {
     #[arg(long, value_name = "TOKEN", requires = "token", allow_hyphen_values = true)]
     #[arg(env = "BROOKLET_READ_TOKEN", hide_env_values = true)]
     read_token: Option<String>,
-    /// The most workers that one pipeline gets on this node [default: one a core]
+    /// The most cores that one pipeline uses on this node [default: all]
     #[arg(long, value_name = "N", env = "BROOKLET_THREADS", hide_env_values = true)]
     threads: Option<NonZeroUsize>,
     /// A folder with a file for each ${secret:NAME} that has no BROOKLET_SECRET_NAME

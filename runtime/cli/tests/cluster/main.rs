@@ -10,6 +10,7 @@ mod dev;
 mod examples;
 mod hangs;
 mod harness;
+mod helpers;
 mod hosted;
 mod hostile;
 mod https;

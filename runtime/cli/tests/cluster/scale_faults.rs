@@ -85,10 +85,10 @@ fn one_record_closes_two_million_windows_in_bounded_pieces() {
 }
 
 #[test]
-fn a_pipeline_that_stays_behind_gets_another_worker() {
+fn a_pipeline_that_stays_behind_on_a_large_node_gets_another_worker() {
     let site = Site::new("behind");
     site.create_topic("in", 2, &[]);
-    let mut node = site.start_node_on("disk", &["--threads", "2"]);
+    let mut node = site.start_node_on("disk", &["--threads", "9"]);
     node.upload_faulty();
     // Each record uses all the time that it is given.
     let slow = |number: i32| record("k", 1, r#"{"do":"loop"}"#).on_partition(number % 2);

@@ -103,7 +103,7 @@ async fn load(control: &Control, id: i64) -> Result<Option<Loaded>, LibraryError
         cluster: control.cluster.clone(),
         node_id: control.data_dir.node_id.clone(),
         stores,
-        max_workers: control.threads,
+        cores: control.cores.clone(),
         functions: Box::new(move || modules.instantiate(&plan)),
     };
     Ok(Some(Loaded { job, modules: pinned.iter().map(|pin| pin.sha256.clone()).collect() }))

@@ -57,6 +57,27 @@ pub struct Groups {
     pub ends: Vec<u32>,
 }
 
+impl Groups {
+    /// Makes `count` groups of the rows that `members` gives, each after the number of its group.
+    pub(crate) fn of(count: usize, members: impl Iterator<Item = (u32, u32)> + Clone) -> Groups {
+        let (mut ends, mut total) = (vec![0; count], 0);
+        members.clone().for_each(|(group, _)| ends[group as usize] += 1);
+        // Each end begins at its group's start, and moves on as the group's rows are placed.
+        ends.iter_mut().for_each(|end| total += std::mem::replace(end, total));
+        let mut rows = vec![0; total as usize];
+        for (group, row) in members {
+            rows[ends[group as usize] as usize] = row;
+            ends[group as usize] += 1;
+        }
+        Groups { rows, ends }
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &[u32]> {
+        let starts = std::iter::once(&0).chain(&self.ends);
+        starts.zip(&self.ends).map(|(start, end)| &self.rows[*start as usize..*end as usize])
+    }
+}
+
 /// One accumulator a group. It is null where nothing has been folded, or a merge failed.
 #[derive(Clone, Debug, Default)]
 pub struct Accumulators {
@@ -64,6 +85,13 @@ pub struct Accumulators {
     pub failures: Vec<Failure>,
     /// The rows of a fold in which the function found nothing to add.
     pub skipped: Vec<u32>,
+}
+
+/// The values that the groups of a fold have had. A call that crashes has changed none.
+pub trait DistinctValues {
+    /// Adds a value to those of one of a group's aggregates, or with a `sign` of -1 takes it out.
+    /// Returns whether that was its first occurrence, or its last.
+    fn note(&mut self, group: usize, aggregate: u32, value: &[u8], sign: i64) -> bool;
 }
 
 /// What a timer waits for.
@@ -102,7 +130,7 @@ pub struct Processed {
 }
 
 /// One configured function. The engine checks every reply before it relies on it.
-pub trait Function {
+pub trait Function: Send {
     /// About how many bytes one call should carry, to stay well inside the function's memory.
     fn call_bytes(&self) -> usize;
 
@@ -116,6 +144,17 @@ pub trait Function {
         records: Records<'_>,
         groups: &Groups,
     ) -> Result<Accumulators, Crash>;
+
+    /// The same where each group's distinct values can be kept apart from its accumulator.
+    fn fold_distinct(
+        &mut self,
+        accumulators: &Column,
+        records: Records<'_>,
+        groups: &Groups,
+        _: &mut dyn DistinctValues,
+    ) -> Result<Accumulators, Crash> {
+        self.fold(accumulators, records, groups)
+    }
 
     /// Merges each run of accumulators, oldest first, into one. Failures name runs.
     fn merge(&mut self, accumulators: &Column, ends: &[u32]) -> Result<Accumulators, Crash>;

@@ -8,7 +8,7 @@ mod replies;
 mod sql;
 
 pub use self::calls::{
-    Accumulators, Crash, Event, Failure, Function, Groups, Outputs, Processed, Records,
-    TimerChange, TimerKind,
+    Accumulators, Crash, DistinctValues, Event, Failure, Function, Groups, Outputs, Processed,
+    Records, TimerChange, TimerKind,
 };
 pub use self::sql::Sql;

@@ -5,7 +5,10 @@ use brooklet_record::limits::OUTPUT_BYTES_PER_INPUT;
 use brooklet_record::time::Time;
 use brooklet_sql::{Clause, Query, Scope};
 
-use super::{Accumulators, Crash, Event, Failure, Function, Groups, Outputs, Processed, Records};
+use super::{
+    Accumulators, Crash, DistinctValues, Event, Failure, Function, Groups, Outputs, Processed,
+    Records,
+};
 
 pub struct Sql {
     query: Query,
@@ -31,7 +34,8 @@ impl Sql {
         Records { batch, topics }: Records<'a>,
         mut evaluate: impl FnMut(Row<'a>, &mut Scope<'a>, &mut Vec<u8>) -> Result<Given, String>,
     ) -> Result<Outputs, Crash> {
-        let (mut outputs, mut values) = (Outputs::default(), Column::default());
+        let room = if self.is_condition { 0 } else { batch.bytes() };
+        let (mut outputs, mut values) = (Outputs::default(), Column::with_room(batch.len(), room));
         let (mut scope, mut written) = (Scope::new(topics), Vec::new());
         for (index, row) in (0..).zip(batch.rows()) {
             check_room(&values, &scope)?;
@@ -47,6 +51,39 @@ impl Sql {
             outputs.parents.push(index);
         }
         Ok(Outputs { values: (!self.is_condition).then_some(values), ..outputs })
+    }
+
+    fn fold_groups(
+        &self,
+        stored: &Column,
+        records: Records<'_>,
+        groups: &Groups,
+        mut values: Option<&mut dyn DistinctValues>,
+    ) -> Result<Accumulators, Crash> {
+        const KEPT_APART: &str = "the planner keeps values apart only in windows that can";
+        let (mut accumulator, mut scope) = (self.query.accumulator(), Scope::new(records.topics));
+        let accumulators = Column::with_room(stored.len(), stored.data().len());
+        let (mut folded, mut written) =
+            (Accumulators { accumulators, ..Default::default() }, Vec::new());
+        for (group, (stored, rows)) in stored.iter().zip(groups.iter()).enumerate() {
+            let mut note = |aggregate, value: &[u8], sign| {
+                values.as_mut().expect(KEPT_APART).note(group, aggregate, value, sign)
+            };
+            let (loaded, mut has_changed) = (accumulator.load(stored), false);
+            for &index in rows {
+                check_room(&folded.accumulators, &scope)?;
+                let row = records.batch.row(index as usize);
+                match loaded.clone().and_then(|()| accumulator.add(row, &mut scope, &mut note)) {
+                    Ok(()) => has_changed = true,
+                    Err(message) => folded.failures.push(Failure { index, message }),
+                }
+            }
+            if has_changed {
+                accumulator.store(&mut written).map_err(Crash::malformed)?;
+            }
+            folded.accumulators.push(if has_changed { Some(&written) } else { stored });
+        }
+        Ok(folded)
     }
 }
 
@@ -84,27 +121,17 @@ impl Function for Sql {
         records: Records<'_>,
         groups: &Groups,
     ) -> Result<Accumulators, Crash> {
-        let (mut accumulator, mut scope) = (self.query.accumulator(), Scope::new(records.topics));
-        let accumulators = Column::with_room(stored.len(), stored.data().len());
-        let (mut folded, mut written, mut start) =
-            (Accumulators { accumulators, ..Default::default() }, Vec::new(), 0);
-        for (stored, end) in stored.iter().zip(&groups.ends) {
-            let (loaded, mut has_changed) = (accumulator.load(stored), false);
-            for &index in &groups.rows[std::mem::replace(&mut start, *end as usize)..*end as usize]
-            {
-                check_room(&folded.accumulators, &scope)?;
-                let row = records.batch.row(index as usize);
-                match loaded.clone().and_then(|()| accumulator.add(row, &mut scope)) {
-                    Ok(()) => has_changed = true,
-                    Err(message) => folded.failures.push(Failure { index, message }),
-                }
-            }
-            if has_changed {
-                accumulator.store(&mut written).map_err(Crash::malformed)?;
-            }
-            folded.accumulators.push(if has_changed { Some(&written) } else { stored });
-        }
-        Ok(folded)
+        self.fold_groups(stored, records, groups, None)
+    }
+
+    fn fold_distinct(
+        &mut self,
+        stored: &Column,
+        records: Records<'_>,
+        groups: &Groups,
+        values: &mut dyn DistinctValues,
+    ) -> Result<Accumulators, Crash> {
+        self.fold_groups(stored, records, groups, Some(values))
     }
 
     fn merge(&mut self, stored: &Column, ends: &[u32]) -> Result<Accumulators, Crash> {

@@ -4,7 +4,7 @@
 //! that a crash in a user's code never finds that state half changed.
 
 use brooklet_plan::Call;
-use brooklet_record::batch::{Batch, Row};
+use brooklet_record::batch::{Batch, Column, Row};
 
 use super::{Context, Operator, Stop};
 use crate::function::Outputs;
@@ -27,6 +27,25 @@ impl Caller {
         }
     }
 
+    /// What most calls give: new values or keys, or a choice among the records. Whole columns are
+    /// then moved, and only those that the function left out are copied.
+    fn in_columns(
+        &self,
+        Outputs { parents, values, keys, .. }: Outputs,
+        input: &mut Batch,
+    ) -> Batch {
+        let nulls = |rows: usize| Column::from_iter((0..rows).map(|_| None));
+        if values.is_some() {
+            input.values = nulls(input.len());
+        }
+        if self.call != Call::Where {
+            input.partners = nulls(input.len());
+        }
+        let is_each_once = parents.iter().copied().eq(0..input.len() as u32);
+        let kept = if is_each_once { std::mem::take(input) } else { input.select(&parents) };
+        Batch { values: values.unwrap_or(kept.values), keys: keys.unwrap_or(kept.keys), ..kept }
+    }
+
     /// A deleted session or joined row has nothing to finish or combine.
     fn is_delete(&self, row: &Row<'_>) -> bool {
         matches!(self.call, Call::Finish | Call::Join)
@@ -46,6 +65,13 @@ impl Operator for Caller {
             return Ok(cx.pass_on(input));
         }
         let mut outputs = cx.call(self.call, called)?;
+        let is_plain =
+            outputs.headers.is_none() && outputs.times.is_none() && outputs.routes.is_none();
+        if is_plain && outputs.failures.is_empty() && self.tables.is_empty() && !has_deletes {
+            let rows = input.len();
+            cx.given = self.in_columns(outputs, input);
+            return Ok(rows);
+        }
         let mut failures = std::mem::take(&mut outputs.failures);
         failures.sort_by_key(|failure| failure.index);
         failures.dedup_by_key(|failure| failure.index);

@@ -4,6 +4,7 @@ use brooklet_record::batch::{Batch, Row, Stamp, Topics};
 use brooklet_record::time::Time;
 
 use super::diagnosis;
+use super::partial::Partials;
 use crate::function::Function;
 use crate::state::State;
 use crate::{
@@ -98,12 +99,24 @@ impl Context<'_> {
             }
             false => missed.into(),
         };
-        self.counters.late += 1;
+        self.counters.late += u64::from(self.records_in(row));
         let rejected = Rejected { lateness: Some(lateness), ..self.reject(row, reason) };
         self.output.late.push(rejected);
     }
 
+    /// How many records a row stands for.
+    fn records_in(&self, row: &Row<'_>) -> u32 {
+        let partial = row.partner.and_then(|it| Partials::of(&self.node.step).read(Some(it)));
+        partial.map_or(1, |partial| partial.records)
+    }
+
     fn reject(&self, row: &Row<'_>, reason: String) -> Rejected {
+        let reason = match self.records_in(row) {
+            1 => reason,
+            count => format!(
+                "it is the last of {count} records that were folded together, and stands for them all: {reason}"
+            ),
+        };
         let function =
             self.node.operation.function().map(|function| &self.setup.plan.functions[function]);
         Rejected {

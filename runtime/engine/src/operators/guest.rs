@@ -7,10 +7,18 @@ use brooklet_record::limits::{
 };
 use brooklet_record::time::Time;
 
+use super::window::Touched;
 use super::{Context, Stop};
 use crate::function::{
     Accumulators, Crash, Event, Failure, Function, Groups, Outputs, Processed, Records,
 };
+use crate::state::State;
+
+/// What a call may need beside its records.
+struct Lent<'a> {
+    info: &'a FunctionInfo,
+    state: &'a mut dyn State,
+}
 
 impl Context<'_> {
     pub(crate) fn call_bytes(&self) -> usize {
@@ -24,7 +32,7 @@ impl Context<'_> {
     fn attempt<T>(
         &mut self,
         batch: &Batch,
-        call: impl FnOnce(&mut dyn Function, Records<'_>, &FunctionInfo) -> Result<T, Crash>,
+        call: impl FnOnce(&mut dyn Function, Records<'_>, Lent<'_>) -> Result<T, Crash>,
     ) -> Result<Result<T, String>, Stop> {
         let index = self
             .node
@@ -32,8 +40,8 @@ impl Context<'_> {
             .function()
             .expect("the planner gives a function to each node that calls one");
         let records = Records { batch, topics: self.topics };
-        match call(self.functions[index].as_mut(), records, &self.setup.plan.functions[index].info)
-        {
+        let lent = Lent { info: &self.setup.plan.functions[index].info, state: self.state };
+        match call(self.functions[index].as_mut(), records, lent) {
             Ok(reply) => Ok(Ok(reply)),
             Err(crash) => self.blame(crash).map(Err),
         }
@@ -52,7 +60,7 @@ impl Context<'_> {
     }
 
     pub(super) fn call(&mut self, call: Call, batch: &Batch) -> Result<Outputs, Stop> {
-        let reply = self.attempt(batch, |function, records, info| {
+        let reply = self.attempt(batch, |function, records, Lent { info, .. }| {
             let outputs = match call {
                 Call::Decode | Call::Transform | Call::Where => function.transform(records),
                 Call::Finish => function.finish(records),
@@ -72,12 +80,21 @@ impl Context<'_> {
         accumulators: &Column,
         batch: &Batch,
         groups: &Groups,
+        mut values: Option<Touched<'_>>,
     ) -> Result<Accumulators, Stop> {
-        let reply = self.attempt(batch, |function, records, _| {
-            let folded = function.fold(accumulators, records, groups)?;
+        let reply = self.attempt(batch, |function, records, Lent { state, .. }| {
+            let folded = match values.as_mut().map(|values| values.over(state)) {
+                Some(mut values) => {
+                    function.fold_distinct(accumulators, records, groups, &mut values)
+                }
+                None => function.fold(accumulators, records, groups),
+            }?;
             folded.check(groups.ends.len(), batch.len())?;
             check_state(&folded.accumulators).map(|()| folded)
         })?;
+        if let Some(values) = values.filter(|_| reply.is_ok()) {
+            values.store(self.state)?;
+        }
         Ok(reply.unwrap_or_else(|message| Accumulators {
             accumulators: accumulators.clone(),
             failures: vec![Failure { index: 0, message }],
@@ -128,7 +145,7 @@ impl Context<'_> {
         events: &[Event],
     ) -> Result<Result<Processed, String>, Stop> {
         let now = self.now;
-        self.attempt(batch, |function, records, info| {
+        self.attempt(batch, |function, records, Lent { info, .. }| {
             let processed = function.process(states, records, events, now)?;
             processed.check(states.len(), batch.len(), info)?;
             check_outputs(&processed.outputs, batch, false)

@@ -12,6 +12,8 @@ mod key;
 mod latest;
 mod operator;
 mod order;
+mod partial;
+mod prefold;
 mod process;
 mod row_guard;
 mod schedule;
@@ -95,13 +97,14 @@ pub(crate) fn build(nodes: &[Node], index: usize, setup: &Setup, task: u32) -> B
             Box::new(source::KeyChanges { space, source, next_expiry: None })
         }
         Operation::Inbox { .. } => Box::new(PassOn),
-        Operation::Send { id, stage, inbox, broadcast } => {
+        Operation::Send { id, stage, inbox, broadcast, folds_for } => {
             let route = Route { inbox: Space(inbox), sender: id };
             let mut receivers = setup.plan.stages[stage].nodes.iter();
             let has_truncates = receivers.any(|it| {
                 it.step == node.step && matches!(it.operation, Operation::ApplyEvents { .. })
             });
-            Box::new(send::Send { route, task, stage, broadcast, has_truncates })
+            let prefold = folds_for.map(|aggregation| prefold::Prefold::new(aggregation.window));
+            Box::new(send::Send { route, task, stage, broadcast, has_truncates, prefold })
         }
         Operation::Sink { sink } => Box::new(sink::Sink { index: sink }),
         Operation::Call { call, table, .. } => {

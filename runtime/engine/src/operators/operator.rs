@@ -37,7 +37,7 @@ impl From<Malformed> for Stop {
 
 /// An operator keeps what it must remember in the context's state, and puts its records in
 /// [`Context::given`]. It is advanced to a record's watermark before it receives that record.
-pub(crate) trait Operator {
+pub(crate) trait Operator: Send {
     /// Handles the first records of `input`, at least one, and returns how many. It stops before a
     /// record that must wait for due work. If it handles all, it may take the batch.
     fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop>;

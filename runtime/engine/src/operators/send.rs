@@ -7,9 +7,14 @@ use brooklet_record::batch::codec::Cursor;
 use brooklet_record::batch::{Batch, Row};
 use brooklet_record::time::Time;
 
+use super::prefold::Prefold;
 use super::{Context, Operator, Stop};
+use crate::function::Groups;
 use crate::repartition::{MESSAGE_BYTES, Payload, Route};
 use crate::{Envelope, Message, Output, Progress};
+
+/// With fewer rows for each task, columns would cost more to set up than encoding does.
+const ROWS_FOR_COLUMNS: usize = 64;
 
 pub(super) struct Send {
     pub(super) route: Route,
@@ -19,6 +24,7 @@ pub(super) struct Send {
     pub(super) broadcast: bool,
     /// Its records are a table's change events, and every task has rows that a truncate deletes.
     pub(super) has_truncates: bool,
+    pub(super) prefold: Option<Prefold>,
 }
 
 /// The rows for one task so far.
@@ -60,8 +66,41 @@ impl Send {
         Some(topic.map(|topic| cx.topics.name(topic).clone()))
     }
 
-    /// Encodes each row for the task that `share_of` gives, or for all.
-    fn divide(&self, input: &Batch, share_of: impl Fn(Option<&[u8]>) -> u32, cx: &mut Context<'_>) {
+    /// The task that owns each row's key. A row without one stays, and so does a broadcast's.
+    fn owners(&self, input: &Batch, cx: &Context<'_>) -> Vec<u32> {
+        let (receiver, placement) =
+            (&cx.setup.plan.stages[self.stage], cx.setup.placements[self.stage]);
+        if self.broadcast || placement.tasks == 1 {
+            return vec![0; input.len()];
+        }
+        let own = self.task % placement.tasks;
+        input
+            .keys
+            .iter()
+            .map(|key| key.map_or(own, |key| receiver.task_of(key, placement)))
+            .collect()
+    }
+
+    /// Gives each task a batch of its rows.
+    fn split(&self, input: Batch, owners: &[u32], topic: Option<Arc<str>>, cx: &mut Context<'_>) {
+        let envelope = self.envelope(input.stamps[input.len() - 1].watermark);
+        let mut post = |task, batch: Batch| {
+            let (rows, whole) =
+                (batch.len(), Payload::Whole(envelope, batch.into(), topic.clone()));
+            self.post(task, rows, whole, cx.output);
+        };
+        if owners.iter().all(|owner| *owner == owners[0]) {
+            return post(owners[0], input);
+        }
+        let tasks = cx.setup.placements[self.stage].tasks as usize;
+        let shares = Groups::of(tasks, owners.iter().copied().zip(0..));
+        for (task, rows) in (0..).zip(shares.iter()).filter(|(_, rows)| !rows.is_empty()) {
+            post(task, input.select(rows));
+        }
+    }
+
+    /// Encodes each row for its owner, or for all.
+    fn divide(&self, input: &Batch, owners: &[u32], cx: &mut Context<'_>) {
         let tasks = cx.setup.placements[self.stage].tasks;
         let shares = if self.broadcast { 1 } else { tasks };
         let room = (input.bytes() + 24 * input.len()) / input.len().min(shares as usize);
@@ -79,11 +118,10 @@ impl Send {
             rows: 0,
         };
         let mut watermark = Time::NONE;
-        for mut row in input.rows() {
+        for (mut row, &own) in input.rows().zip(owners) {
             (row.stamp.order, watermark) = (0, row.stamp.watermark);
             // Beyond here a table ranks its rows by their offsets.
             row.stamp.is_superseded = false;
-            let own = if shares == 1 { 0 } else { share_of(row.key) };
             for number in if self.is_truncate(&row) { 0..shares } else { own..own + 1 } {
                 let place = &mut places[number as usize];
                 if *place == 0 {
@@ -106,21 +144,25 @@ impl Send {
 
 impl Operator for Send {
     fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop> {
-        let (receiver, placement) =
-            (&cx.setup.plan.stages[self.stage], cx.setup.placements[self.stage]);
-        let (own, rows) = (self.task % placement.tasks, input.len());
-        let share_of = |key: Option<&[u8]>| key.map_or(own, |key| receiver.task_of(key, placement));
-        let stays = placement.tasks == 1
-            || (!self.broadcast
-                && input.keys.iter().all(|key| share_of(key) == own)
-                && !(self.has_truncates && input.rows().any(|row| self.is_truncate(&row))));
-        match stays.then(|| Send::only_topic(input, cx)).flatten() {
-            Some(topic) => {
-                let envelope = self.envelope(input.stamps[rows - 1].watermark);
-                let whole = Payload::Whole(envelope, Box::new(std::mem::take(input)), topic);
-                self.post(own, rows, whole, cx.output);
-            }
-            None => self.divide(input, share_of, cx),
+        let (rows, tasks) = (input.len(), cx.setup.placements[self.stage].tasks);
+        // Folding saves nothing where the rows stay as they are, in this task's own slot.
+        let is_own = |key: Option<&[u8]>| {
+            let (receiver, placement) =
+                (&cx.setup.plan.stages[self.stage], cx.setup.placements[self.stage]);
+            key.is_none_or(|key| receiver.task_of(key, placement) == self.task)
+        };
+        let prefold = self.prefold.as_mut().filter(|_| !input.keys.iter().all(is_own));
+        let folded = prefold.and_then(|prefold| prefold.fold(input, cx));
+        let mut input = folded.unwrap_or_else(|| std::mem::take(input));
+        let owners = self.owners(&input, cx);
+        let is_for_all = tasks > 1
+            && (self.broadcast
+                || (self.has_truncates && input.rows().any(|it| self.is_truncate(&it))));
+        let suits_columns = input.len() >= ROWS_FOR_COLUMNS * tasks as usize
+            || owners.iter().all(|owner| *owner == owners[0]);
+        match (suits_columns && !is_for_all).then(|| Send::only_topic(&mut input, cx)).flatten() {
+            Some(topic) => self.split(input, &owners, topic, cx),
+            None => self.divide(&input, &owners, cx),
         }
         Ok(rows)
     }

@@ -6,8 +6,8 @@
 use std::ops::RangeInclusive;
 
 use brooklet_plan::definition::JoinKind;
-use brooklet_record::batch::codec::{decode_row, encode_row};
-use brooklet_record::batch::{Batch, Row, Stamp};
+use brooklet_record::batch::codec::{Cursor, decode_row};
+use brooklet_record::batch::{Batch, Column, Row, Stamp};
 use brooklet_record::limits::{OUTPUT_BYTES_PER_INPUT, OUTPUTS_PER_INPUT};
 use brooklet_record::time::{Span, Time};
 use brooklet_record::wire::sortable;
@@ -15,7 +15,7 @@ use brooklet_record::wire::sortable;
 use super::discards::Discards;
 use super::schedule::Schedule;
 use super::{Context, Operator, Stop};
-use crate::state::space::{Area, Found, Space, StateKey, reserve_sequence};
+use crate::state::space::{Area, Space, StateKey, reserve_sequence};
 use crate::state::{State, StateError};
 use crate::{Progress, Skip};
 
@@ -26,6 +26,15 @@ pub(super) struct StreamJoin {
     kind: JoinKind,
     /// How long a record of each side waits.
     waits: [Span; 2],
+}
+
+/// What one piece of work uses again for each record.
+#[derive(Default)]
+struct Scratch {
+    discards: Discards,
+    /// The time, the rest of the entry's name and the encoded row of each partner.
+    partners: (Vec<i64>, Column, Column),
+    encoded: Vec<u8>,
 }
 
 impl StreamJoin {
@@ -45,21 +54,15 @@ impl StreamJoin {
         index: usize,
         row: Row<'_>,
         sequence: i64,
-        discards: &mut Discards,
+        Scratch { discards, partners, encoded }: &mut Scratch,
         cx: &mut Context<'_>,
     ) -> Result<Option<Time>, Stop> {
         let (key, Stamp { time, watermark, .. }) = (row.key.unwrap_or_default(), row.stamp);
         let (side, other) = if row.stamp.side == 0 { (0, 1) } else { (1, 0) };
         let wait_ends = time + self.waits[usize::from(side)];
         let earliest = time.max(watermark) - self.waits[usize::from(other)];
-        let partners = match row.key {
-            Some(key) => {
-                let waiting = self.prefix(Area::Waiting, key, other);
-                find_partners(&waiting, earliest.0..=wait_ends.0, row.bytes(), cx.state)?
-            }
-            None => Some(Vec::new()),
-        };
-        let Some(partners) = partners else {
+        let waiting = row.key.map(|key| self.prefix(Area::Waiting, key, other));
+        if !find_partners(waiting, earliest.0..=wait_ends.0, row.bytes(), partners, cx.state)? {
             let reason = format!(
                 "its pairs pass the limit of {OUTPUTS_PER_INPUT} records or {OUTPUT_BYTES_PER_INPUT}; \
                  narrow the join's window or key, or raise {} or {}",
@@ -68,23 +71,28 @@ impl StreamJoin {
             );
             cx.fail(index, &row, reason);
             return Ok(None);
-        };
+        }
+        let (partners, rests, rows) = &*partners;
         cx.tally.note_search(0, 2 * partners.len());
-        for (partner_time, found) in &partners {
-            let partner = decode_row(&found.value, cx.topics)?;
+        for (partner_time, (rest, stored)) in
+            partners.iter().zip(rests.iter().flatten().zip(rows.iter().flatten()))
+        {
+            let partner = decode_row(stored, cx.topics)?;
             let (left, right) = if side == 0 { (row, partner) } else { (partner, row) };
             let stamp = Stamp { time: time.max(Time(*partner_time)), window: None, ..row.stamp };
             cx.given.push(Row { partner: right.value, stamp, ..left });
             if self.kind.keeps(other) {
                 cx.state.put(
-                    &self.prefix(Area::Matched, key, other).number(*partner_time).raw(&found.rest),
+                    &self.prefix(Area::Matched, key, other).number(*partner_time).raw(rest),
                     &[],
                 )?;
             }
         }
         if wait_ends >= watermark && row.key.is_some() {
             let entry = self.prefix(Area::Waiting, key, side).time(time).number(sequence);
-            cx.state.put(&entry, &encode_row(&row, cx.topics))?;
+            encoded.clear();
+            Cursor::at_start().write(encoded, &row, cx.topics);
+            cx.state.put(&entry, encoded)?;
             if !self.kind.keeps(side) {
                 discards.add(&entry, wait_ends);
                 return Ok(None);
@@ -158,33 +166,38 @@ impl StreamJoin {
     }
 }
 
-/// The waiting records whose times are in `times`. None if their pairs would pass a limit.
+/// Finds the waiting records whose times are in `times`. False if their pairs would pass a limit.
 fn find_partners(
-    waiting: &StateKey,
+    waiting: Option<StateKey>,
     times: RangeInclusive<i64>,
     own_bytes: usize,
+    (found, rests, rows): &mut (Vec<i64>, Column, Column),
     state: &mut dyn State,
-) -> Result<Option<Vec<(i64, Found)>>, StateError> {
-    let (mut partners, mut bytes, mut is_within_limits) = (Vec::new(), 0, true);
+) -> Result<bool, StateError> {
+    found.clear();
+    rests.clear();
+    rows.clear();
+    let (Some(waiting), mut is_within_limits) = (waiting, true) else { return Ok(true) };
     waiting.scan(state, &sortable(*times.start()), |mut rest, value| {
         let time = rest.sortable()?;
         if time > *times.end() {
             return Ok(false);
         }
-        bytes += value.len() + own_bytes;
-        partners.push((time, Found { rest: rest.0.to_vec(), value: value.to_vec() }));
-        is_within_limits =
-            partners.len() <= OUTPUTS_PER_INPUT.get() && bytes <= OUTPUT_BYTES_PER_INPUT.get();
+        found.push(time);
+        rests.push(Some(rest.0));
+        rows.push(Some(value));
+        is_within_limits = found.len() <= OUTPUTS_PER_INPUT.get()
+            && rows.data().len() + found.len() * own_bytes <= OUTPUT_BYTES_PER_INPUT.get();
         Ok(is_within_limits)
     })?;
-    Ok(is_within_limits.then_some(partners))
+    Ok(is_within_limits)
 }
 
 impl Operator for StreamJoin {
     fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop> {
         let first = reserve_sequence(self.space, cx.state, input.len())?;
         let mut earliest = self.schedule.earliest(cx.state)?;
-        let (mut discards, mut handled) = (Discards::default(), 0);
+        let (mut scratch, mut handled) = (Scratch::default(), 0);
         for (index, mut row) in input.rows().enumerate() {
             row.stamp.is_superseded = false;
             // An unmatched record must leave before any pair that carries a later watermark.
@@ -198,11 +211,11 @@ impl Operator for StreamJoin {
             if index > 0 && (is_owed(earliest) || cx.is_full() || !cx.failures.is_empty()) {
                 break;
             }
-            let waits_until = self.arrive(index, row, first + index as i64, &mut discards, cx)?;
+            let waits_until = self.arrive(index, row, first + index as i64, &mut scratch, cx)?;
             earliest = earliest.into_iter().chain(waits_until).min();
             handled += 1;
         }
-        discards.store(self.space, cx.state)?;
+        scratch.discards.store(self.space, cx.state)?;
         Ok(handled)
     }
 

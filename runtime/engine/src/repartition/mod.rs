@@ -2,8 +2,8 @@
 //!
 //! A message is a version byte, the inbox that it is for, the stage and task that sent it, a
 //! watermark and a byte of flags. Then come rows, after which the sender has that watermark; or, in
-//! an *announcement*, the set of tasks that have all come so far. Within a worker, a batch that is
-//! all for one task is handed over as it is.
+//! an *announcement*, the set of tasks that have all come so far. Within a worker, many rows for
+//! one task are handed over as a batch.
 
 mod announcer;
 mod inbox;
@@ -73,10 +73,6 @@ impl Message {
             Payload::Encoded(bytes) => bytes.len(),
             Payload::Whole(_, batch, _) => batch.bytes(),
         }
-    }
-
-    pub fn is_whole_batch(&self) -> bool {
-        matches!(self.payload, Payload::Whole(..))
     }
 
     /// As the values of Kafka records.

@@ -38,6 +38,16 @@ pub trait State {
         start: &[u8],
         visit: &mut dyn FnMut(&[u8], &[u8]) -> bool,
     ) -> Result<(), StateError>;
+
+    /// The same, but it may end at any key that does not begin with the first `prefix` bytes of `start`.
+    fn scan_prefix(
+        &mut self,
+        start: &[u8],
+        _prefix: usize,
+        visit: &mut dyn FnMut(&[u8], &[u8]) -> bool,
+    ) -> Result<(), StateError> {
+        self.scan(start, visit)
+    }
 }
 
 /// Visits every entry in key order. No scan is open meanwhile, so `visit` may use another store.

@@ -70,11 +70,13 @@ pub(crate) enum Area {
     Referrer = 37,
     /// By key and question: an answer that is not to the latest question that is known.
     EarlyAnswer = 38,
+    /// By key, window and value: how often each `count(DISTINCT …)` has had that value.
+    DistinctValue = 39,
 }
 
 impl Area {
     /// In the order of their numbers, from 1.
-    const ALL: [Area; 38] = {
+    const ALL: [Area; 39] = {
         use Area::*;
         [
             Backlog,
@@ -115,6 +117,7 @@ impl Area {
             Question,
             Referrer,
             EarlyAnswer,
+            DistinctValue,
         ]
     };
 
@@ -211,7 +214,8 @@ impl StateKey {
         mut visit: impl FnMut(Reader<'_>, &[u8]) -> Result<bool, Malformed>,
     ) -> Result<(), StateError> {
         let mut outcome = Ok(true);
-        state.scan(&[&self.0, from].concat(), &mut |key, value| {
+        let start = if from.is_empty() { &self.0 } else { &[&self.0, from].concat() };
+        state.scan_prefix(start, self.0.len(), &mut |key, value| {
             outcome =
                 key.strip_prefix(&self.0[..]).map_or(Ok(false), |rest| visit(Reader(rest), value));
             outcome == Ok(true)

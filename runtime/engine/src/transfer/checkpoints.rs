@@ -16,9 +16,11 @@ impl Transfer<'_> {
         let mut later = Vec::new();
         for (stage, placement) in self.to.plan.stages.iter().zip(self.to.placements) {
             let mut first = Checkpoint::default();
-            for Node { name, .. } in &stage.nodes {
+            for node @ Node { name, .. } in &stage.nodes {
                 let saved = first.nodes.entry(name.clone()).or_default();
-                saved.incoming = watermarks.get(&**name).copied().unwrap_or_default();
+                // What folds for an aggregate must know which of its windows have closed.
+                let judge = self.to.plan.aggregate_behind(node).map_or(name, |it| &it.name);
+                saved.incoming = watermarks.get(&**judge).copied().unwrap_or_default();
                 saved.missed_through = missed.get(&**name).copied();
             }
             later.push(vec![first; placement.tasks as usize]);

@@ -60,6 +60,7 @@ impl<'a> Entry<'a> {
             Area::FailedRow | Area::LastHeld => Reader(raw_after(2)?).bytes()?.unwrap_or_default(),
             Area::Held => decode_row(self.value, &mut Topics::default())?.key.unwrap_or_default(),
             Area::Accumulator
+            | Area::DistinctValue
             | Area::DueByKey
             | Area::KeyOfRow
             | Area::Pane

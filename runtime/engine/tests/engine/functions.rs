@@ -19,6 +19,9 @@ thread_local! {
     pub(crate) static CALL_BYTES: Cell<usize> = const { Cell::new(1 << 20) };
     /// `"error"` no longer fails.
     pub(crate) static IS_FIXED: Cell<bool> = const { Cell::new(false) };
+    /// How many calls have folded, and how many accumulators have been merged.
+    pub(crate) static FOLDS: Cell<usize> = const { Cell::new(0) };
+    pub(crate) static MERGED: Cell<usize> = const { Cell::new(0) };
 }
 
 pub(crate) struct Natives;
@@ -27,7 +30,9 @@ impl Registry for Natives {
     fn function(&mut self, name: &FunctionName) -> Result<FunctionInfo, String> {
         let function = name.function.as_str();
         let kind = match function {
-            "collect" | "collect_unmergeable" | "first_only" => Kind::Aggregate,
+            "collect" | "collect_in_any_order" | "collect_unmergeable" | "first_only" => {
+                Kind::Aggregate
+            }
             "side" | "same" | "wrap" | "spread" | "rekey" | "route" => Kind::Map,
             "positive" => Kind::Filter,
             "pair" => Kind::Join,
@@ -42,9 +47,10 @@ impl Registry for Natives {
             gives_many: function == "spread",
             changes_keys: function == "rekey",
             reads_metadata: true,
-            merges: function == "collect",
+            merges: matches!(function, "collect" | "collect_in_any_order"),
             retracts: function == "collect",
             state_parameters: vec!["meaning".into()],
+            merges_in_any_order: function == "collect_in_any_order",
         })
     }
 
@@ -140,6 +146,7 @@ impl Function for Native {
         records: Records<'_>,
         groups: &Groups,
     ) -> Result<Accumulators, Crash> {
+        FOLDS.set(FOLDS.get() + 1);
         let (mut lists, mut failures, mut start) = (Vec::new(), Vec::new(), 0);
         for (accumulator, end) in accumulators.iter().zip(&groups.ends) {
             let mut list: Option<Vec<Value>> =
@@ -163,6 +170,7 @@ impl Function for Native {
     }
 
     fn merge(&mut self, accumulators: &Column, ends: &[u32]) -> Result<Accumulators, Crash> {
+        MERGED.set(MERGED.get() + accumulators.len());
         let starts = [0].into_iter().chain(ends.iter().copied());
         let list = |part: u32| json_of(accumulators.get(part as usize)).as_array().unwrap().clone();
         let lists: Vec<Value> =

@@ -12,7 +12,7 @@ use bytes::Bytes;
 use crate::address::Address;
 use crate::brokers::Brokers;
 use crate::error::RequestError;
-use crate::records::OpenBatch;
+use crate::records::{Compression, OpenBatch, ProducerId};
 
 /// New partitions of a topic are written to after this long.
 const FRESH_FOR: Duration = Duration::from_secs(30);
@@ -29,6 +29,16 @@ pub(super) struct PartitionBuffer {
     pub(super) leader: Option<Address>,
     /// The coordinator knows that the open transaction writes here.
     pub(super) is_added: bool,
+}
+
+impl PartitionBuffer {
+    /// Makes the open batch the one that is to be sent.
+    pub(super) fn seal(&mut self, producer_id: ProducerId, compression: Compression) {
+        let (sequence, count) = (self.next_sequence, self.open_batch.count() as i32);
+        self.sent_records = count.into();
+        self.next_sequence = sequence.wrapping_add(count) & i32::MAX;
+        self.sent = Some(self.open_batch.seal(producer_id, sequence, compression));
+    }
 }
 
 pub(super) struct Topic {

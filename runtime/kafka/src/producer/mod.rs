@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use brooklet_crew::Crew;
 use brooklet_record::batch::Row;
 use kafka_protocol::messages::InitProducerIdRequest;
 
@@ -22,6 +23,8 @@ use crate::{Access, Error, Partition, Result};
 pub use self::coordinator::{GroupOffset, Member, Transactions};
 
 const LARGEST_BATCH_BYTES: usize = 256 << 10;
+/// Less is compressed sooner than a helper wakes.
+const SHARED_BYTES: usize = 2 * LARGEST_BATCH_BYTES;
 
 /// After an error, only [`Producer::abort`] is of any use.
 pub struct Producer {
@@ -32,6 +35,8 @@ pub struct Producer {
     coordinators: Option<Coordinators>,
     producer_id: ProducerId,
     compression: Compression,
+    /// Compresses several batches at once.
+    crew: Crew,
     batch_bytes: usize,
     held_bytes: usize,
     /// Batches leave once one of them is full, or together they hold this much.
@@ -65,6 +70,7 @@ impl Producer {
             coordinators,
             producer_id,
             compression: access.compression,
+            crew: Crew::default(),
             batch_bytes: batch_bytes.min(LARGEST_BATCH_BYTES),
             held_bytes: 0,
             most_held_bytes: access.request_bytes as usize / 2,
@@ -72,6 +78,10 @@ impl Producer {
             has_begun: false,
             has_added_group: false,
         })
+    }
+
+    pub fn work_with(&mut self, crew: Crew) {
+        self.crew = crew;
     }
 
     /// A batch is refused whole if it passes its topic's limit.
@@ -146,18 +156,14 @@ impl Producer {
             self.wait_out_throttle()?;
         }
         self.add_partitions()?;
+        let mut written = Vec::new();
         for topic in &mut self.buffers.topics {
-            let mut written =
-                topic.buffers.iter_mut().filter(|buffer| buffer.open_batch.count() > 0).peekable();
-            topic.turn += usize::from(written.peek().is_some());
-            for buffer in written {
-                let (sequence, count) = (buffer.next_sequence, buffer.open_batch.count() as i32);
-                buffer.sent_records = count.into();
-                buffer.next_sequence = sequence.wrapping_add(count) & i32::MAX;
-                buffer.sent =
-                    Some(buffer.open_batch.seal(self.producer_id, sequence, self.compression));
-            }
+            let before = written.len();
+            written.extend(topic.buffers.iter_mut().filter(|it| it.open_batch.count() > 0));
+            topic.turn += usize::from(written.len() > before);
         }
+        let crew = if self.held_bytes >= SHARED_BYTES { &self.crew } else { &Crew::default() };
+        crew.each(written, |buffer| buffer.seal(self.producer_id, self.compression));
         self.held_bytes = 0;
         self.delivery.post(&mut self.buffers, self.timeout);
         Ok(())

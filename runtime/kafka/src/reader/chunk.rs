@@ -95,6 +95,10 @@ impl Chunk {
         })
     }
 
+    pub(super) fn stored_bytes(&self) -> usize {
+        self.stored.len()
+    }
+
     pub(super) fn is_finished(&self) -> bool {
         self.stored.is_empty() && !self.has_open_batch()
     }

@@ -1,48 +1,35 @@
 //! Reads committed records by the thousand, straight into columns.
 //!
 //! A thread for each broker fetches ahead by one response. The caller's own thread decompresses and
-//! decodes, so records wait in their small form, and are in its cache when it works on them.
+//! decodes, so records wait in their small form, and are in its cache when it works on them. A crew
+//! decodes several partitions at once.
 
 mod chunk;
 mod fetcher;
 mod finder;
 mod outcomes;
 mod state;
+mod turn;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::RangeInclusive;
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
-use brooklet_record::batch::Batch;
-use brooklet_record::time::Time;
+use brooklet_crew::Crew;
 
-use self::state::{Arrival, FetchPosition, FetchState, Shared, spawn, unreadable};
+use self::state::{FetchPosition, FetchState, Shared, spawn};
+use self::turn::Turn;
 use crate::records::Records;
 use crate::{Access, Partition, Position, Result, TopicUuid, lock};
 
 pub use self::chunk::read_stored;
+pub use self::turn::Fetched;
 
 /// A leader moves, or a broker restarts, in less time than this.
 const TROUBLE_AFTER: Duration = Duration::from_secs(10);
-
-/// Consecutive records of one partition. It has none if only the position moved.
-#[derive(Clone, Debug, Default)]
-pub struct Fetched {
-    pub topic: Arc<str>,
-    pub partition: u32,
-    pub batch: Batch,
-    /// Where reading goes on.
-    pub next: Position,
-    /// Compaction has removed records from among these, or from near them.
-    pub has_holes: bool,
-    /// The partition had nothing more to give just then.
-    pub reaches_end: bool,
-    /// Where the partition ended just then, committed or not.
-    pub high_watermark: i64,
-    /// The offset of each transaction's end among these, and the broker's time then.
-    pub markers: Vec<(i64, Time)>,
-}
+/// Less is decoded sooner than a helper wakes.
+const SHARED_BYTES: usize = 64 << 10;
 
 /// Ends a [`Reader::read`] from another thread, or else the next one.
 pub struct Waker(Arc<Shared>);
@@ -58,20 +45,30 @@ impl Waker {
 pub struct Reader {
     shared: Arc<Shared>,
     /// What has come from each partition. They take turns.
-    turns: VecDeque<(Partition, VecDeque<Result<Arrival>>)>,
-    /// The open batch, which belongs to the first of the turns.
-    records: Records,
+    turns: VecDeque<Turn>,
+    /// Buffers that no open batch is in.
+    spare_records: Vec<Records>,
+    crew: Crew,
 }
 
 impl Reader {
     /// While there is nothing to read, a broker is asked less and less often, within `waits`.
     pub fn new(access: Arc<Access>, waits: RangeInclusive<Duration>) -> Result<Reader> {
         let (state, changed, arrived) = Default::default();
-        let records = Records::new(access.is_embedded);
         let shared = Arc::new(Shared { access, waits, state, changed, arrived });
         let finders = shared.clone();
         spawn("leader-finder", move || finder::run(&finders))?;
-        Ok(Reader { shared, turns: VecDeque::new(), records })
+        let (turns, spare_records, crew) = Default::default();
+        Ok(Reader { shared, turns, spare_records, crew })
+    }
+
+    pub fn work_with(&mut self, crew: Crew) {
+        self.crew = crew;
+    }
+
+    /// Whether more has been fetched than has been read.
+    pub fn has_more(&self) -> bool {
+        !self.turns.is_empty()
     }
 
     pub fn waker(&self) -> Waker {
@@ -113,7 +110,7 @@ impl Reader {
         for stopped in partitions {
             state.positions.remove(stopped);
             state.arrivals.retain(|(partition, _)| partition != stopped);
-            self.turns.retain(|(partition, _)| partition != stopped);
+            self.turns.retain(|turn| turn.partition != *stopped);
         }
     }
 
@@ -131,20 +128,23 @@ impl Reader {
     }
 
     /// Waits up to `wait` for news, and gives runs of at most `most` records each, and fewer than
-    /// twice that in all. An error is repeated until its partition is stopped or started again.
+    /// twice that for each of its crew's width. An error is repeated until its partition is stopped
+    /// or started again.
     pub fn read(&mut self, wait: Duration, most: usize) -> Result<Vec<Fetched>> {
         self.collect(if self.turns.is_empty() { wait } else { Duration::ZERO });
-        let (mut runs, mut rows, mut bytes) = (Vec::new(), 0, 0);
-        while rows < most.div_ceil(2) && bytes < 4 << 20 {
-            match self.take_turn(most) {
-                Some(Ok(run)) => {
-                    (rows, bytes) = (rows + run.batch.len(), bytes + run.batch.bytes());
-                    runs.push(run);
-                }
-                Some(Err(error)) if runs.is_empty() => return Err(error),
-                Some(Err(_)) | None => break,
+        let (mut runs, mut rows, mut bytes, width) = (Vec::new(), 0, 0, self.crew.width());
+        while rows < width * most.div_ceil(2) && bytes < width * (4 << 20) {
+            match self.turns.front().map(Turn::error) {
+                Some(Some(error)) if runs.is_empty() => return Err(error.clone()),
+                Some(Some(_)) | None => break,
+                Some(None) => {}
+            }
+            for run in self.take_turns(width, most) {
+                (rows, bytes) = (rows + run.batch.len(), bytes + run.batch.bytes());
+                runs.push(run);
             }
         }
+        self.spare_records.truncate(width);
         Ok(runs)
     }
 
@@ -156,58 +156,40 @@ impl Reader {
             self.shared.arrived.wait_timeout_while(lock(&self.shared.state), wait, is_empty);
         let arrivals =
             std::mem::take(&mut waited.unwrap_or_else(PoisonError::into_inner).0.arrivals);
-        let known = self.turns.iter().filter(|_| !arrivals.is_empty()).map(|(it, _)| it.clone());
+        let known =
+            self.turns.iter().filter(|_| !arrivals.is_empty()).map(|it| it.partition.clone());
         let mut places = BTreeMap::from_iter(known.zip(0..));
         for (partition, arrival) in arrivals {
             let place = *places.entry(partition.clone()).or_insert(self.turns.len());
             match self.turns.get_mut(place) {
-                Some((_, earlier)) => earlier.push_back(arrival),
-                None => self.turns.push_back((partition, [arrival].into())),
+                Some(turn) => turn.arrivals.push_back(arrival),
+                None => self.turns.push_back(Turn::new(partition, arrival)),
             }
         }
     }
 
-    fn take_turn(&mut self, most: usize) -> Option<Result<Fetched>> {
-        let (partition, arrivals) = self.turns.front_mut()?;
-        let Arrival { chunk, reaches_end, high_watermark, topic_id, .. } =
-            match arrivals.front_mut()? {
-                Ok(arrival) => arrival,
-                Err(error) => return Some(Err(error.clone())),
-            };
-        let batch = match chunk.read(&mut self.records, most) {
-            Ok(batch) => batch,
-            Err(damage) => {
-                let error = unreadable(partition, chunk.next_offset, &damage);
-                arrivals[0] = Err(error.clone());
-                return Some(Err(error));
+    /// Reads a run from each of the first `count` partitions.
+    fn take_turns(&mut self, count: usize, most: usize) -> Vec<Fetched> {
+        let mut taken = Vec::from_iter(self.turns.drain(..count.min(self.turns.len())));
+        for turn in taken.iter_mut().filter(|turn| turn.records.is_none()) {
+            let new = || Records::new(self.shared.access.is_embedded);
+            turn.records = Some(self.spare_records.pop().unwrap_or_else(new));
+        }
+        let is_much = taken.iter().map(Turn::stored_bytes).sum::<usize>() >= SHARED_BYTES;
+        let crew = if is_much { &self.crew } else { &Crew::default() };
+        let mut runs = vec![None; taken.len()];
+        crew.each(taken.iter_mut().zip(&mut runs).collect(), |(turn, run)| *run = turn.take(most));
+        for mut turn in taken {
+            if turn.must_go_on() {
+                self.turns.push_front(turn);
+                continue;
             }
-        };
-        let (offset, leader_epoch) = (chunk.next_offset, chunk.leader_epoch);
-        let next = Position { offset, topic_id: *topic_id, leader_epoch };
-        let markers = std::mem::take(&mut chunk.markers);
-        let (is_finished, has_holes) = (chunk.is_finished(), chunk.has_holes);
-        let (keeps_turn, reaches_end) = (chunk.has_open_batch(), *reaches_end && is_finished);
-        let ((topic, partition), high_watermark) = (partition.clone(), *high_watermark);
-        if is_finished {
-            arrivals.pop_front();
+            self.spare_records.extend(turn.records.take());
+            if !turn.arrivals.is_empty() {
+                self.turns.push_back(turn);
+            }
         }
-        // What has arrived since is more to give.
-        let reaches_end = reaches_end && arrivals.is_empty();
-        if arrivals.is_empty() {
-            self.turns.pop_front();
-        } else if !keeps_turn {
-            self.turns.rotate_left(1);
-        }
-        Some(Ok(Fetched {
-            topic,
-            partition,
-            batch,
-            next,
-            has_holes,
-            reaches_end,
-            high_watermark,
-            markers,
-        }))
+        runs.into_iter().flatten().collect()
     }
 }
 

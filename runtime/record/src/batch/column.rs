@@ -61,6 +61,19 @@ impl Column {
         self.ends.extend(other.ends[rows].iter().map(|end| end - from as u32 + to as u32));
     }
 
+    pub fn clear(&mut self) {
+        self.data.clear();
+        self.ends.clear();
+    }
+
+    /// A copy of some cells.
+    pub(super) fn select(&self, rows: &[u32]) -> Column {
+        let room = self.data.len() / self.len().max(1) * rows.len();
+        let mut selected = Column::with_room(rows.len(), room + room / 8);
+        rows.iter().for_each(|row| selected.push(self.get(*row as usize)));
+        selected
+    }
+
     #[inline(always)]
     pub fn push(&mut self, cell: Option<&[u8]>) {
         if let Some(bytes @ [_, ..]) = cell {
@@ -71,8 +84,12 @@ impl Column {
         self.ends.push(self.data.len() as u32 | if cell.is_none() { NULL } else { 0 });
     }
 
+    #[inline(always)]
     pub fn iter(&self) -> impl Iterator<Item = Option<&[u8]>> {
-        (0..self.len()).map(|row| self.get(row))
+        (0..self.len()).map(
+            #[inline(always)]
+            |row| self.get(row),
+        )
     }
 
     pub fn with_room(cells: usize, bytes: usize) -> Column {

@@ -234,8 +234,23 @@ impl Batch {
         }
     }
 
+    #[inline(always)]
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
-        (0..self.len()).map(|index| self.row(index))
+        (0..self.len()).map(
+            #[inline(always)]
+            |index| self.row(index),
+        )
+    }
+
+    /// A copy of some records.
+    pub fn select(&self, rows: &[u32]) -> Batch {
+        Batch {
+            keys: self.keys.select(rows),
+            values: self.values.select(rows),
+            partners: self.partners.select(rows),
+            headers: self.headers.select(rows),
+            stamps: rows.iter().map(|row| self.stamps[*row as usize]).collect(),
+        }
     }
 
     /// Moves `other`'s records to the end of this batch, without copying if it is empty.

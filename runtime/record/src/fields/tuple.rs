@@ -4,15 +4,16 @@
 //! array of strings: `["New York", "1"]`. That has more spaces than any plain key of as many parts,
 //! so no two tuples share a key.
 
-pub(crate) fn spell(parts: &[impl AsRef<[u8]>]) -> Vec<u8> {
-    let parts: Vec<&[u8]> = parts.iter().map(AsRef::as_ref).collect();
-    if !parts.iter().any(|part| part.contains(&b' ')) {
+use std::borrow::Borrow;
+
+pub(crate) fn spell(parts: &[impl Borrow<[u8]>]) -> Vec<u8> {
+    if !parts.iter().any(|part| part.borrow().contains(&b' ')) {
         return parts.join(&b' ');
     }
     let mut key = Vec::new();
     for part in parts {
         key.extend_from_slice(if key.is_empty() { b"[\"" } else { b"\", \"" });
-        for byte in part {
+        for byte in part.borrow() {
             match byte {
                 b'"' | b'\\' => key.extend([b'\\', *byte]),
                 ..b' ' => key.extend(format!("\\u{byte:04x}").bytes()),

@@ -19,30 +19,50 @@ use crate::expr::Expr;
 use crate::scope::{Scope, Slots};
 use crate::value::{Decimal, Outcome, Value};
 
+/// What becomes of each value that an aggregate has had.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Values {
+    Forgotten,
+    /// For `DISTINCT`, or so that an extreme can be retracted.
+    InAccumulator,
+    /// The engine keeps them under this number, and the accumulator only counts them.
+    Apart(u32),
+}
+
+/// Takes an aggregate's number, a value's identity and 1, or -1 to take that value out. It returns
+/// whether that was the value's first occurrence in the group, or its last.
+pub type NoteValue<'a> = dyn FnMut(u32, &[u8], i64) -> bool + 'a;
+
 #[derive(Debug)]
 pub(crate) struct Aggregate {
     pub(crate) name: String,
     pub(crate) measure: Measure,
+    pub(crate) values: Values,
     arguments: Vec<Expr>,
     filter: Option<Expr>,
     empty: State<'static>,
-    /// Where its only argument is a whole field, and it has no filter.
+    /// Where its only argument is a whole field, it has no filter, and it keeps no values.
     slot: Option<usize>,
 }
 
 impl Aggregate {
     pub(crate) fn new(
         name: String,
-        (measure, keeps_values): (Measure, bool),
+        (measure, values): (Measure, Values),
         arguments: Vec<Expr>,
         filter: Option<Expr>,
     ) -> Aggregate {
-        let empty = if keeps_values { State::Values(Default::default()) } else { measure.empty() };
+        let empty = match values {
+            Values::InAccumulator => State::Values(Default::default()),
+            _ => measure.empty(),
+        };
         let slot = match (&arguments[..], &filter) {
-            ([Expr::Field(slot, path)], None) if path.is_empty() => Some(*slot),
+            ([Expr::Field(slot, path)], None) if path.is_empty() && values == Values::Forgotten => {
+                Some(*slot)
+            }
             _ => None,
         };
-        Aggregate { name, measure, arguments, filter, empty, slot }
+        Aggregate { name, measure, values, arguments, filter, empty, slot }
     }
 
     /// Null where the record has nothing to add.
@@ -79,6 +99,7 @@ pub struct Accumulator<'a> {
     inputs: Vec<Value<'a>>,
     /// By slot.
     numbers: Vec<Option<Decimal>>,
+    identity: Vec<u8>,
 }
 
 impl<'a> Accumulator<'a> {
@@ -89,6 +110,7 @@ impl<'a> Accumulator<'a> {
             states: Vec::new(),
             inputs: Vec::new(),
             numbers: Vec::new(),
+            identity: Vec::new(),
         }
     }
 
@@ -122,13 +144,18 @@ impl<'a> Accumulator<'a> {
 
     /// Adds a record, or takes a retracted one back out. One that fails changes nothing.
     #[inline]
-    pub fn add(&mut self, row: Row<'a>, scope: &mut Scope<'a>) -> Result<(), String> {
+    pub fn add(
+        &mut self,
+        row: Row<'a>,
+        scope: &mut Scope<'a>,
+        note: &mut NoteValue<'_>,
+    ) -> Result<(), String> {
         scope.find_fields(self.slots, [row.value, None])?;
         if !row.stamp.retracted && self.add_short_numbers(scope).is_some() {
             return Ok(());
         }
         scope.enter(row);
-        self.add_values(scope, if row.stamp.retracted { -1 } else { 1 })
+        self.add_values(scope, if row.stamp.retracted { -1 } else { 1 }, note)
     }
 
     /// The commonest case by far: counts, sums and extremes of fields that hold short numbers. Each
@@ -161,7 +188,12 @@ impl<'a> Accumulator<'a> {
         Some(())
     }
 
-    fn add_values(&mut self, scope: &Scope<'a>, sign: i64) -> Result<(), String> {
+    fn add_values(
+        &mut self,
+        scope: &Scope<'a>,
+        sign: i64,
+        note: &mut NoteValue<'_>,
+    ) -> Result<(), String> {
         self.inputs.clear();
         for (aggregate, state) in self.aggregates.iter().zip(&self.states) {
             let input = aggregate.input(scope).map_err(|problem| aggregate.blame(problem))?;
@@ -173,9 +205,14 @@ impl<'a> Accumulator<'a> {
         for ((aggregate, state), input) in
             self.aggregates.iter().zip(&mut self.states).zip(self.inputs.drain(..))
         {
-            if let Some(state) = state.as_mut().filter(|_| !input.is_null()) {
-                state.add(aggregate.measure, input, sign);
+            let Some(state) = state.as_mut().filter(|_| !input.is_null()) else { continue };
+            if let Values::Apart(number) = aggregate.values {
+                input.identify(&mut self.identity);
+                if !note(number, &self.identity, sign) {
+                    continue;
+                }
             }
+            state.add(aggregate.measure, input, sign);
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use sqlparser::ast::{self, Spanned};
 use sqlparser::tokenizer::{Location, Token};
 
 use super::compiler::Compiler;
-use crate::aggregate::{Aggregate, Contest, Measure};
+use crate::aggregate::{Aggregate, Contest, Measure, Values};
 use crate::expr::Expr;
 use crate::syntax::{self, Mistake};
 
@@ -87,7 +87,7 @@ impl Compiler<'_> {
         self.grouping().filter(|grouping| grouping.over_table)?;
         Some(self.keep(Aggregate::new(
             stored_name("count", &[], false, None),
-            (Measure::Count, false),
+            (Measure::Count, Values::Forgotten),
             Vec::new(),
             None,
         )))
@@ -116,16 +116,21 @@ impl Compiler<'_> {
             &(*counts.start().max(&is_distinct.into())..=*counts.end()),
         )?;
         let (mut measure, stored) = (*measure, stored_name(name, trees, is_distinct, filter));
-        let keeps_values = match measure {
+        let values = match measure {
             Measure::DistinctCount if grouping.over_table => {
                 return refuse("cannot take a table's old rows back out; use count(DISTINCT …)");
             }
             Measure::Quantile(_) if grouping.over_table => {
                 return refuse("cannot take a table's old rows back out");
             }
-            Measure::Extreme(_) => grouping.over_table,
-            Measure::DistinctCount => false,
-            _ => is_distinct,
+            Measure::Extreme(_) if grouping.over_table => Values::InAccumulator,
+            Measure::Extreme(_) | Measure::DistinctCount => Values::Forgotten,
+            Measure::Count if is_distinct && grouping.can_keep_values_apart => {
+                let digest = Sha256::digest(&stored);
+                Values::Apart(u32::from_be_bytes([0, 1, 2, 3].map(|index| digest[index])))
+            }
+            _ if is_distinct => Values::InAccumulator,
+            _ => Values::Forgotten,
         };
         if let Measure::Quantile(rank) = &mut measure {
             let written = if let Expr::Literal(value) = self.expr(trees[1])? {
@@ -142,11 +147,6 @@ impl Compiler<'_> {
         let arguments = self.all(trees.iter().copied())?;
         let filter = filter.map(|filter| self.expr(filter)).transpose()?;
         self.is_inside_aggregate = false;
-        Ok(Expr::Aggregate(self.keep(Aggregate::new(
-            stored,
-            (measure, keeps_values),
-            arguments,
-            filter,
-        ))))
+        Ok(Expr::Aggregate(self.keep(Aggregate::new(stored, (measure, values), arguments, filter))))
     }
 }

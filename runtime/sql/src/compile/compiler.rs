@@ -24,6 +24,9 @@ pub struct Grouping {
     pub key_fields: Vec<String>,
     /// Rows are retracted from it.
     pub over_table: bool,
+    /// No accumulators are merged, so the engine can keep their distinct values for them.
+    #[serde(default)]
+    pub can_keep_values_apart: bool,
 }
 
 pub(crate) struct Compiler<'s> {

@@ -5,7 +5,7 @@ use sqlparser::ast::{self, AccessExpr, Ident, Spanned, Subscript};
 
 use super::calls::builtin;
 use super::compiler::{Compiler, Grouping};
-use crate::aggregate::{Aggregate, Measure};
+use crate::aggregate::{Aggregate, Measure, Values};
 use crate::expr::{Expr, Fact};
 use crate::syntax::Mistake;
 use crate::value::Value;
@@ -121,8 +121,12 @@ impl Compiler<'_> {
             self.is_inside_aggregate = true;
             let value = self.name(path)?;
             self.is_inside_aggregate = false;
-            let aggregate =
-                Aggregate::new(format!("key {field}"), (Measure::First, false), vec![value], None);
+            let aggregate = Aggregate::new(
+                format!("key {field}"),
+                (Measure::First, Values::Forgotten),
+                vec![value],
+                None,
+            );
             return Ok(Expr::Aggregate(self.keep(aggregate)));
         }
         let (name, place) = (&spellings[0], path[0].span.start);

@@ -1,5 +1,7 @@
 //! Functions of dates and times. An instant's parts are those in UTC.
 
+use std::borrow::Cow;
+
 use brooklet_record::fields::{Written, Zone};
 use brooklet_record::text::{quote, suggest};
 use jiff::civil::Date;
@@ -149,18 +151,21 @@ fn bucket(width: Interval, moment: Moment) -> Outcome<'static> {
 }
 
 /// DuckDB has letters of its own for parts of a second.
-fn translated(format: &str) -> String {
+fn translated(format: &str) -> Cow<'_, str> {
+    if !format.bytes().any(|letter| matches!(letter, b'f' | b'g' | b'n')) {
+        return format.into();
+    }
     let parts = format
         .split("%%")
         .map(|part| part.replace("%f", "%6f").replace("%g", "%3f").replace("%n", "%9f"));
-    Vec::from_iter(parts).join("%%")
+    Vec::from_iter(parts).join("%%").into()
 }
 
 fn write(moment: Moment, format: &str) -> Outcome<'static> {
     let format = translated(format);
     let written = match TimeZone::UTC.to_zoned_datetime(moment.civil()) {
-        Ok(zoned) => strtime::format(&format, &zoned),
-        Err(_) => strtime::format(&format, moment.civil()),
+        Ok(zoned) => strtime::format(&*format, &zoned),
+        Err(_) => strtime::format(&*format, moment.civil()),
     };
     written.map(Value::from).map_err(|error| error.to_string())
 }

@@ -2,6 +2,7 @@
 
 mod cast;
 mod decimal;
+mod identity;
 mod interval;
 mod json;
 mod moment;

@@ -16,7 +16,7 @@ fn compare_doubles(one: f64, other: f64) -> Ordering {
 impl Value<'_> {
     /// Values of one kind compare without a cast.
     #[inline]
-    fn kind(&self) -> u8 {
+    pub(super) fn kind(&self) -> u8 {
         match self {
             Value::Bool(_) => 0,
             Value::Integer(_) | Value::Decimal(_) | Value::Double(_) => 1,
@@ -86,7 +86,7 @@ impl Value<'_> {
     }
 }
 
-fn by_name<N: Ord, T>(fields: &[(N, T)]) -> Vec<&(N, T)> {
+pub(super) fn by_name<N: Ord, T>(fields: &[(N, T)]) -> Vec<&(N, T)> {
     let mut sorted = Vec::from_iter(fields);
     sorted.sort_by_key(|(name, _)| name);
     sorted

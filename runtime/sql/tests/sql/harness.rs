@@ -5,8 +5,11 @@ use brooklet_sql::{Clause, Grouping, Mistake, Query, Scope, Setting, has_aggrega
 
 /// Its input is `input`. A group is keyed by `k`.
 pub(crate) fn compile(select: &str, over_table: bool) -> Result<Query, Mistake> {
-    let grouping =
-        has_aggregate(select).then(|| Grouping { key_fields: vec!["k".into()], over_table });
+    let grouping = has_aggregate(select).then(|| Grouping {
+        key_fields: vec!["k".into()],
+        over_table,
+        can_keep_values_apart: false,
+    });
     let setting = Setting { sides: vec![vec!["input".into()]], has_window: false, grouping };
     Clause { text: select.into(), is_condition: false, setting }.compile()
 }
@@ -29,7 +32,8 @@ pub(crate) fn fold(
     let (topics, mut out) = (Topics::default(), Vec::new());
     let (mut accumulator, mut scope) = (query.accumulator(), Scope::new(&topics));
     accumulator.load(stored)?;
-    rows.iter().try_for_each(|row| accumulator.add(*row, &mut scope))?;
+    rows.iter()
+        .try_for_each(|row| accumulator.add(*row, &mut scope, &mut |_, _, _| unreachable!()))?;
     accumulator.store(&mut out).map(|()| out)
 }
 

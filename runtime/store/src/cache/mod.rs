@@ -4,22 +4,30 @@
 //! written, and only then can it be evicted.
 
 mod coverage;
-mod key;
+mod fence;
+mod order;
 mod table;
 
 use std::ops::Bound;
 
 pub(crate) use coverage::Coverage;
-pub(crate) use table::EntryIndex;
-use table::{Status, Table, Value};
+pub(crate) use order::EntryIndex;
+use table::{Pair, Status, Table};
 
-/// What a change costs beyond its key and value, here and in the changelog.
+/// What a change costs in the changelog, beyond its key and value.
 const CHANGE_BYTES: usize = 24;
 
 /// An entry whose value differs from the committed one.
 struct Change {
     slot: EntryIndex,
-    committed: Value,
+    /// None for an entry that is new.
+    committed: Option<Pair>,
+}
+
+impl Change {
+    fn committed(&self) -> Option<&[u8]> {
+        self.committed.as_ref()?.value()
+    }
 }
 
 /// How a scan of the cache ended.
@@ -83,13 +91,21 @@ impl Cache {
     }
 
     pub(crate) fn value(&self, slot: EntryIndex) -> Option<&[u8]> {
-        self.table[slot].value()
+        self.table[slot].pair.value()
     }
 
     /// Adds what the disk holds for a key that the cache lacks.
     pub(crate) fn load(&mut self, key: &[u8], value: Option<&[u8]>) -> EntryIndex {
         let status = Status { on_disk: value.is_some(), ..Status::default() };
-        self.table.insert(key, value.map(Box::from), status)
+        self.table.insert(key, value, status)
+    }
+
+    /// Sets a key that neither the cache nor the disk has.
+    pub(crate) fn add(&mut self, key: &[u8], value: &[u8]) {
+        let status = Status { change: Some(self.changes.len() as u32), ..Status::default() };
+        let slot = self.table.insert(key, Some(value), status);
+        self.changes.push(Change { slot, committed: None });
+        self.account(self.changes.len() - 1, usize::wrapping_add);
     }
 
     pub(crate) fn set(&mut self, slot: EntryIndex, value: Option<&[u8]>) {
@@ -97,37 +113,45 @@ impl Cache {
             return;
         }
         let Some(index) = self.table[slot].status.change.map(|index| index as usize) else {
-            let committed = self.table.replace(slot, value.map(Box::from));
+            let committed = Some(self.table.replace(slot, value));
             self.table.status(slot).change = Some(self.changes.len() as u32);
             self.changes.push(Change { slot, committed });
             return self.account(self.changes.len() - 1, usize::wrapping_add);
         };
         self.account(index, usize::wrapping_sub);
-        self.table.overwrite(slot, value);
-        if self.changes[index].committed.as_deref() != value {
+        if self.changes[index].committed() != value {
+            self.table.overwrite(slot, value);
             return self.account(index, usize::wrapping_add);
         }
         self.changes.swap_remove(index);
         if let Some(moved) = self.changes.get(index) {
             self.table.status(moved.slot).change = Some(index as u32);
         }
+        self.take_back(slot, value);
+    }
+
+    /// Gives a changed entry its committed value again.
+    fn take_back(&mut self, slot: EntryIndex, committed: Option<&[u8]>) {
+        if committed.is_none() && !self.table[slot].status.on_disk {
+            return self.table.remove(slot);
+        }
+        self.table.overwrite(slot, committed);
         self.table.status(slot).change = None;
-        self.table.remove_if_void(slot);
     }
 
     /// Adds a change's sizes to the totals, or takes them off.
     fn account(&mut self, index: usize, apply: impl Fn(usize, usize) -> usize) {
-        let Change { slot, committed } = &self.changes[index];
-        let entry = &self.table[*slot];
-        let [old, new] = [committed.as_deref(), entry.value()].map(|v| v.map_or(0, <[u8]>::len));
-        let sizes = &mut self.sizes;
-        sizes.reported = apply(sizes.reported, CHANGE_BYTES + entry.key.len() + old.max(new));
-        sizes.entries = apply(sizes.entries, entry.bytes());
-        sizes.undo = apply(sizes.undo, CHANGE_BYTES + old);
+        let change = &self.changes[index];
+        let (pair, sizes) = (&self.table[change.slot].pair, &mut self.sizes);
+        let [old, new] = [change.committed(), pair.value()].map(|it| it.map_or(0, <[u8]>::len));
+        let undo = size_of::<Change>() + change.committed.as_ref().map_or(0, Pair::bytes);
+        sizes.reported = apply(sizes.reported, CHANGE_BYTES + pair.key().len() + old.max(new));
+        sizes.entries = apply(sizes.entries, pair.bytes());
+        sizes.undo = apply(sizes.undo, undo);
     }
 
     pub(crate) fn changes(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
-        self.changes.iter().map(|change| &self.table[change.slot]).map(|it| (&*it.key, it.value()))
+        self.changes.iter().map(|it| &self.table[it.slot].pair).map(|it| (it.key(), it.value()))
     }
 
     pub(crate) fn commit(&mut self) {
@@ -139,10 +163,8 @@ impl Cache {
     }
 
     pub(crate) fn roll_back(&mut self) {
-        for Change { slot, committed } in self.take_changes() {
-            self.table.replace(slot, committed);
-            self.table.status(slot).change = None;
-            self.table.remove_if_void(slot);
+        for change in self.take_changes() {
+            self.take_back(change.slot, change.committed());
         }
     }
 
@@ -162,24 +184,27 @@ impl Cache {
         self.table.remove_if_void(slot);
     }
 
+    /// It may end where keys no longer begin with the first `prefix` bytes of `start`.
     pub(crate) fn scan(
         &mut self,
-        start: &[u8],
+        (start, prefix): (&[u8], usize),
         visit: &mut dyn FnMut(&[u8], &[u8]) -> bool,
     ) -> Scanned {
         let Some(end) = self.coverage.end(start) else { return Scanned::Until(start.to_vec()) };
-        match (self.table.scan((Bound::Included(start), end), visit), end) {
-            (true, Bound::Excluded(end)) => Scanned::Until(end.to_vec()),
+        match (self.table.scan((start, prefix), end, visit), end) {
+            (true, Bound::Excluded(end)) if end.starts_with(&start[..prefix]) => {
+                Scanned::Until(end.to_vec())
+            }
             _ => Scanned::Done,
         }
     }
 
     /// The committed values that the disk lacks, in key order.
     pub(crate) fn unsaved(&self) -> Vec<(&[u8], Option<&[u8]>)> {
-        let absent = self.table.iter().filter(|entry| entry.value().is_none());
+        let absent = self.table.iter().filter(|entry| entry.pair.value().is_none());
         let mut unsaved: Vec<_> = (self.table.live().chain(absent))
             .filter(|entry| entry.status.unsaved)
-            .map(|entry| (&*entry.key, self.committed(entry)))
+            .map(|entry| (entry.pair.key(), self.committed(entry)))
             .collect();
         // Mostly in order already, which a stable sort makes use of.
         unsaved.sort_by_key(|(key, _)| *key);
@@ -188,8 +213,8 @@ impl Cache {
 
     fn committed<'a>(&'a self, entry: &'a table::Entry) -> Option<&'a [u8]> {
         match entry.status.change {
-            Some(index) => self.changes[index as usize].committed.as_deref(),
-            None => entry.value(),
+            Some(index) => self.changes[index as usize].committed(),
+            None => entry.pair.value(),
         }
     }
 

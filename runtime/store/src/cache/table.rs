@@ -1,29 +1,49 @@
-use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::ops::{Bound, Index};
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use super::key::Key;
+use super::order::{EntryIndex, Keys, Order};
 
-/// Where an entry is in its table. It holds until the entry is removed or the table is rebuilt.
-pub(crate) type EntryIndex = u32;
+/// What a slot costs, taken or free: its entry, its share of the hash table and its home leaf.
+pub(super) const SLOT_BYTES: usize = size_of::<Option<Entry>>() + 20;
 
-/// None says that the key is known to be absent.
-pub(super) type Value = Option<Box<[u8]>>;
+/// What the allocator's rounding costs for each entry.
+const ROUNDING_BYTES: usize = 12;
 
-/// What a slot costs, taken or free: its entry and its share of the hash table.
-pub(super) const SLOT_BYTES: usize = size_of::<Option<Entry>>() + 12;
+/// A key and its value, in one allocation.
+pub(super) struct Pair {
+    bytes: Box<[u8]>,
+    key_length: u32,
+    /// Otherwise the key is known to be absent.
+    has_value: bool,
+}
 
-/// What an entry costs beyond its slot, key and value: its share of the ordered index, whose nodes
-/// are about two thirds full, and the allocator's rounding.
-const ENTRY_BYTES: usize = 88;
+impl Pair {
+    fn new(key: &[u8], value: Option<&[u8]>) -> Pair {
+        let bytes = [key, value.unwrap_or_default()].concat().into();
+        Pair { bytes, key_length: key.len() as u32, has_value: value.is_some() }
+    }
+
+    #[inline]
+    pub(super) fn key(&self) -> &[u8] {
+        &self.bytes[..self.key_length as usize]
+    }
+
+    #[inline]
+    pub(super) fn value(&self) -> Option<&[u8]> {
+        self.has_value.then(|| &self.bytes[self.key_length as usize..])
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        ROUNDING_BYTES + self.bytes.len()
+    }
+}
 
 pub(super) struct Entry {
-    pub(super) key: Key,
-    /// Private, because the ordered index and the byte count follow it.
-    value: Value,
+    /// The ordered index and the byte count follow it, so only the table changes it.
+    pub(super) pair: Pair,
     pub(super) last_used: u64,
     pub(super) status: Status,
 }
@@ -38,14 +58,23 @@ pub(super) struct Status {
     pub(super) on_disk: bool,
 }
 
-impl Entry {
-    pub(super) fn value(&self) -> Option<&[u8]> {
-        self.value.as_deref()
+impl Keys for Vec<Option<Entry>> {
+    #[inline]
+    fn key(&self, slot: EntryIndex) -> &[u8] {
+        self[slot as usize].as_ref().expect("a slot in use holds an entry").pair.key()
     }
+}
 
-    pub(super) fn bytes(&self) -> usize {
-        ENTRY_BYTES + self.key.heap_bytes() + self.value().map_or(0, <[u8]>::len)
-    }
+/// A slot with its key's hash, so that the hash table grows without reading any key.
+#[derive(Clone, Copy)]
+struct Hashed {
+    hash: u32,
+    slot: EntryIndex,
+}
+
+/// The hash table takes its bucket from the low bits, and its tag from the high ones.
+fn widen(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
 }
 
 /// Entries by hash and in key order.
@@ -55,17 +84,17 @@ impl Entry {
 #[derive(Default)]
 pub(super) struct Table {
     hasher: RandomState,
-    slots: HashTable<EntryIndex>,
-    order: BTreeMap<Key, EntryIndex>,
+    slots: HashTable<Hashed>,
+    order: Order,
     entries: Vec<Option<Entry>>,
     free: Vec<EntryIndex>,
-    entry_bytes: usize,
+    pair_bytes: usize,
     clock: u64,
 }
 
 impl Table {
     pub(super) fn bytes(&self) -> usize {
-        self.entry_bytes + self.entries.len() * SLOT_BYTES
+        self.pair_bytes + self.order.bytes() + self.entries.len() * SLOT_BYTES
     }
 
     pub(super) fn live_count(&self) -> usize {
@@ -86,24 +115,37 @@ impl Table {
 
     /// The entries that have a value, in key order.
     pub(super) fn live(&self) -> impl Iterator<Item = &Entry> {
-        self.order.values().map(|slot| &self[*slot])
+        self.order.iter().map(|slot| &self[slot])
     }
 
+    #[inline]
+    fn hash(&self, key: &[u8]) -> u32 {
+        self.hasher.hash_one(key) as u32
+    }
+
+    #[inline]
     pub(super) fn find(&self, key: &[u8]) -> Option<EntryIndex> {
-        self.slots.find(self.hasher.hash_one(key), |slot| *self[*slot].key == *key).copied()
+        let hash = self.hash(key);
+        let is_it = |it: &Hashed| it.hash == hash && self.entries.key(it.slot) == key;
+        self.slots.find(widen(hash), is_it).map(|found| found.slot)
     }
 
     /// Brings entries into the processor's cache. No load in one pass depends on another.
     pub(super) fn warm(&self, keys: &[&[u8]]) {
-        let hashes: Vec<u64> = keys.iter().map(|key| self.hasher.hash_one(key)).collect();
-        let likely = |hash: &u64| self.slots.iter_hash(*hash).next().copied();
-        let slots: Vec<EntryIndex> = hashes.iter().filter_map(likely).collect();
-        let values: Vec<_> =
-            slots.iter().map(|slot| (self[*slot].key.len(), self[*slot].value())).collect();
-        let ends = values
-            .iter()
-            .filter_map(|(_, value)| Some(value.as_ref()?.first()? ^ value.as_ref()?.last()?));
-        std::hint::black_box((ends.fold(0, u8::wrapping_add), &values));
+        const AT_ONCE: usize = 64;
+        for keys in keys.chunks(AT_ONCE) {
+            let (mut hashes, mut slots) = ([0; AT_ONCE], [None; AT_ONCE]);
+            let mut pairs: [&[u8]; AT_ONCE] = [&[]; AT_ONCE];
+            hashes.iter_mut().zip(keys).for_each(|(hash, key)| *hash = self.hash(key));
+            for (slot, hash) in slots.iter_mut().zip(&hashes[..keys.len()]) {
+                *slot = self.slots.find(widen(*hash), |_| true).map(|likely| likely.slot);
+            }
+            for (pair, slot) in pairs.iter_mut().zip(slots.iter().flatten()) {
+                *pair = &self[*slot].pair.bytes;
+            }
+            let ends = pairs.iter().filter_map(|pair| Some(pair.first()? ^ pair.last()?));
+            std::hint::black_box(ends.fold(0, u8::wrapping_add));
+        }
     }
 
     pub(super) fn touch(&mut self, slot: EntryIndex) {
@@ -116,90 +158,104 @@ impl Table {
     }
 
     /// Adds a key that the table lacks.
-    pub(super) fn insert(&mut self, key: &[u8], value: Value, status: Status) -> EntryIndex {
-        self.clock += 1;
-        let slot = self.place(Entry { key: Key::new(key), value, last_used: self.clock, status });
-        if self[slot].value.is_some() {
-            self.order.insert(self[slot].key.clone(), slot);
-        }
-        slot
-    }
-
-    fn place(&mut self, entry: Entry) -> EntryIndex {
+    pub(super) fn insert(
+        &mut self,
+        key: &[u8],
+        value: Option<&[u8]>,
+        status: Status,
+    ) -> EntryIndex {
         let slot = self.free.pop().unwrap_or_else(|| {
             self.entries.push(None);
             self.slot_count() - 1
         });
-        let hash = self.hasher.hash_one(&*entry.key);
-        self.entry_bytes += entry.bytes();
-        self.entries[slot as usize] = Some(entry);
-        self.slots.insert_unique(hash, slot, |slot| {
-            self.entries[*slot as usize].as_ref().map_or(0, |it| self.hasher.hash_one(&*it.key))
-        });
+        let (pair, hash) = (Pair::new(key, value), self.hash(key));
+        (self.pair_bytes, self.clock) = (self.pair_bytes + pair.bytes(), self.clock + 1);
+        self.entries[slot as usize] = Some(Entry { pair, last_used: self.clock, status });
+        self.slots.insert_unique(widen(hash), Hashed { hash, slot }, |it| widen(it.hash));
+        if value.is_some() {
+            self.order.insert(slot, &self.entries);
+        }
         slot
     }
 
-    pub(super) fn replace(&mut self, slot: EntryIndex, value: Value) -> Value {
-        let entry = taken(&mut self.entries, slot);
-        match (&entry.value, &value) {
-            (None, Some(_)) => drop(self.order.insert(entry.key.clone(), slot)),
-            (Some(_), None) => drop(self.order.remove(&entry.key)),
+    /// Returns what the slot held.
+    pub(super) fn replace(&mut self, slot: EntryIndex, value: Option<&[u8]>) -> Pair {
+        let pair = &mut taken(&mut self.entries, slot).pair;
+        let old = std::mem::replace(pair, Pair::new(pair.key(), value));
+        self.pair_bytes = self.pair_bytes - old.bytes() + pair.bytes();
+        match (old.has_value, value) {
+            (false, Some(_)) => self.order.insert(slot, &self.entries),
+            (true, None) => self.order.remove(slot, &self.entries),
             _ => {}
         }
-        self.entry_bytes -= entry.bytes();
-        let old = std::mem::replace(&mut entry.value, value);
-        self.entry_bytes += entry.bytes();
         old
     }
 
     /// Like [`Self::replace`], but reuses the old value's memory where it fits.
     pub(super) fn overwrite(&mut self, slot: EntryIndex, value: Option<&[u8]>) {
-        match (&mut taken(&mut self.entries, slot).value, value) {
-            (Some(old), Some(new)) if old.len() == new.len() => old.copy_from_slice(new),
-            _ => drop(self.replace(slot, value.map(Box::from))),
+        let Pair { bytes, key_length, has_value } = &mut taken(&mut self.entries, slot).pair;
+        match (&mut bytes[*key_length as usize..], value) {
+            (old, Some(new)) if *has_value && old.len() == new.len() => old.copy_from_slice(new),
+            _ => drop(self.replace(slot, value)),
         }
     }
 
     /// Removes an entry if it has no value, to change or to hide one on disk.
     pub(super) fn remove_if_void(&mut self, slot: EntryIndex) {
-        let void = |entry: &mut Entry| {
-            entry.value.is_none() && entry.status.change.is_none() && !entry.status.on_disk
-        };
-        let Some(entry) = self.entries[slot as usize].take_if(void) else { return };
-        if let Ok(found) = self.slots.find_entry(self.hasher.hash_one(&*entry.key), |s| *s == slot)
+        let Entry { pair, status, .. } = &self[slot];
+        if !pair.has_value && status.change.is_none() && !status.on_disk {
+            self.remove(slot);
+        }
+    }
+
+    pub(super) fn remove(&mut self, slot: EntryIndex) {
+        let Some(Entry { pair, .. }) = self.entries[slot as usize].take() else { return };
+        if pair.has_value {
+            self.order.remove(slot, &self.entries);
+        }
+        if let Ok(found) = self.slots.find_entry(widen(self.hash(pair.key())), |it| it.slot == slot)
         {
             found.remove();
         }
-        self.entry_bytes -= entry.bytes();
+        self.pair_bytes -= pair.bytes();
         self.free.push(slot);
     }
 
-    /// Visits the values in a range. Returns false if `visit` did.
+    /// Visits the values from `start` on, as [`Order::from`] gives them. Returns false if `visit` did.
     pub(super) fn scan(
         &mut self,
-        (start, end): (Bound<&[u8]>, Bound<&[u8]>),
+        start: (&[u8], usize),
+        end: Bound<&[u8]>,
         visit: &mut dyn FnMut(&[u8], &[u8]) -> bool,
     ) -> bool {
-        self.order.range((start.map(Key::new), end.map(Key::new))).all(|(key, slot)| {
-            let entry = taken(&mut self.entries, *slot);
+        for slot in self.order.from(start, &self.entries) {
+            let Entry { pair, last_used, .. } = taken(&mut self.entries, slot);
+            if matches!(end, Bound::Excluded(end) if pair.key() >= end) {
+                break;
+            }
             self.clock += 1;
-            entry.last_used = self.clock;
-            visit(key, entry.value().unwrap_or_default())
-        })
+            *last_used = self.clock;
+            if !visit(pair.key(), pair.value().unwrap_or_default()) {
+                return false;
+            }
+        }
+        true
     }
 
-    /// Rebuilds the table from the entries to keep, which gives back the memory of its free slots
-    /// too. Returns the new slot for each old one that was kept.
+    /// Keeps some entries in as many slots, which gives back the memory of its free slots too.
+    /// Returns the new slot for each old one that was kept.
     pub(super) fn retain(&mut self, keep: impl Fn(&Entry) -> bool) -> Vec<Option<EntryIndex>> {
-        let Table { mut order, entries, clock, .. } = std::mem::take(self);
-        let kept = entries.iter().flatten().filter(|entry| keep(entry)).count();
-        self.clock = clock;
-        self.slots = HashTable::with_capacity(kept);
-        self.entries.reserve(kept);
-        let moved: Vec<_> =
-            entries.into_iter().map(|entry| Some(self.place(entry.filter(&keep)?))).collect();
-        order.retain(|_, slot| moved[*slot as usize].inspect(|new| *slot = *new).is_some());
-        self.order = order;
+        let (mut moved, mut slots) = (Vec::with_capacity(self.entries.len()), 0..);
+        self.entries.retain(|entry| {
+            let is_kept = entry.as_ref().is_some_and(&keep);
+            moved.push(is_kept.then(|| slots.next()).flatten());
+            is_kept
+        });
+        self.entries.shrink_to_fit();
+        (self.free, self.pair_bytes) = (Vec::new(), self.iter().map(|it| it.pair.bytes()).sum());
+        self.slots.retain(|it| moved[it.slot as usize].inspect(|new| it.slot = *new).is_some());
+        self.slots.shrink_to_fit(|it| widen(it.hash));
+        self.order.retain(&moved, &self.entries);
         moved
     }
 }
@@ -207,11 +263,13 @@ impl Table {
 impl Index<EntryIndex> for Table {
     type Output = Entry;
 
+    #[inline]
     fn index(&self, slot: EntryIndex) -> &Entry {
         self.get(slot).expect("a slot in use holds an entry")
     }
 }
 
+#[inline]
 fn taken(entries: &mut [Option<Entry>], slot: EntryIndex) -> &mut Entry {
     entries[slot as usize].as_mut().expect("a slot in use holds an entry")
 }

@@ -46,7 +46,19 @@ impl Model {
             500..750 => {
                 assert_eq!(store.get(&key).unwrap(), self.present.get(&key).map(Vec::as_slice));
             }
-            750..920 => {
+            750..830 => {
+                let prefix = key[..self.rng.usize(..=key.len())].to_vec();
+                let mut found = Vec::new();
+                let mut note = |key: &[u8], _: &[u8]| {
+                    found.extend(key.starts_with(&prefix).then(|| key.to_vec()));
+                    key.starts_with(&prefix) && found.len() < 40
+                };
+                store.scan_prefix(&key, prefix.len(), &mut note).unwrap();
+                let later = self.present.range(key..).map(|(key, _)| key.clone());
+                let expected = later.take_while(|key| key.starts_with(&prefix)).take(40);
+                assert_eq!(found, Vec::from_iter(expected));
+            }
+            830..920 => {
                 let limit = [1, 1, 2, 5, 40][self.rng.usize(..5)];
                 self.check_scan(&mut store, key, limit);
             }

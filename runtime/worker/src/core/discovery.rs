@@ -84,9 +84,9 @@ impl Discovery {
         if let Some(Answer { topics, .. }) = requests.take_answer(Purpose::Discovery)? {
             absences.check(&tasks.revision, &topics, now)?;
             tasks.configs.note_partitions(&tasks.revision, &topics);
-            let input_replicas = follow_inputs(tasks, &topics, now)?;
-            self.notices = unmatched_patterns(&tasks.revision, &topics);
-            self.notices.extend(too_few_replicas(&tasks.revision, &topics, input_replicas));
+            let Inputs { most_replicas, unmatched } = follow_inputs(tasks, &topics, now)?;
+            self.notices = unmatched;
+            self.notices.extend(too_few_replicas(&tasks.revision, &topics, most_replicas));
         }
         let slowness = if is_resting && absences.0.is_empty() { 3 } else { 1 };
         if !requests.is_asking(Purpose::Discovery) && self.interval.is_due_slowed(slowness, now) {
@@ -102,18 +102,27 @@ pub(super) fn query(revision: &Revision) -> Query {
     Query { all_topics, topics: revision.named_topics(), ..Query::default() }
 }
 
-/// Adds the partitions that are new, and marks those that have vanished. Returns the most replicas
-/// that a source's topic has.
-pub(super) fn follow_inputs(tasks: &mut Tasks, topics: &Topics, now: Now) -> Result<u32> {
+#[derive(Default)]
+pub(super) struct Inputs {
+    most_replicas: u32,
+    /// A notice for each pattern that matches no topic.
+    unmatched: Vec<String>,
+}
+
+/// Adds the partitions that are new, and marks those that have vanished.
+pub(super) fn follow_inputs(tasks: &mut Tasks, topics: &Topics, now: Now) -> Result<Inputs> {
     let counts = TopicInfo::partition_counts(topics);
-    let (revision, was_dirty, mut replicas) = (&*tasks.revision, tasks.is_dirty, 0);
+    let (revision, was_dirty, mut inputs) = (&*tasks.revision, tasks.is_dirty, Inputs::default());
     for (stage, source) in revision.plan.pipeline.sources.iter().enumerate() {
         let task_count = revision.task_count(stage);
         let present =
             BTreeSet::from_iter(revision.layout.partitions_of(source, &revision.plan, &counts)?);
+        if present.is_empty() && matches!(source.subscription, Subscription::Pattern(_)) {
+            inputs.unmatched.push(unmatched_pattern(revision, &source.name));
+        }
         for partition in &present {
             let (topic, reader) = (&topics[&*partition.0], (stage, partition.1 % task_count));
-            replicas = replicas.max(topic.replicas);
+            inputs.most_replicas = inputs.most_replicas.max(topic.replicas);
             let may_add = source.end != End::Latest && !(was_dirty && is_watched(revision, stage));
             let reader = tasks.active.get_mut(&reader);
             let reader = reader.filter(|active| may_add && !active.task.has_input_ended());
@@ -132,7 +141,7 @@ pub(super) fn follow_inputs(tasks: &mut Tasks, topics: &Topics, now: Now) -> Res
             input.has_vanished = !input.is_inbox && !present.contains(partition);
         }
     }
-    Ok(replicas)
+    Ok(inputs)
 }
 
 /// Whether each commit asks after the topic of this source.
@@ -174,19 +183,10 @@ pub(super) fn unread(tasks: &Tasks, topics: &Topics) -> Vec<(TaskId, Partition, 
     unread
 }
 
-fn unmatched_patterns(revision: &Revision, topics: &Topics) -> Vec<String> {
-    let (counts, file) = (TopicInfo::partition_counts(topics), &revision.plan.pipeline);
-    let unmatched = file.sources.iter().filter(|source| {
-        matches!(source.subscription, Subscription::Pattern(_))
-            && revision
-                .layout
-                .partitions_of(source, &revision.plan, &counts)
-                .is_ok_and(|it| it.is_empty())
-    });
-    let bounds = if file.patterns_within.is_some() { " in its token's scope" } else { "" };
-    unmatched
-        .map(|it| format!("source {:?}: its pattern matches no topic{bounds} yet", it.name))
-        .collect()
+fn unmatched_pattern(revision: &Revision, source: &str) -> String {
+    let is_scoped = revision.plan.pipeline.patterns_within.is_some();
+    let bounds = if is_scoped { " in its token's scope" } else { "" };
+    format!("source {source:?}: its pattern matches no topic{bounds} yet")
 }
 
 fn too_few_replicas(revision: &Revision, topics: &Topics, of_input: u32) -> Option<String> {

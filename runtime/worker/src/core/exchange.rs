@@ -24,6 +24,8 @@ type Active = BTreeMap<TaskId, ActiveTask>;
 
 /// Mail is worked off before anything else once there is this much.
 const MAIL_BYTES: usize = 2 << 20;
+/// A message of so many is worked off while it is still in the processor's cache.
+const MANY_ROWS: usize = 4096;
 /// During a backlog, watermarks are announced after this many rows for each task of a stage. Were
 /// that left to commits, a task would keep the state of a whole commit's worth.
 const ROWS_BETWEEN_ANNOUNCEMENTS: usize = 256;
@@ -144,8 +146,7 @@ impl Exchange {
             return false;
         };
         self.mail_bytes += message.size();
-        // A whole batch is still in the processor's cache.
-        self.is_draining |= message.is_whole_batch() || self.mail_bytes >= MAIL_BYTES;
+        self.is_draining |= message.rows >= MANY_ROWS || self.mail_bytes >= MAIL_BYTES;
         self.with_mail.insert(id);
         receiver.task.hand_over(message);
         if post.wants_updates {
@@ -180,9 +181,11 @@ impl Exchange {
         self.is_draining
     }
 
-    /// The task that must work next. Later stages come first, so that no mail piles up.
-    pub(super) fn next_to_drain(&self) -> Option<TaskId> {
-        self.with_mail.last().copied().filter(|_| self.is_draining)
+    /// Up to `count` tasks that must work next. Later stages come first, so that no mail piles up.
+    pub(super) fn next_to_drain(&self, count: usize) -> BTreeSet<TaskId> {
+        let stage = self.with_mail.last().filter(|_| self.is_draining).map(|(stage, _)| *stage);
+        let of_stage = self.with_mail.iter().rev().take_while(|id| Some(id.0) == stage);
+        of_stage.take(count).copied().collect()
     }
 
     /// The task has no work left, or is gone.

@@ -27,6 +27,8 @@ pub(super) struct Input {
     pub(super) is_suspended: bool,
     /// It is ahead of a partition that has a backlog, and waits for that one.
     pub(super) is_held: bool,
+    /// Its highest time before the records that the task was last given.
+    pub(super) time_before_last_run: Time,
     /// Its highest time at each of the last reviews of the pace.
     pub(super) recent_times: VecDeque<Time>,
     /// It has long been ahead of a partition with a backlog that another worker reads.

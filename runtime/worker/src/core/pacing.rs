@@ -3,7 +3,7 @@
 //! Windows and joins keep their state until the slowest partition has passed it. If one partition
 //! ran ahead through a backlog, that state would grow with the backlog's length. So among this
 //! worker's partitions that share a watermark and have a backlog, only the slowest is handed to
-//! its task. Other workers are known only by their committed notes, so a partition may lead theirs
+//! its task. While several tasks work at once, each may lead by one more run. Other workers are known only by their committed notes, so a partition may lead theirs
 //! by two seconds of reading.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -34,9 +34,13 @@ pub(super) fn hold_those_ahead(tasks: &mut Tasks) {
     for active in tasks.active.values_mut() {
         let lowest = group(active.id).and_then(|group| slowest.get(&group)).unwrap_or(&Time::END);
         for ((topic, number), input) in &mut active.inputs {
+            let reached = match tasks.width {
+                1 => active.task.highest_time(topic, *number),
+                _ => input.time_before_last_run,
+            };
             input.is_held = match input.is_inbox {
                 true => active.newest_input > tasks.revision.number,
-                false => input.outruns_others || active.task.highest_time(topic, *number) > *lowest,
+                false => input.outruns_others || reached > *lowest,
             };
         }
     }

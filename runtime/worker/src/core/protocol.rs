@@ -157,10 +157,21 @@ pub(crate) struct Published {
 pub(crate) struct TimeSlice<'a> {
     pub(crate) now: Time,
     /// Asked between pieces of work.
-    pub(crate) is_over: &'a dyn Fn() -> bool,
-    /// Lent what each source and step gives.
-    pub(crate) observe: &'a dyn Fn(&str, &Batch),
+    pub(crate) is_over: &'a (dyn Fn() -> bool + Sync),
+    pub(crate) observe: &'a Observe<'a>,
+    /// How many tasks should have their turns at once.
+    pub(crate) width: usize,
+    pub(crate) take_turns: &'a TakeTurns<'a>,
 }
+
+/// Lent what each source and step gives.
+pub(crate) type Observe<'a> = dyn Fn(&str, &Batch) + Sync + 'a;
+
+/// One task's piece of work, for any thread that has an instance of each of the plan's functions.
+pub(crate) type Turn<'a> = Box<dyn FnOnce(&mut [Box<dyn Function>]) + Send + 'a>;
+
+/// Takes all of the turns, in any order. It is lent the worker's own functions.
+pub(crate) type TakeTurns<'a> = dyn Fn(Vec<Turn<'_>>, &mut [Box<dyn Function>]) + 'a;
 
 /// Takes a record for a topic, with its partition unless its key decides that, and its timestamp.
 pub(crate) type Produce<'a> = dyn FnMut(&str, Option<u32>, Time, &Row<'_>) -> Result + 'a;

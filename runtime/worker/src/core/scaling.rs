@@ -1,10 +1,13 @@
-//! How many workers a pipeline has on one node: one, and more while it stays behind.
+//! How many workers a pipeline has on one node: one, and on a large node more while it stays behind.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::Report;
 
+/// A worker does some things without its crew, such as committing, and so keeps only about this
+/// many cores busy.
+const CORES_A_WORKER: usize = 8;
 /// A worker is added once the lag has been more than this much work, for [`BEHIND_FOR`].
 const BEHIND_SECONDS: f64 = 20.0;
 const BEHIND_FOR: Duration = Duration::from_secs(10);
@@ -28,7 +31,7 @@ impl Scaling {
         &mut self,
         report: &Report,
         workers: usize,
-        most: usize,
+        cores: usize,
         uptime: Duration,
     ) -> Option<Step> {
         let Report { failure, paused, tasks, .. } = report;
@@ -42,7 +45,9 @@ impl Scaling {
             && lag as f64 > rate * BEHIND_SECONDS
             && lags().any(|lag| lag.seconds > BEHIND_FOR.as_secs_f64());
         *(if is_behind { &mut self.behind_at } else { &mut self.keeping_up_at }) = uptime;
-        if uptime > self.keeping_up_at + BEHIND_FOR && workers < most.min(slots.len()) {
+        if uptime > self.keeping_up_at + BEHIND_FOR
+            && workers < cores.div_ceil(CORES_A_WORKER).min(slots.len())
+        {
             self.keeping_up_at = uptime;
             Some(Step::AddWorker)
         } else if uptime > self.behind_at + CAUGHT_UP_FOR && workers > 1 {

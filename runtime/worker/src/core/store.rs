@@ -17,7 +17,7 @@ pub(crate) struct SavedPosition {
 }
 
 /// Each method is that of `brooklet_store::TaskStore`.
-pub(crate) trait LocalStore: State {
+pub(crate) trait LocalStore: State + Send {
     fn position(&self) -> Option<SavedPosition>;
     fn for_each_change(&self, visit: &mut VisitChange<'_>) -> Result;
     fn changed_bytes(&self) -> usize;

@@ -11,7 +11,7 @@ use brooklet_record::time::Time;
 
 use super::error::Result;
 use super::input::Input;
-use super::protocol::TimeSlice;
+use super::protocol::Observe;
 use super::restore::Restored;
 use super::revision::{Revision, TaskId};
 use super::store::LocalStore;
@@ -174,6 +174,11 @@ impl ActiveTask {
             || self.inputs.values().any(|it| it.is_ready() || it.is_at_end())
     }
 
+    /// Whether it can go on with something that it has begun; or with `feeds`, has input too.
+    pub(super) fn has_work(&self, feeds: bool) -> bool {
+        if self.task.has_work() { self.task.can_work() } else { feeds && self.has_input() }
+    }
+
     /// Hands the task its next input, of about `most_bytes`. It must have finished with the last.
     pub(super) fn feed(&mut self, most_bytes: usize, now: Time, output: &mut Output) -> Result {
         if let Some((partition, end)) = self.letters.goal {
@@ -195,21 +200,24 @@ impl ActiveTask {
             if input.is_inbox {
                 self.task.receive_messages(batch.values().iter().flatten())?;
             } else if !batch.is_empty() {
+                input.time_before_last_run = self.task.highest_time(topic, *number);
                 self.task.receive(topic, *number, batch);
             }
         }
         Ok(())
     }
 
-    /// Has the task do a bounded amount of work, and less once the slice is over.
+    /// Has the task do a bounded amount of work, if it has any, and less once it is `interrupted`.
     pub(super) fn work(
         &mut self,
         functions: &mut [Box<dyn Function>],
-        TimeSlice { now, is_over, observe }: &TimeSlice<'_>,
+        (now, interrupted, observe): (Time, &dyn Fn() -> bool, &Observe<'_>),
         output: &mut Output,
     ) -> Result {
-        let state = &mut *self.store;
-        let mut resources = Resources { state, functions, now: *now, interrupted: is_over };
+        if !self.task.can_work() {
+            return Ok(());
+        }
+        let mut resources = Resources { state: &mut *self.store, functions, now, interrupted };
         Ok(self.task.work_observed(&mut resources, output, &mut |step, it| observe(step, it))?)
     }
 

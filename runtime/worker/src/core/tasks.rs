@@ -1,10 +1,10 @@
 //! All the tasks that a worker owns, and the revision that they run.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use brooklet_engine::Setup;
 use brooklet_engine::function::Function;
+use brooklet_engine::{Output, Setup};
 use brooklet_kafka::{Fetched, Partition};
 use brooklet_record::time::Time;
 
@@ -13,7 +13,7 @@ use super::error::Result;
 use super::exchange::{Exchange, Occasion, Post};
 use super::input::Input;
 use super::outbox::Outbox;
-use super::protocol::{Loaded, TimeSlice};
+use super::protocol::{Loaded, TimeSlice, Turn};
 use super::restore::{Restored, RestoringTask};
 use super::revision::{Revision, TaskId};
 use super::task::ActiveTask;
@@ -34,6 +34,8 @@ pub(super) struct Tasks {
     pub(super) is_dirty: bool,
     /// The tasks that have yet to have their turn, before any has another.
     round: VecDeque<TaskId>,
+    /// How many could last have their turns at once.
+    pub(super) width: usize,
 }
 
 impl Tasks {
@@ -59,6 +61,7 @@ impl Tasks {
             exchange,
             is_dirty,
             round,
+            width: 1,
         }
     }
 
@@ -161,28 +164,25 @@ impl Tasks {
 
     /// Whether any task can go on with something that it has begun; or with `feeds`, has input too.
     pub(super) fn has_work(&self, feeds: bool) -> bool {
-        let has_work = |it: &ActiveTask| match it.task.has_work() {
-            true => it.task.can_work(),
-            false => feeds && it.has_input(),
-        };
-        !self.orders.stops_work() && self.active.values().any(has_work)
+        !self.orders.stops_work() && self.active.values().any(|active| active.has_work(feeds))
     }
 
-    /// Lets the next task do a piece of work. Returns whether the round goes on. A round ends once
-    /// each task has had its turn, and all that they have handed each other is done.
+    /// Lets the next tasks each do a piece of work. Returns whether the round goes on. A round ends
+    /// once each task has had its turn, and all that they have handed each other is done.
     pub(super) fn work(
         &mut self,
         (feeds, most_bytes): (bool, usize),
         slice: &TimeSlice<'_>,
         outbox: &mut Outbox,
     ) -> Result<bool> {
-        let with_mail = self.exchange.next_to_drain();
-        if self.round.is_empty() && with_mail.is_none() {
-            self.round.extend(self.active.keys().rev());
+        self.width = slice.width;
+        let (mut wave, mut input) = (self.exchange.next_to_drain(slice.width), None);
+        if wave.is_empty() {
+            wave = self.next_of_round(slice.width, feeds);
+            input = feeds.then(|| most_bytes / wave.len().max(1));
         }
-        if let Some(id) = with_mail.or_else(|| self.round.pop_front()) {
-            let input = (feeds && with_mail.is_none()).then_some(most_bytes);
-            self.take_turn(id, input, slice, outbox)?;
+        for (id, output) in self.take_turns(&wave, input, slice)? {
+            outbox.buffer.append(output);
             let (exchange, post) = self.post(outbox, !feeds);
             exchange.route(id, post);
         }
@@ -197,33 +197,51 @@ impl Tasks {
         Ok(true)
     }
 
-    /// The task may be given about so many bytes of `input`.
-    fn take_turn(
+    /// Up to `count` tasks that have something to do.
+    fn next_of_round(&mut self, count: usize, feeds: bool) -> BTreeSet<TaskId> {
+        if self.round.is_empty() {
+            self.round.extend(self.active.keys().rev());
+        }
+        let has_work = |id: &TaskId| self.active.get(id).is_some_and(|it| it.has_work(feeds));
+        std::iter::from_fn(|| self.round.pop_front()).filter(has_work).take(count).collect()
+    }
+
+    /// Each task may be given about so many bytes of `input`. None sees what another gives before
+    /// all have ended, so it makes no difference which thread runs which.
+    fn take_turns(
         &mut self,
-        id: TaskId,
+        wave: &BTreeSet<TaskId>,
         input: Option<usize>,
-        slice: &TimeSlice<'_>,
-        Outbox { buffer: output, .. }: &mut Outbox,
-    ) -> Result {
-        let Some(active) = self.active.get_mut(&id) else { return Ok(()) };
-        let (failed, late) = (output.failed.len(), output.late.len());
-        if let Some(most_bytes) = input.filter(|_| !active.task.has_work() && active.has_input()) {
-            self.is_dirty = true;
-            if reads_table(&self.revision, active) {
-                active.level_at.get_or_insert(slice.now);
+        &TimeSlice { now, is_over, observe, take_turns, .. }: &TimeSlice<'_>,
+    ) -> Result<Vec<(TaskId, Output)>> {
+        let Some((first, last)) = wave.first().zip(wave.last()) else { return Ok(Vec::new()) };
+        let tasks = self.active.range_mut(first..=last).rev().filter(|(id, _)| wave.contains(id));
+        let mut turns = Vec::from_iter(tasks.map(|(_, it)| (it, Output::default(), Ok(()))));
+        self.is_dirty |= turns.iter().any(|(active, ..)| active.has_work(input.is_some()));
+        let revision = &*self.revision;
+        let boxed = turns.iter_mut().map(|(active, output, outcome)| -> Turn<'_> {
+            Box::new(move |functions| {
+                let input = input.filter(|_| !active.task.has_work() && active.has_input());
+                if input.is_some() && reads_table(revision, active) {
+                    active.level_at.get_or_insert(now);
+                }
+                *outcome = (input.map_or(Ok(()), |bytes| active.feed(bytes, now, output)))
+                    .and_then(|()| active.work(functions, (now, is_over, observe), output));
+            })
+        });
+        take_turns(boxed.collect(), &mut self.functions);
+
+        let mut outputs = Vec::with_capacity(turns.len());
+        for (active, mut output, outcome) in turns {
+            outcome?;
+            if !active.task.has_work() {
+                self.exchange.note_done(active.id);
             }
-            active.feed(most_bytes, slice.now, output)?;
+            let rejected = output.failed.iter_mut().chain(&mut output.late);
+            rejected.for_each(|rejected| revision.sign(rejected, active.id));
+            outputs.push((active.id, output));
         }
-        if active.task.can_work() {
-            self.is_dirty = true;
-            active.work(&mut self.functions, slice, output)?;
-        }
-        if !active.task.has_work() {
-            self.exchange.note_done(id);
-        }
-        let rejected = output.failed[failed..].iter_mut().chain(&mut output.late[late..]);
-        rejected.for_each(|rejected| self.revision.sign(rejected, id));
-        Ok(())
+        Ok(outputs)
     }
 
     /// Takes every task back to the last commit. None is then fetching anything.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::time::Duration;
 
+use brooklet_crew::Crew;
 use brooklet_kafka::{
     Cluster, Error, GroupMember, GroupOffset, Producer, Reader, Result, Transactions,
 };
@@ -53,13 +54,22 @@ impl Clients {
         self.readers.values().any(Reader::is_throttled)
     }
 
-    pub(super) fn read(&mut self, channel: Channel, wait: Duration) -> Result<Event> {
-        match self.reader(channel)?.read(wait, READ_RECORDS) {
+    pub(super) fn work_with(&mut self, crew: &Crew) {
+        self.producer.work_with(crew.clone());
+        self.readers.values_mut().for_each(|reader| reader.work_with(crew.clone()));
+    }
+
+    /// Also whether more is known to be waiting.
+    pub(super) fn read(&mut self, channel: Channel, wait: Duration) -> Result<(Event, bool)> {
+        let reader = self.reader(channel)?;
+        let runs = match reader.read(wait, READ_RECORDS) {
             Err(Error::OutOfRange { topic, partition }) => {
-                Ok(Event::OutOfRange(channel, (topic, partition)))
+                return Ok((Event::OutOfRange(channel, (topic, partition)), false));
             }
-            runs => Ok(Event::Fetched(channel, runs?)),
-        }
+            runs => runs?,
+        };
+        let has_more = reader.has_more() || runs.iter().any(|run| !run.reaches_end);
+        Ok((Event::Fetched(channel, runs), has_more))
     }
 
     pub(super) fn send_offsets(&mut self, offsets: &[GroupOffset]) -> Result<()> {

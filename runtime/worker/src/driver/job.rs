@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use brooklet_crew::Cores;
 use brooklet_engine::function::Function;
 use brooklet_kafka::Cluster;
 use brooklet_store::Stores;
@@ -19,5 +20,5 @@ pub struct Job {
     /// Stable for a data directory, so that a restart at once ends the transactions of a crash.
     pub node_id: String,
     pub stores: Stores,
-    pub max_workers: usize,
+    pub cores: Arc<Cores>,
 }

@@ -7,6 +7,7 @@
 )]
 
 mod clients;
+mod helpers;
 mod job;
 mod lookups;
 mod pool;

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use brooklet_crew::STACK_BYTES;
 use brooklet_kafka::lock;
 
 use super::job::Job;
@@ -14,8 +15,6 @@ use crate::core::protocol::{Directions, Published};
 use crate::core::{Scaling, Step};
 use crate::{Orders, Report};
 
-/// Guests run on a worker's stack, and overflowing it would abort the process.
-const WORKER_STACK_BYTES: usize = 8 << 20;
 const SCALING_EVERY: Duration = Duration::from_secs(2);
 
 /// Dropping it has the workers commit what is done and leave their group, and waits for that.
@@ -28,7 +27,7 @@ pub struct WorkerPool {
 impl WorkerPool {
     pub fn start(job: Job, orders: Orders) -> std::io::Result<WorkerPool> {
         // The embedded broker takes a whole session timeout to rebalance.
-        let most = if job.cluster.is_embedded() { 1 } else { job.max_workers };
+        let cores = if job.cluster.is_embedded() { 1 } else { job.cores.count() };
         let (revision, orders) = (job.revision.clone(), Arc::new(orders));
         let desired =
             Mutex::new((Arc::new(job), Directions { revision, orders, attempt: 0, serial: 1 }));
@@ -37,7 +36,7 @@ impl WorkerPool {
         let ((stop, stopped), first, scaled) =
             (mpsc::channel(), start_worker(&shared, 0)?, shared.clone());
         let scaler = thread::Builder::new().name("scaler".into());
-        let scaler = scaler.spawn(move || scale(&scaled, first, most, &stopped))?;
+        let scaler = scaler.spawn(move || scale(&scaled, first, cores, &stopped))?;
         Ok(WorkerPool { shared, scaler: Some((stop, scaler)) })
     }
 
@@ -120,7 +119,7 @@ fn start_worker(shared: &Arc<Shared>, index: usize) -> std::io::Result<WorkerThr
     let mailbox = Arc::new(Mailbox::default());
     lock(&mailbox.published).report.revision = lock(&shared.desired).1.revision.number;
     let (of_pool, own) = (shared.clone(), mailbox.clone());
-    let builder = thread::Builder::new().name("worker".into()).stack_size(WORKER_STACK_BYTES);
+    let builder = thread::Builder::new().name("worker".into()).stack_size(STACK_BYTES);
     let thread = builder.spawn(move || {
         if let Err(error) = super::thread::run(index, &of_pool, &own) {
             lock(&own.published).report.failure =
@@ -131,10 +130,10 @@ fn start_worker(shared: &Arc<Shared>, index: usize) -> std::io::Result<WorkerThr
     Ok(WorkerThread(mailbox, Some(thread)))
 }
 
-fn scale(shared: &Arc<Shared>, first: WorkerThread, most: usize, stopped: &mpsc::Receiver<()>) {
+fn scale(shared: &Arc<Shared>, first: WorkerThread, cores: usize, stopped: &mpsc::Receiver<()>) {
     let (mut threads, mut scaling, began) = (vec![first], Scaling::default(), Instant::now());
     while stopped.recv_timeout(SCALING_EVERY) == Err(mpsc::RecvTimeoutError::Timeout) {
-        match scaling.review(&report(shared), threads.len(), most, began.elapsed()) {
+        match scaling.review(&report(shared), threads.len(), cores, began.elapsed()) {
             Some(Step::AddWorker) => match start_worker(shared, threads.len()) {
                 Ok(thread) => threads.push(thread),
                 Err(error) => tracing::warn!("no further worker can be started: {error}"),

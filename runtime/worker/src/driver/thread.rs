@@ -9,6 +9,7 @@ use brooklet_kafka::{Cluster, Rebalanced, lock};
 use brooklet_record::batch::Batch;
 
 use super::clients::Clients;
+use super::helpers::Helpers;
 use super::job::Job;
 use super::lookups::{self, Lookups};
 use super::shared::{Mailbox, Shared};
@@ -29,6 +30,7 @@ struct Driver<'a> {
     began: Instant,
     worker: Worker,
     clients: Option<Clients>,
+    helpers: Helpers,
     lookups: Lookups,
 }
 
@@ -40,8 +42,9 @@ pub(super) fn run(index: usize, shared: &Shared, mailbox: &Mailbox) -> std::io::
     let lookups = Lookups::start(job.cluster.clone(), job.revision.layout.group())?;
     let serial = directions.serial;
     let worker = Worker::new(job.node_id.clone(), job.cluster.is_embedded(), directions);
-    let (job, began) = ((job, serial), Instant::now());
-    let mut driver = Driver { index, shared, mailbox, job, began, worker, clients: None, lookups };
+    let (helpers, job, began) = (Helpers::new(job.clone()), (job, serial), Instant::now());
+    let mut driver =
+        Driver { index, shared, mailbox, job, began, worker, clients: None, helpers, lookups };
     loop {
         match catch_unwind(AssertUnwindSafe(|| driver.step())) {
             Ok(true) => {}
@@ -118,6 +121,7 @@ impl Driver<'_> {
                 lock(&self.mailbox.published).running.clear();
                 lock(&self.mailbox.looks).clear();
                 self.lookups.set_waker(None);
+                self.helpers = Helpers::new(job);
                 clients.take().into_iter().for_each(|mut it| drop(it.producer.abort(PARTING)));
             }
             Request::Load => {
@@ -126,6 +130,7 @@ impl Driver<'_> {
                 let query = Query { topics: names.clone(), configs: names, ..Query::default() };
                 let topics = lookups::answer(&job.cluster, &revision.layout.group(), &query)?;
                 lock(&self.mailbox.looks).clear();
+                self.helpers = Helpers::new(job);
                 self.tell(Event::Loaded(Loaded { revision, functions, topics }));
             }
             Request::CheckHealth => {
@@ -154,16 +159,25 @@ impl Driver<'_> {
                 connected(clients).reader(channel)?.stop(&unread)
             }
             Request::Read(channel, wait) => {
-                let event = connected(clients).read(channel, wait)?;
+                let clients = connected(clients);
+                let (event, has_more) = clients.read(channel, wait)?;
+                if channel == Channel::Inputs && !has_more {
+                    self.helpers.note_caught_up();
+                    clients.work_with(&self.helpers.crew);
+                }
                 self.tell(event);
             }
             Request::Work { until } => {
+                self.helpers.review();
+                connected(clients).work_with(&self.helpers.crew);
                 let is_over = || self.began.elapsed() >= until;
                 let observe = |step: &str, batch: &Batch| self.shared.taps.offer(step, batch);
                 self.worker.work(&TimeSlice {
                     now: now.wall,
                     is_over: &is_over,
                     observe: &observe,
+                    width: self.helpers.crew.width(),
+                    take_turns: &|turns, own| self.helpers.take_turns(turns, own),
                 })?;
             }
             Request::Produce => {

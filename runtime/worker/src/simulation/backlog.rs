@@ -33,7 +33,11 @@ fn peak_state(nodes: usize) -> usize {
     }
     run_until(Duration::from_secs(700), &mut nodes, &mut kafka).unwrap();
     assert_eq!(checker::read(&kafka.log, "closed").len() as u64, RECORDS - 1);
-    nodes.iter().map(|node| node.peak_entries.get()).max().unwrap()
+    nodes
+        .iter()
+        .map(|node| node.peak_entries.load(std::sync::atomic::Ordering::Relaxed))
+        .max()
+        .unwrap()
 }
 
 #[test]

@@ -1,12 +1,13 @@
 //! A local store that, like the real one, reaches its disk only now and then.
 
-use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ops::Bound;
-use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use brooklet_engine::state::{State, StateError};
+use brooklet_kafka::lock;
 use brooklet_store::Error;
 
 use crate::core::{LocalStore, SavedPosition, VisitChange, WorkerError};
@@ -17,28 +18,30 @@ pub(super) struct Contents {
     position: Option<(i64, Vec<u8>)>,
 }
 
+#[expect(
+    clippy::disallowed_types,
+    reason = "a store must be `Send`, though here it stays on one thread"
+)]
+pub(super) type Disk = Arc<std::sync::Mutex<Contents>>;
+
 pub(super) struct ModelStore {
-    disk: Rc<RefCell<Contents>>,
+    disk: Disk,
     contents: Contents,
     /// What each changed key held at the last commit.
     undo: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
     rolls_back: bool,
     /// The most entries that any store of its node has had.
-    peak_entries: Rc<Cell<usize>>,
+    peak_entries: Arc<AtomicUsize>,
 }
 
 impl ModelStore {
-    pub(super) fn open(
-        disk: Rc<RefCell<Contents>>,
-        rolls_back: bool,
-        peak_entries: Rc<Cell<usize>>,
-    ) -> ModelStore {
-        let contents = disk.borrow().clone();
+    pub(super) fn open(disk: Disk, rolls_back: bool, peak_entries: Arc<AtomicUsize>) -> ModelStore {
+        let contents = lock(&disk).clone();
         ModelStore { disk, contents, undo: BTreeMap::new(), rolls_back, peak_entries }
     }
 
     fn set(&mut self, key: &[u8], value: Option<&[u8]>) -> Option<Vec<u8>> {
-        self.peak_entries.update(|peak| peak.max(self.contents.entries.len()));
+        self.peak_entries.fetch_max(self.contents.entries.len(), Relaxed);
         match value {
             Some(value) => self.contents.entries.insert(key.into(), value.into()),
             None => self.contents.entries.remove(key),
@@ -103,7 +106,7 @@ impl LocalStore for ModelStore {
         self.undo.clear();
         self.contents.position = Some((offset, checkpoint.into()));
         if offset % 3 == 0 {
-            self.disk.replace(self.contents.clone());
+            *lock(&self.disk) = self.contents.clone();
         }
         Ok(())
     }
@@ -127,12 +130,12 @@ impl LocalStore for ModelStore {
 
     fn wipe(&mut self) -> Result<(), Error> {
         self.contents = Contents::default();
-        self.disk.take();
+        *lock(&self.disk) = Contents::default();
         Ok(())
     }
 
     fn close(mut self: Box<Self>) {
         self.roll_back();
-        self.disk.replace(self.contents);
+        *lock(&self.disk) = self.contents;
     }
 }

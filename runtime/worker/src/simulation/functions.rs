@@ -44,9 +44,10 @@ impl Registry for Ids {
             gives_many: kind == Kind::Process,
             changes_keys: false,
             reads_metadata: false,
-            merges: false,
+            merges: kind == Kind::Aggregate,
             retracts: false,
             state_parameters: Vec::new(),
+            merges_in_any_order: kind == Kind::Aggregate,
         })
     }
 
@@ -98,8 +99,13 @@ impl Function for Ids {
         Ok(Outputs { parents: (0..records.batch.len() as u32).collect(), ..Outputs::default() })
     }
 
-    fn merge(&mut self, _: &Column, _: &[u32]) -> Result<Accumulators, Crash> {
-        unreachable!("it does not declare that it merges")
+    fn merge(&mut self, lists: &Column, ends: &[u32]) -> Result<Accumulators, Crash> {
+        let (mut accumulators, mut lists, mut start) = (Column::default(), lists.iter(), 0);
+        for end in ends {
+            let run = lists.by_ref().take((end - std::mem::replace(&mut start, *end)) as usize);
+            accumulators.push(Some(&Vec::from_iter(run.flatten()).concat()));
+        }
+        Ok(Accumulators { accumulators, ..Accumulators::default() })
     }
 
     fn join(&mut self, records: Records<'_>) -> Result<Outputs, Crash> {

@@ -1,15 +1,15 @@
 //! A node with one worker, whose requests it carries out on the model.
 
-use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use brooklet_engine::function::Function;
 use brooklet_kafka::{Error, Partition, Position};
 use brooklet_record::Record;
 
-use super::disk::{Contents, ModelStore};
+use super::disk::{Disk, ModelStore};
 use super::functions::Ids;
 use super::kafka::{Flaw, Kafka};
 use super::log::Fate;
@@ -29,9 +29,9 @@ pub(super) struct Node {
     /// How many offsets a fetch of each partition number gives. With these, each piece of work
     /// takes its time too.
     pub(super) fetch_sizes: Vec<i64>,
-    pub(super) peak_entries: Rc<Cell<usize>>,
+    pub(super) peak_entries: Arc<AtomicUsize>,
     pub(super) published: Published,
-    disk: BTreeMap<Partition, Rc<RefCell<Contents>>>,
+    disk: BTreeMap<Partition, Disk>,
     /// Its transactional id goes with its disk.
     transaction: Option<usize>,
     process: Option<(Worker, Clients)>,
@@ -53,6 +53,22 @@ struct Clients {
 
 fn failure(kind: fn(String) -> Error, cause: &str) -> WorkerError {
     kind(cause.into()).into()
+}
+
+/// Half of the time the worker has a crew, whose turns end in some other order.
+fn work(
+    worker: &mut Worker,
+    now: Now,
+    is_over: &(dyn Fn() -> bool + Sync),
+    random: &mut fastrand::Rng,
+) -> Result<(), WorkerError> {
+    worker.work(&TimeSlice {
+        now: now.wall,
+        is_over,
+        observe: &|_, _| {},
+        width: if random.bool() { 1 } else { 4 },
+        take_turns: &|turns, own| turns.into_iter().rev().for_each(|turn| turn(own)),
+    })
 }
 
 impl Node {
@@ -182,24 +198,15 @@ impl Node {
                 return Ok(vec![self.read(channel, wait, clients, kafka)]);
             }
             Request::Work { .. } if !self.fetch_sizes.is_empty() => {
-                worker.work(&TimeSlice {
-                    now: now.wall,
-                    is_over: &|| true,
-                    observe: &|_, _| {},
-                })?;
+                work(worker, now, &|| true, &mut kafka.random)?;
                 self.ready_at += FETCH_DELAY / 4;
             }
             Request::Work { .. } => {
-                let pieces =
-                    Cell::new(if kafka.fault(300) { kafka.random.u32(..4) } else { u32::MAX });
-                let is_over = || pieces.replace(pieces.get().saturating_sub(1)) == 0;
-                worker.work(&TimeSlice {
-                    now: now.wall,
-                    is_over: &is_over,
-                    observe: &|_, _| {},
-                })?;
-                self.ready_at +=
-                    if pieces.get() == 0 { kafka.millis_below(900) } else { MILLISECOND };
+                let pieces = if kafka.fault(300) { kafka.random.u32(..4) } else { u32::MAX };
+                let asked = AtomicU32::new(0);
+                work(worker, now, &|| asked.fetch_add(1, Relaxed) >= pieces, &mut kafka.random)?;
+                let is_used_up = asked.into_inner() >= pieces;
+                self.ready_at += if is_used_up { kafka.millis_below(900) } else { MILLISECOND };
             }
             Request::Produce => {
                 worker.produce(now, &mut |topic, partition, _, row| {

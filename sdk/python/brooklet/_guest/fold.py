@@ -39,6 +39,9 @@ class Aggregate:
 
         self.params = ParamsType(shared_params([add, self._retract, self._merge, self._finish]))
         self.state_params = list(export.state_params)
+        self.merges_in_any_order = export.merges_in_any_order
+        if self.merges_in_any_order and self._merge is None:
+            raise UnfitError("merges_in_any_order needs a method merge(self, later)")
         self.declaration = wit.Declaration(
             name=export.name,
             kind=wit.Kind.AGGREGATE,

@@ -30,6 +30,13 @@ class Module(exports.Functions):
         ]
         if marked:
             host.state_parameters(marked)
+        unordered = [
+            name
+            for name, function in self._functions.items()
+            if isinstance(function, Aggregate) and function.merges_in_any_order
+        ]
+        if unordered:
+            host.merges_in_any_order(unordered)
         return [function.declaration for function in self._functions.values()]
 
     def configure(self, name: str, params: str, inputs: list[str]) -> None:

@@ -8,6 +8,7 @@ use brooklet_record::time::{Span, Time};
 use foldhash::fast::RandomState;
 use hashbrown::HashMap;
 
+use super::distinct::{Distinct, Touched};
 use super::fold::{Fold, LOOK_AHEAD};
 use super::{ALL_CLOSED, Added, Arrival, OpenWindows, Summary, Windows};
 use crate::Skip;
@@ -20,6 +21,8 @@ pub(super) struct Fixed {
     /// None is one window for all time.
     pub(super) window: Option<Window>,
     pub(super) is_by_time: bool,
+    /// Where its function keeps distinct values apart.
+    pub(super) distinct: Option<Distinct>,
 }
 
 impl Fixed {
@@ -104,7 +107,9 @@ impl Windows for Fixed {
                 added => added,
             });
         }
-        let folded = fold.run(input, cx)?;
+        let window_of = |group: usize| (fold.groups[group].cause.key, fold.groups[group].place.1);
+        let values = self.distinct.map(|distinct| Touched::new(distinct, &window_of));
+        let folded = fold.run(input, values, cx)?;
         // A record that fails in one of its windows must count in none.
         if !folded.failures.is_empty() && self.hop().is_some() {
             return Ok(Added::Spoiled(folded.failures));

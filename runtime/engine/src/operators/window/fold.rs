@@ -3,7 +3,9 @@
 use brooklet_record::batch::{Batch, Column};
 
 use super::Arrival;
-use crate::function::{Accumulators, Crash, Groups};
+use super::distinct::Touched;
+use crate::function::{Accumulators, Crash, Failure, Groups};
+use crate::operators::partial::Partials;
 use crate::operators::{Context, Stop};
 use crate::state::State;
 
@@ -27,7 +29,6 @@ pub(super) struct Group<'a, T> {
     /// The last record added.
     pub(super) cause: &'a Arrival<'a>,
     pub(super) is_new: bool,
-    rows: u32,
 }
 
 impl<'a, T> Fold<'a, T> {
@@ -53,7 +54,7 @@ impl<'a, T> Fold<'a, T> {
         cause: &'a Arrival<'a>,
     ) -> u32 {
         self.accumulators.push(accumulator);
-        self.groups.push(Group { place, cause, is_new: accumulator.is_none(), rows: 0 });
+        self.groups.push(Group { place, cause, is_new: accumulator.is_none() });
         self.groups.len() as u32 - 1
     }
 
@@ -61,7 +62,7 @@ impl<'a, T> Fold<'a, T> {
     /// or none.
     #[inline]
     pub(super) fn open_stored(&mut self, place: T, cause: &'a Arrival<'a>) -> u32 {
-        self.groups.push(Group { place, cause, is_new: false, rows: 0 });
+        self.groups.push(Group { place, cause, is_new: false });
         self.groups.len() as u32 - 1
     }
 
@@ -92,8 +93,7 @@ impl<'a, T> Fold<'a, T> {
 
     #[inline]
     pub(super) fn add(&mut self, number: u32, arrival: &'a Arrival<'a>) {
-        let group = &mut self.groups[number as usize];
-        (group.cause, group.rows) = (arrival, group.rows + 1);
+        self.groups[number as usize].cause = arrival;
         self.additions.push((number, arrival.index as u32));
     }
 
@@ -107,26 +107,20 @@ impl<'a, T> Fold<'a, T> {
     }
 
     /// Gives each group's new accumulator, and at most one failure a row.
-    pub(super) fn run(&self, input: &Batch, cx: &mut Context<'_>) -> Result<Accumulators, Stop> {
+    pub(super) fn run(
+        &self,
+        input: &Batch,
+        values: Option<Touched<'_>>,
+        cx: &mut Context<'_>,
+    ) -> Result<Accumulators, Stop> {
         if self.groups.is_empty() {
             return Ok(Accumulators::default());
         }
-        let mut groups = Groups {
-            rows: vec![0; self.additions.len()],
-            ends: Vec::with_capacity(self.groups.len()),
+        let groups = Groups::of(self.groups.len(), self.additions.iter().copied());
+        let mut folded = match input.partners.data() {
+            [] => cx.fold(&self.accumulators, input, &groups, values)?,
+            _ => self.fold_and_merge(input, &groups, values, cx)?,
         };
-        let mut start = 0;
-        for group in &self.groups {
-            groups.ends.push(start);
-            start += group.rows;
-        }
-        // Each end begins at its group's start, and moves on as the group's rows are placed.
-        for (group, row) in &self.additions {
-            let end = &mut groups.ends[*group as usize];
-            groups.rows[*end as usize] = *row;
-            *end += 1;
-        }
-        let mut folded = cx.fold(&self.accumulators, input, &groups)?;
         folded.failures.sort_by_key(|failure| failure.index);
         folded.failures.dedup_by_key(|failure| failure.index);
         folded.skipped.sort_unstable();
@@ -141,4 +135,70 @@ impl<'a, T> Fold<'a, T> {
         }
         Ok(folded)
     }
+
+    /// Folds each group's records, and then merges its partials in.
+    fn fold_and_merge(
+        &self,
+        input: &Batch,
+        groups: &Groups,
+        values: Option<Touched<'_>>,
+        cx: &mut Context<'_>,
+    ) -> Result<Accumulators, Stop> {
+        let partials = Partials::of(&cx.node.step);
+        let partial = |row: u32| Some(partials.read(input.partners.get(row as usize))?.accumulator);
+        let (mut records, mut stored, mut have_records) =
+            (Groups::default(), Column::default(), vec![]);
+        for (rows, accumulator) in groups.iter().zip(self.accumulators.iter()) {
+            let before = records.rows.len();
+            records.rows.extend(rows.iter().filter(|row| partial(**row).is_none()));
+            // Values are kept by the numbers of the groups, so those must stay.
+            if *have_records.push_mut(records.rows.len() > before || values.is_some()) {
+                records.ends.push(records.rows.len() as u32);
+                stored.push(accumulator);
+            }
+        }
+        let Accumulators { accumulators: folded, mut failures, skipped } = match stored.len() {
+            0 => Accumulators::default(),
+            _ => cx.fold(&stored, input, &records, values)?,
+        };
+        let mut folded = folded.iter();
+        let own = self.accumulators.iter().zip(have_records);
+        let own: Vec<_> =
+            own.map(|(stored, has)| if has { folded.next()? } else { stored }).collect();
+        let list = |(own, rows): (&Option<_>, &[u32])| {
+            Vec::from_iter(own.iter().copied().chain(rows.iter().filter_map(|row| partial(*row))))
+        };
+        let lists: Vec<Vec<&[u8]>> = own.iter().zip(groups.iter()).map(list).collect();
+        let long = Vec::from_iter(lists.iter().filter(|list| list.len() > 1).cloned());
+        let (mut merged, mut accumulators) = (cx.merge(&long)?.into_iter(), Column::default());
+        for ((own, rows), list) in own.iter().zip(groups.iter()).zip(&lists) {
+            match (list.len() > 1).then(|| merged.next()).flatten() {
+                None => accumulators.push(list.first().copied()),
+                Some(Ok(whole)) => accumulators.push(Some(&whole)),
+                Some(Err(_)) => {
+                    let parts = rows.iter().filter_map(|row| Some((*row, partial(*row)?)));
+                    accumulators.push(merge_singly(*own, parts, &mut failures, cx)?.as_deref());
+                }
+            }
+        }
+        Ok(Accumulators { accumulators, failures, skipped })
+    }
+}
+
+/// Leaves out each partial that cannot be merged, as a failure of its row.
+fn merge_singly<'a>(
+    own: Option<&[u8]>,
+    partials: impl Iterator<Item = (u32, &'a [u8])>,
+    failures: &mut Vec<Failure>,
+    cx: &mut Context<'_>,
+) -> Result<Option<Vec<u8>>, Stop> {
+    let mut whole = own.map(<[u8]>::to_vec);
+    for (index, partial) in partials {
+        match cx.merge(&[Vec::from_iter(whole.as_deref().into_iter().chain([partial]))])?.remove(0)
+        {
+            Ok(merged) => whole = Some(merged),
+            Err(message) => failures.push(Failure { index, message }),
+        }
+    }
+    Ok(whole)
 }

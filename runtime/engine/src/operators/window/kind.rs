@@ -8,7 +8,7 @@ use super::{Added, Arrival, Summary};
 use crate::operators::{Context, Stop};
 
 /// One kind of window. It keeps the accumulators, and tells [`OpenWindows`] which windows there are.
-pub(super) trait Windows {
+pub(super) trait Windows: Send {
     fn add(
         &self,
         arrivals: &[Arrival<'_>],

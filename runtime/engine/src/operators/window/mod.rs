@@ -6,6 +6,7 @@
 //! which the next node turns into results.
 
 mod arrival;
+mod distinct;
 mod fixed;
 mod fold;
 mod kind;
@@ -24,12 +25,15 @@ use foldhash::fast::RandomState;
 use hashbrown::HashMap;
 
 use self::arrival::{ALL_CLOSED, Added, Arrival, Summary};
+use self::distinct::Distinct;
 use self::kind::Windows;
 use self::open_windows::OpenWindows;
+use super::partial::Partials;
 use super::{Context, Operator, Stop};
 use crate::state::space::Space;
 use crate::{Progress, Skip};
 
+pub(super) use self::distinct::Touched;
 pub(crate) use self::open_windows::change_entry;
 
 const NO_TIME: &str = "its time is missing or impossible, so it falls in no window";
@@ -37,11 +41,22 @@ const NO_TIME: &str = "its time is missing or impossible, so it falls in no wind
 /// From the year 1 until 9998, so that even a year has an end that can be written.
 const CALENDAR_YEARS: std::ops::Range<i64> = -62_135_596_800_000..253_339_228_800_000;
 
+/// Arithmetic saturates at such a time, so its windows would never end.
+#[inline]
+pub(super) fn falls_in_none(window: Window, time: Time) -> bool {
+    match window {
+        Window::Calendar { .. } => !CALENDAR_YEARS.contains(&time.0),
+        _ => time.0.unsigned_abs() > 1 << 60,
+    }
+}
+
 pub(super) struct Aggregate {
     windows: Box<dyn Windows>,
     window: Option<Window>,
     key_grace: Option<Span>,
     open_windows: OpenWindows,
+    /// Cleared even if its function keeps none, for an earlier revision's may have.
+    distinct: Distinct,
     /// With no window: the watermark of the first change that has not been given yet. Later steps
     /// may depend on time, so the outgoing watermark waits here.
     owed_since: Option<Time>,
@@ -50,6 +65,7 @@ pub(super) struct Aggregate {
 impl Aggregate {
     pub(super) fn new(space: Space, aggregation: Aggregation, expires: bool) -> Aggregate {
         let Aggregation { window, uses_panes, key_grace, .. } = aggregation;
+        let distinct = Distinct { space, counts_repeats: aggregation.over_table };
         let is_by_time = aggregation.keeps_windows_by_time();
         let windows: Box<dyn Windows> = match window {
             Some(Window::Hopping { size, every, offset }) if uses_panes => {
@@ -59,7 +75,10 @@ impl Aggregate {
                 Box::new(panes::Panes::new(space, size, None, Span::ZERO))
             }
             Some(Window::Session { gap }) => Box::new(session::Sessions { space, gap }),
-            window => Box::new(fixed::Fixed { space, window, is_by_time }),
+            window => {
+                let distinct = aggregation.keeps_values_apart.then_some(distinct);
+                Box::new(fixed::Fixed { space, window, is_by_time, distinct })
+            }
         };
         let open_windows = OpenWindows::new(space, &aggregation, expires);
         // Changes may have been restored along with the state.
@@ -68,6 +87,7 @@ impl Aggregate {
             window,
             key_grace,
             open_windows,
+            distinct,
             owed_since: window.is_none().then_some(Time::NONE),
         }
     }
@@ -147,6 +167,12 @@ impl Aggregate {
         Ok(())
     }
 
+    /// All at once, as a later revision's `ttl` could let the key live on with some of them.
+    fn clear_values(&self, key: &[u8], last: Time, cx: &mut Context<'_>) -> Result<(), Stop> {
+        while self.distinct.clear(&[key.to_vec()], last, cx.state)? > 0 {}
+        Ok(())
+    }
+
     fn give_update(
         &self,
         change: open_windows::Change,
@@ -172,11 +198,8 @@ impl Aggregate {
 impl Operator for Aggregate {
     fn receive(&mut self, input: &mut Batch, cx: &mut Context<'_>) -> Result<usize, Stop> {
         let all = self.arrivals(input, cx)?;
-        // Arithmetic saturates at such a time, so its windows would never end.
-        let has_no_window = |arrival: &&Arrival<'_>| match self.window {
-            Some(Window::Calendar { .. }) => !CALENDAR_YEARS.contains(&arrival.time.0),
-            window => window.is_some() && arrival.time.0.unsigned_abs() > 1 << 60,
-        };
+        let has_no_window =
+            |it: &&Arrival<'_>| self.window.is_some_and(|window| falls_in_none(window, it.time));
         let timeless = all.iter().filter(has_no_window);
         let mut failed: BTreeMap<usize, String> =
             timeless.map(|arrival| (arrival.index, NO_TIME.into())).collect();
@@ -199,6 +222,11 @@ impl Operator for Aggregate {
         };
         for (index, reason) in failed.into_iter().take_while(|(index, _)| *index < handled) {
             cx.fail(index, &input.row(index), reason);
+        }
+        if !input.partners.data().is_empty() {
+            let partials = Partials::of(&cx.node.step);
+            let partials = input.partners.iter().take(handled).filter_map(|it| partials.read(it));
+            cx.tally.received += partials.map(|it| u64::from(it.records) - 1).sum::<u64>();
         }
         if self.key_grace.is_some() {
             let clocks: BTreeMap<_, _> =
@@ -228,8 +256,11 @@ impl Operator for Aggregate {
             else {
                 break;
             };
-            self.close(&keys, last, watermark, cx)?;
-            done += keys.len();
+            // A window may have millions, so they go first, a piece at a time.
+            done += match self.distinct.clear(&keys, last, cx.state)? {
+                0 => self.close(&keys, last, watermark, cx).map(|()| keys.len())?,
+                cleared => cleared,
+            };
         }
         if done > 0 {
             return Ok(done);
@@ -258,6 +289,7 @@ impl Operator for Aggregate {
 
     fn forget(&mut self, key: &[u8], watermark: Time, cx: &mut Context<'_>) -> Result<bool, Stop> {
         if let Some(last) = self.open_windows.earliest_of(key, cx.state)? {
+            self.clear_values(key, last, cx)?;
             self.close(&[key.to_vec()], last, watermark, cx)?;
             return Ok(false);
         }
@@ -265,6 +297,7 @@ impl Operator for Aggregate {
             if let Some(change) = self.open_windows.change(key, Time::NONE, Time::END, cx.state)? {
                 self.give_update(change, watermark, cx)?;
             }
+            self.clear_values(key, Time::END, cx)?;
             self.windows.close(&[key.to_vec()], Time::END, &self.open_windows, cx)?;
         }
         self.open_windows.forget_key_clock(key, cx.state)?;

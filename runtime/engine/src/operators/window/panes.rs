@@ -296,7 +296,7 @@ impl Windows for Panes {
             };
             fold.add(group, arrival);
         }
-        let folded = fold.run(input, cx)?;
+        let folded = fold.run(input, None, cx)?;
         cx.skip(Skip::NoValue, folded.skipped.len());
         for (group, accumulator) in fold.groups.iter().zip(folded.accumulators.iter()) {
             let (key, pane, Some(accumulator)) = (group.cause.key, group.place, accumulator) else {

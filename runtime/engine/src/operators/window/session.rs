@@ -160,7 +160,7 @@ impl Windows for Sessions {
             }
             sessions.insert(bounds.end, Nearby { start: bounds.start, group: Some(group) });
         }
-        let folded = fold.run(input, cx)?;
+        let folded = fold.run(input, None, cx)?;
         // A record that fails must not stretch or join sessions.
         if !folded.failures.is_empty() {
             return Ok(Added::Spoiled(folded.failures));

@@ -1,35 +1,35 @@
 use std::cmp::Ordering;
 use std::ops::Deref;
-use std::sync::Arc;
 
-const HEAD_BYTES: usize = 31;
+const HEAD_BYTES: usize = 47;
 
-/// A key whose first bytes are held in place, so that comparing two seldom follows a pointer.
+/// The key at which a leaf begins. Its first bytes are held in place, so that comparing two seldom
+/// follows a pointer.
 #[derive(Clone, PartialEq, Eq)]
-pub(super) struct Key {
+pub(super) struct Fence {
     /// The first bytes, zeros up to [`HEAD_BYTES`], and the length, or one more than those if it is
     /// longer. These sort as the keys do, unless two long keys have the same.
     head: [u8; HEAD_BYTES + 1],
     /// All of a key that is longer than its head.
-    long: Option<Arc<[u8]>>,
+    long: Option<Box<[u8]>>,
 }
 
-impl Key {
+impl Fence {
     #[inline]
-    pub(super) fn new(bytes: &[u8]) -> Key {
+    pub(super) fn new(bytes: &[u8]) -> Fence {
         let (mut head, held) = ([0; HEAD_BYTES + 1], bytes.len().min(HEAD_BYTES));
         head[..held].copy_from_slice(&bytes[..held]);
         head[HEAD_BYTES] = bytes.len().min(HEAD_BYTES + 1) as u8;
-        Key { head, long: (bytes.len() > HEAD_BYTES).then(|| bytes.into()) }
+        Fence { head, long: (bytes.len() > HEAD_BYTES).then(|| bytes.into()) }
     }
 
     /// What it takes beyond its own size.
     pub(super) fn heap_bytes(&self) -> usize {
-        self.long.as_ref().map_or(0, |long| 2 * size_of::<usize>() + long.len())
+        self.long.as_ref().map_or(0, |long| long.len())
     }
 }
 
-impl Deref for Key {
+impl Deref for Fence {
     type Target = [u8];
 
     #[inline]
@@ -38,9 +38,9 @@ impl Deref for Key {
     }
 }
 
-impl Ord for Key {
+impl Ord for Fence {
     #[inline]
-    fn cmp(&self, other: &Key) -> Ordering {
+    fn cmp(&self, other: &Fence) -> Ordering {
         for (ours, theirs) in self.head.as_chunks().0.iter().zip(other.head.as_chunks().0) {
             if ours != theirs {
                 return u64::from_be_bytes(*ours).cmp(&u64::from_be_bytes(*theirs));
@@ -50,8 +50,8 @@ impl Ord for Key {
     }
 }
 
-impl PartialOrd for Key {
-    fn partial_cmp(&self, other: &Key) -> Option<Ordering> {
+impl PartialOrd for Fence {
+    fn partial_cmp(&self, other: &Fence) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
@@ -63,14 +63,18 @@ mod tests {
     #[test]
     fn keys_sort_as_their_bytes_do_at_every_length() {
         let mut keys = vec![Vec::new()];
-        for (length, fill, last) in (0..36).flat_map(|length| {
+        for (length, fill, last) in (0..52).flat_map(|length| {
             [(length, 0, 0), (length, 0, 1), (length, 7, 0), (length, 7, 7), (length, 7, 255)]
         }) {
             keys.push([vec![fill; length], vec![last]].concat());
         }
         for (one, other) in keys.iter().flat_map(|one| keys.iter().map(move |other| (one, other))) {
-            assert_eq!(Key::new(one).cmp(&Key::new(other)), one.cmp(other), "{one:?} {other:?}");
-            assert_eq!(*Key::new(one), one[..]);
+            assert_eq!(
+                Fence::new(one).cmp(&Fence::new(other)),
+                one.cmp(other),
+                "{one:?} {other:?}"
+            );
+            assert_eq!(*Fence::new(one), one[..]);
         }
     }
 }
