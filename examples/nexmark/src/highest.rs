@@ -54,3 +54,11 @@ impl<T: Scored> Aggregate for Highest<T> {
         Ok(self.leaders)
     }
 }
+
+impl<T: Scored> Merge for Highest<T> {
+    const IN_ANY_ORDER: bool = true;
+
+    fn merge(&mut self, later: Self) -> Result<()> {
+        later.leaders.into_iter().try_for_each(|leader| self.add(leader))
+    }
+}

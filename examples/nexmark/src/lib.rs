@@ -1,11 +1,25 @@
 //! What the Nexmark queries need beyond SQL.
 
+mod expansion;
 mod highest;
-mod novelty;
 mod ranking;
 mod winner;
 
 use brooklet_sdk::prelude::*;
+
+#[derive(Serialize, Deserialize)]
+pub struct Auction {
+    id: u64,
+    item_name: String,
+    description: String,
+    initial_bid: u64,
+    reserve: u64,
+    date_time: i64,
+    expires: i64,
+    seller: u64,
+    category: u64,
+    extra: String,
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct Bid {
@@ -30,7 +44,7 @@ export! {
     aggregate highest_bids = highest::Highest<Bid>,
     aggregate latest_bid = ranking::Latest,
     aggregate top_ten = ranking::TopTen,
-    process mark_bidders = novelty::Seen<true>,
-    process mark_auctions = novelty::Seen<false>,
-    process winner = winner::Sale,
+    process expand = expansion::Lot,
+    process winning_bid = winner::Sale<Bid>,
+    process winning_price = winner::Sale<winner::Price>,
 }
