@@ -11,9 +11,11 @@ use crate::harness::{Delivery, Run, pipeline, record, seeded, sorted};
 use crate::window_model::inputs;
 
 const ANY_ORDER: &str = "aggregate = 't/collect_in_any_order'";
+/// It makes the same groups as `$key` alone, which is no re-key.
+const REKEY: &str = "key = ['$key', '$key']";
 
 fn file(grace: i64, step: &str) -> String {
-    let step = format!("[steps.out]\nfrom = 'in'\nkey = '$key'\n{step}");
+    let step = format!("[steps.out]\nfrom = 'in'\n{REKEY}\n{step}");
     pipeline(&format!("grace = '{grace}ms'"), &step)
 }
 
@@ -117,7 +119,7 @@ fn it_stops_where_keys_rarely_repeat_and_is_tried_again_later() {
 fn a_source_that_joins_a_running_step_has_each_of_its_old_records_found_late() {
     let step = |from: &str| {
         format!(
-            "[steps.out]\nfrom = {from}\nkey = '$key'\n{ANY_ORDER}\nwindow = {{ tumbling = '10ms' }}"
+            "[steps.out]\nfrom = {from}\n{REKEY}\n{ANY_ORDER}\nwindow = {{ tumbling = '10ms' }}"
         )
     };
     let mut run = Run::spread(&pipeline("grace = '0s'", &step("'in'")), 2, 1);
@@ -130,8 +132,7 @@ fn a_source_that_joins_a_running_step_has_each_of_its_old_records_found_late() {
 
 #[test]
 fn records_that_cannot_be_merged_in_are_one_dead_letter_that_says_so() {
-    let text = file(0, "select = 'count(*) AS n, sum(v) AS total'")
-        .replace("key = '$key'", "global = true");
+    let text = file(0, "select = 'count(*) AS n, sum(v) AS total'").replace(REKEY, "global = true");
     let four = |v: &str| {
         let value = Some(format!(r#"{{"v":{v}}}"#).into_bytes());
         std::iter::repeat_n(Record { value, ..record("k", 1, 0) }, 4)
