@@ -145,20 +145,27 @@ impl fmt::Display for Target {
 fn targets(job: Job) -> Vec<(Figure, &'static [Family], Target)> {
     const STREAMS: &[Family] = &[Family::KafkaStreams];
     const BOTH: &[Family] = &[Family::KafkaStreams, Family::Flink];
-    match job {
-        Job::Sensors => vec![
-            (Figure::SteadyCpu, STREAMS, Target::AtMost(1, 4)),
-            (Figure::SteadyCpu, &[Family::Flink], Target::AtMost(2, 3)),
+    let cheaper_and_faster = |over, under| {
+        vec![
+            (Figure::SteadyCpu, BOTH, Target::AtMost(over, under)),
             (Figure::SteadyRate, BOTH, Target::Above),
-            (Figure::Memory, BOTH, Target::AtMost(1, 6)),
-            (Figure::FirstOutput, BOTH, Target::AtMost(1, 4)),
-        ],
-        Job::Keys | Job::Filter | Job::Rekey | Job::Join => {
-            vec![(Figure::SteadyCpu, BOTH, Target::AtMost(1, 2))]
+        ]
+    };
+    match job {
+        Job::Sensors => {
+            let small = (Figure::Memory, BOTH, Target::AtMost(1, 6));
+            let prompt = (Figure::FirstOutput, BOTH, Target::AtMost(1, 4));
+            [cheaper_and_faster(1, 3), vec![small, prompt]].concat()
         }
+        Job::Filter | Job::Join => cheaper_and_faster(1, 3),
+        Job::Keys => cheaper_and_faster(2, 5),
+        Job::Rekey => cheaper_and_faster(1, 2),
         Job::Hopping => vec![(Figure::WholeTime, BOTH, Target::AtMost(1, 3))],
         Job::Latency => {
-            vec![(Figure::Median, STREAMS, Target::Below), (Figure::Tail, STREAMS, Target::Below)]
+            vec![
+                (Figure::Median, STREAMS, Target::Below),
+                (Figure::Tail, STREAMS, Target::AtMost(2, 3)),
+            ]
         }
         Job::Tenfold => vec![
             (Figure::SteadyCpu, &[], Target::WithinNoise),
@@ -247,9 +254,9 @@ mod tests {
         let says = |rows: &[Row], words: &str| markdown(&input, rows).contains(words);
         assert!(says(&rows, "1.00 (0.50 to 9.00)") && says(&rows, "not measured"));
         rows.push(row(Family::KafkaStreams, &[3.0]));
-        assert!(says(&rows, "| 0.333 | at most 1/2 | met |"));
+        assert!(says(&rows, "| 0.333 | at most 1/3 | met |"));
         rows.push(row(Family::Flink, &[1.0, 2.0]));
-        assert!(says(&rows, "| 0.667 | at most 1/2 | MISSED |"));
+        assert!(says(&rows, "| 0.667 | at most 1/3 | MISSED |"));
         rows.push(row(Family::Flink, &[]));
         assert!(says(&rows, "not measured"));
     }
