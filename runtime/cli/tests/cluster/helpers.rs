@@ -7,16 +7,20 @@ use crate::harness::{Node, Site, an_hour_ago, record, wait_for};
 const KEYS: usize = 50;
 const BACKLOG: usize = 200_000;
 
-/// How often the node's helper threads have gone to sleep.
+/// How often the node's one helper has gone to sleep, once it is asleep.
 fn helpers_sleeps(node: &Node) -> u64 {
     let sleeps = |status: String| -> Option<u64> {
         let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
         field("Name:").filter(|name| *name == "helper")?;
+        field("State:").filter(|state| state.starts_with('S'))?;
         field("voluntary_ctxt_switches:")?.parse().ok()
     };
-    let threads = std::fs::read_dir(format!("/proc/{}/task", node.process.id())).unwrap();
     let status = |thread: std::fs::DirEntry| std::fs::read_to_string(thread.path().join("status"));
-    threads.flatten().flat_map(status).filter_map(sleeps).sum()
+    let look = || {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", node.process.id())).unwrap();
+        threads.flatten().flat_map(status).find_map(sleeps)
+    };
+    wait_for("the helper to sleep", look, Option::is_some).unwrap()
 }
 
 /// Counts a backlog by a field, and says whether helpers took part.

@@ -84,8 +84,8 @@ fn results_in_kafka(site: &Site) -> Vec<String> {
 
 /// With `tasks`, it is rescaled before anything else.
 fn goes_on_exactly(site: &Site, release: &Path, tasks: Option<u32>) {
-    catalog::load(site, release);
     Topics::from_json(&text_for(site, release, "topics.json")).put_back(site);
+    catalog::load(site, release);
     let node = site.start_node();
     assert_eq!(node.get("windows/minute")["definition"]["tumbling"], "1m");
     assert_eq!(node.get(&format!("topics/{}", site.topic("rides")))["partitions"], 1);

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use super::text_for;
+use super::topics::id_of;
 use crate::harness::{Site, run};
 
 /// Stands for the module's bytes, which the fixtures hold once.
@@ -33,8 +34,12 @@ fn module_in_hex(release: &Path) -> String {
     fs::read(release.join("cabs.wasm")).unwrap().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
+/// The topics must have been put back, as a revision notes its source's id.
 pub(super) fn load(site: &Site, release: &Path) {
-    let sql = text_for(site, release, file_name(site));
+    let (mut sql, source) = (text_for(site, release, file_name(site)), site.topic("rides"));
+    if let Some((_, rest)) = sql.split_once(&format!(r#""{source}":{{"id":""#)) {
+        sql = sql.replace(rest.split_once('"').unwrap().0, &id_of(site, &source));
+    }
     execute(site, &sql.replace(MODULE, &module_in_hex(release)));
 }
 

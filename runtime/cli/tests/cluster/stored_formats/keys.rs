@@ -12,8 +12,8 @@ fn carry_on(sample: &str, rides: &[(&str, Value, u32)]) -> [Value; 3] {
     let (mut site, sample) =
         (Site::new("released"), repository().join("fixtures/0.1.0-keys").join(sample));
     catalog::use_sqlite(&mut site);
-    catalog::load(&site, &sample);
     Topics::from_json(&text_for(&site, &sample, "topics.json")).put_back(&site);
+    catalog::load(&site, &sample);
     let node = site.start_node();
     let send = |(town, stand, cents): &(&str, Value, u32), at: i64| {
         let ride = json!({ "town": town, "stand": stand, "at": at, "cents": cents });

@@ -14,8 +14,8 @@ fn take_over(sample: &str) -> (Site, PathBuf, Node) {
     let (mut site, sample) =
         (Site::new("released"), repository().join("fixtures/0.1.0-split").join(sample));
     catalog::use_sqlite(&mut site);
-    catalog::load(&site, &sample);
     Topics::from_json(&text_for(&site, &sample, "topics.json")).put_back(&site);
+    catalog::load(&site, &sample);
     let node = site.start_node();
     (site, sample, node)
 }

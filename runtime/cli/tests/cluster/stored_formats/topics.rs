@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use brooklet_kafka::Cluster;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
@@ -12,7 +13,7 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::harness::Site;
+use crate::harness::{Site, wait_for};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
@@ -81,10 +82,15 @@ impl Topics {
         Some(checkpoint["offsets"][topic][number.to_string()].as_i64().unwrap())
     }
 
-    pub(super) fn put_back(&self, site: &Site) {
+    /// Kafka gives each topic a new id, which takes the place of the old one in the checkpoints.
+    pub(super) fn put_back(mut self, site: &Site) {
         for (topic, partitions) in &self.0 {
             let policy = if topic.ends_with(".changelog") { "compact" } else { "delete" };
             site.create_topic_named(topic, partitions.len() as i32, &[("cleanup.policy", policy)]);
+        }
+        let records = self.0.values_mut().flatten().flat_map(|partition| &mut partition.records);
+        for record in records.filter(|record| record.key.as_deref() == Some(CHECKPOINT_KEY)) {
+            record.renew_topic_ids(site);
         }
         let producer: BaseProducer =
             site.client_config().set("enable.idempotence", "true").create().unwrap();
@@ -119,7 +125,22 @@ impl Topics {
     }
 }
 
+pub(super) fn id_of(site: &Site, topic: &str) -> String {
+    let cluster = Cluster::connect(&site.brokers, BTreeMap::new()).unwrap();
+    let id = wait_for("the topic's id", || cluster.topic_id(topic).unwrap(), Option::is_some);
+    id.unwrap().to_string()
+}
+
 impl Kept {
+    fn renew_topic_ids(&mut self, site: &Site) {
+        let checkpoint: Value = serde_json::from_slice(&unescape(&self.value).unwrap()).unwrap();
+        for (topic, logs) in checkpoint["logs"].as_object().into_iter().flatten() {
+            for old in logs.as_object().unwrap().values().filter_map(|log| log[0].as_str()) {
+                self.value = self.value.take().map(|text| text.replace(old, &id_of(site, topic)));
+            }
+        }
+    }
+
     fn send(&self, producer: &BaseProducer, topic: &str, partition: i32) {
         let (key, value) = (unescape(&self.key), unescape(&self.value));
         let headers = self.headers.iter().fold(OwnedHeaders::new(), |headers, (key, value)| {
