@@ -4,13 +4,11 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use serde_json::Value;
+
 use super::topics::Topics;
 use super::{NAME, catalog, deploy, send};
 use crate::harness::{Node, Site, brooklet, repository, run, wait_for};
-
-/// What the source's stage writes. It is copied later than the rest, as if the other stages had
-/// fallen behind, so that repartition messages are still on their way.
-const AHEAD: [&str; 4] = [".rides", ".long_rides", ".rides.changelog", ".repartition"];
 
 /// A site whose name is the fixtures' own, as a local store cannot be given another afterwards.
 fn named_site() -> Site {
@@ -46,6 +44,25 @@ fn start(site: &Site, release: &Path) -> Node {
     node
 }
 
+/// A worker hands messages to its own tasks in memory, so only those for a dead node's tasks stay in
+/// Kafka. Returns the disk of the node that sent them.
+fn send_in_flight(site: &Site, release: &Path) -> &'static str {
+    run(Command::new("mkdir").arg(site.path("copy")), "");
+    run(Command::new("cp").arg("-a").arg(site.path("disk/state")).arg(site.path("copy")), "");
+    let mut nodes = ["disk", "copy"].map(|disk| (disk, site.start_node_on(disk, &[])));
+    nodes.iter().for_each(|(_, node)| node.wait_for_owners(2));
+    let status = nodes[0].1.status();
+    let is_source = |task: &&Value| task["stage"] == "rides" && task["task"] == 0;
+    let owner = &status["tasks"].as_array().unwrap().iter().find(is_source).unwrap()["node"];
+    nodes.sort_by_key(|(_, node)| node.process.stderr().contains(&format!("node={owner}")));
+    let [(_, mut receiver), (disk, mut sender)] = nodes;
+    receiver.kill();
+    send(site, release, "2-in-flight.jsonl");
+    sender.wait_for_status("the input to be read", |status| status["counters"]["read"] == 10);
+    sender.stop();
+    disk
+}
+
 #[test]
 #[ignore = "this writes fixtures, and fixtures/make runs it"]
 fn make() {
@@ -63,25 +80,16 @@ fn make() {
     node.wait_until_read(8);
     site.wait_for_records("zones", 3);
     node.stop();
+    let disk = site.path(send_in_flight(&site, release));
     let mut topics = Topics::default();
     full_names(&site).iter().for_each(|topic| topics.copy(&site, topic));
     let mut tar = Command::new("tar");
     tar.args(["--owner=0", "--group=0", "--numeric-owner", "-czf"])
         .arg(release.join("tasks.tar.gz"));
-    run(tar.arg("tasks").current_dir(site.path("disk/state")), "");
-
-    send(&site, release, "2-in-flight.jsonl");
-    let mut node = site.start_node_on("disk", &[]);
-    node.wait_until_read(10);
-    node.stop();
-    for topic in full_names(&site) {
-        let is_second_hand = topic.ends_with(".by_zone.repartition");
-        if AHEAD.iter().any(|ending| topic.ends_with(ending)) && !is_second_hand {
-            topics.copy(&site, &topic);
-        }
-    }
+    run(tar.arg("tasks").current_dir(disk.join("state")), "");
     let inboxes = topics.0.iter().filter(|(name, _)| name.ends_with(".repartition"));
-    assert!(inboxes.flat_map(|(_, partitions)| partitions).any(|inbox| !inbox.records.is_empty()));
+    let inboxes = serde_json::to_string(&Vec::from_iter(inboxes)).unwrap();
+    assert!(inboxes.contains("cents"), "no ride is on its way; make the fixtures again");
 
     keep("topics.json", serde_json::to_string_pretty(&topics).unwrap() + "\n");
     keep("postgres.sql", catalog::dump(&site, release));
