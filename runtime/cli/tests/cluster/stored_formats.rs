@@ -150,13 +150,15 @@ fn a_released_local_store_holds_what_its_changelog_does() {
         let stores = brooklet_store::Stores::open(copy.path(), 8 << 20).unwrap();
         let topics = Topics::from_json(&fs::read_to_string(release.join("topics.json")).unwrap());
         let mut compared = 0;
-        for (task, entries) in topics.states() {
+        for (task, changelog) in topics.changelogs() {
+            let mut store = stores.task(&task).unwrap();
+            let entries = changelog.state_at(&store.position().unwrap().checkpoint);
             let mut stored = BTreeMap::new();
             let mut visit = |key: &[u8], value: &[u8]| {
                 stored.insert(key.to_vec(), value.to_vec());
                 true
             };
-            stores.task(&task).unwrap().scan(&[], &mut visit).unwrap();
+            store.scan(&[], &mut visit).unwrap();
             assert_eq!(stored, entries, "{task}");
             compared += entries.len();
         }

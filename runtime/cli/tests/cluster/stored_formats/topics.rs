@@ -106,22 +106,29 @@ impl Topics {
         producer.flush(PATIENCE).unwrap();
     }
 
-    /// Each task's entries, under the name of its local store.
-    pub(super) fn states(&self) -> BTreeMap<String, BTreeMap<Vec<u8>, Vec<u8>>> {
-        let mut states: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
-        for (topic, partitions) in self.0.iter().filter(|(name, _)| name.ends_with(".changelog")) {
-            for (number, partition) in partitions.iter().enumerate() {
-                let state = states.entry(format!("{topic}/{number}")).or_default();
-                for record in &partition.records {
-                    match (&unescape(&record.key).unwrap()[..], unescape(&record.value)) {
-                        ([1, key @ ..], Some(value)) => drop(state.insert(key.to_vec(), value)),
-                        ([1, key @ ..], None) => drop(state.remove(key)),
-                        _ => {}
-                    }
-                }
+    /// Each task's changelog, under the name of its local store.
+    pub(super) fn changelogs(&self) -> impl Iterator<Item = (String, &Partition)> {
+        let changelogs = self.0.iter().filter(|(name, _)| name.ends_with(".changelog"));
+        changelogs.flat_map(|(topic, partitions)| {
+            (0..).zip(partitions).map(move |(number, it)| (format!("{topic}/{number}"), it))
+        })
+    }
+}
+
+impl Partition {
+    /// A changelog's entries as they were at `checkpoint`.
+    pub(super) fn state_at(&self, checkpoint: &[u8]) -> BTreeMap<Vec<u8>, Vec<u8>> {
+        let checkpoint = escape(Some(checkpoint));
+        let end = self.records.iter().rposition(|record| record.value == checkpoint);
+        let mut state = BTreeMap::new();
+        for record in &self.records[..end.expect("the changelog has the store's checkpoint")] {
+            match (&unescape(&record.key).unwrap()[..], unescape(&record.value)) {
+                ([1, key @ ..], Some(value)) => drop(state.insert(key.to_vec(), value)),
+                ([1, key @ ..], None) => drop(state.remove(key)),
+                _ => {}
             }
         }
-        states
+        state
     }
 }
 
